@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Write a routed subnet as the four files that ibdmchk reads."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .model import Node, Port, Topology
+
+# In a forwarding table, no port; among service levels, no path.
+NONE = 0xff
+
+
+@dataclass
+class Tables:
+    """How a subnet is routed, whether computed or read from its switches.
+
+    `lids` has the LID of each end port that has one. `forwarding` has each
+    switch's output ports, and `levels` each source LID's service levels, both
+    indexed by destination LID. What is missing or NONE is left out of a dump.
+    """
+
+    lids: Mapping[Port, int]
+    forwarding: Mapping[Node, bytes]
+    levels: Mapping[int, bytes]
+
+
+def _end_port(port: Port) -> Port:
+    return Port(port.node, 0) if port.node.is_switch else port
+
+
+def _node_guid(port: Port) -> int:
+    """Return the GUID of the node that ibdmchk is to see the port on.
+
+    ibdmchk keeps service levels by source node, but an adapter's ports may be
+    on different switches, and so in different lanes. If several are cabled,
+    each is therefore shown as an adapter of its own, under the port's GUID.
+    """
+    node = port.node
+    if node.is_switch or len(node.peers) == 1:
+        return node.guid
+    return port.guid
+
+
+def _describe(port: Port, tables: Tables) -> str:
+    node = port.node
+    guid = _node_guid(port)
+    # ibdmchk gives meaning to braces and spaces, and merges equal names.
+    text = re.sub(r"[^\w.-]", "_", node.description, flags=re.ASCII)[:64]
+    return (f"{{ {'SW' if node.is_switch else 'CA'} Ports:{node.nr_ports:02X} "
+            f"SystemGUID:{guid:016x} NodeGUID:{guid:016x} "
+            f"PortGUID:{port.guid:016x} VenID:000000 DevID:0000 Rev:00000000 "
+            f"{{{text}}} LID:{tables.lids[_end_port(port)]:04X} "
+            f"PN:{port.number:02X} }}")
+
+
+def _subnet(topology: Topology, tables: Tables) -> Iterator[str]:
+    for cable in topology.cables():
+        if all(_end_port(port) in tables.lids for port in cable):
+            a, b = (_describe(port, tables) for port in cable)
+            yield f"{a} {b} PHY=4x LOG=ACT SPD=10\n"
+            yield f"{b} {a} PHY=4x LOG=ACT SPD=10\n"
+
+
+def _forwarding(tables: Tables) -> Iterator[str]:
+    lids = [(lid, f"0x{lid:04X} : ") for lid in sorted(tables.lids.values())]
+    ports = [f"{port:03}\n" for port in range(NONE)]
+    for switch, table in tables.forwarding.items():
+        if switch.peers:
+            yield f"dump_ucast_routes: Switch 0x{switch.guid:016x}\n"
+            yield "LID    : Port\n"
+            yield "".join([text + ports[table[lid]] for lid, text in lids
+                           if lid < len(table) and table[lid] != NONE])
+
+
+def _levels(tables: Tables) -> Iterator[str]:
+    lids = [(lid, f" {lid} ") for lid in sorted(tables.lids.values())]
+    levels = [f"{level}\n" for level in range(NONE)]
+    for port, source in tables.lids.items():
+        if port.node.peers:
+            row = tables.levels.get(source, b"")
+            yield f"0x{_node_guid(port):016x}".join(
+                [""] + [text + levels[row[lid]] for lid, text in lids
+                        if lid < len(row) and row[lid] != NONE])
+
+
+def write_dump(directory: Path, topology: Topology, tables: Tables) -> None:
+    """Write the files into a directory, which is made if it is missing."""
+    directory.mkdir(parents=True, exist_ok=True)
+    for name, text in (("opensm-subnet.lst", _subnet(topology, tables)),
+                       ("opensm.fdbs", _forwarding(tables)),
+                       ("opensm.mcfdbs", iter(())),
+                       ("path-sl.txt", _levels(tables))):
+        with (directory / name).open("w", encoding="ascii") as file:
+            file.writelines(text)

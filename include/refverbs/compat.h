@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The differences between the supported kernels. The code is written for 6.12.
+ */
+#ifndef _REFVERBS_COMPAT_H
+#define _REFVERBS_COMPAT_H
+
+#include <linux/version.h>
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 12, 0)
+#include <asm/unaligned.h>
+#else
+#include <linux/unaligned.h>
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 10, 0)
+#define rfv_assign_str(field, source) __assign_str(field, source)
+#else
+#define rfv_assign_str(field, source) __assign_str(field)
+#endif
+
+#endif /* _REFVERBS_COMPAT_H */

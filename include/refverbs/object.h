@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Clients, and what every object has in common: references, close, and the
+ * closed and release callbacks. Documentation/lifetime.rst has the contract.
+ */
+#ifndef _REFVERBS_OBJECT_H
+#define _REFVERBS_OBJECT_H
+
+#include <linux/err.h>
+#include <linux/types.h>
+
+struct rfv_client;
+struct rfv_device;
+struct rfv_object;
+
+struct rfv_ah;
+struct rfv_conn;
+struct rfv_cq;
+struct rfv_group;
+struct rfv_listener;
+struct rfv_mad_agent;
+struct rfv_monitor;
+struct rfv_mr;
+struct rfv_mr_pool;
+struct rfv_pd;
+struct rfv_qp;
+struct rfv_request;
+struct rfv_srq;
+struct rfv_work;
+
+/* Every handle points at a structure that starts with its object. */
+union rfv_handle {
+	struct rfv_ah *ah;
+	struct rfv_conn *conn;
+	struct rfv_cq *cq;
+	struct rfv_group *group;
+	struct rfv_listener *listener;
+	struct rfv_mad_agent *mad_agent;
+	struct rfv_monitor *monitor;
+	struct rfv_mr *mr;
+	struct rfv_mr_pool *mr_pool;
+	struct rfv_object *object;
+	struct rfv_pd *pd;
+	struct rfv_qp *qp;
+	struct rfv_request *request;
+	struct rfv_srq *srq;
+	struct rfv_work *work;
+};
+
+/**
+ * rfv_object() - view any handle as an object
+ * @handle: a pointer to any kind of object. Anything else fails to compile.
+ */
+#define rfv_object(handle) (((union rfv_handle)(handle)).object)
+
+/**
+ * struct rfv_owner - whom a new object belongs to, and whom it tells of its end
+ * @client: the owning client. May be NULL when @parent is given.
+ * @parent: optional: any object of the same client, usually a group. The new
+ *	object holds it, closes with it, and is closed and released before it.
+ * @context: the ULP's own; see rfv_context()
+ * @closed: optional: the error callback. It comes exactly once, whatever the
+ *	cause, when the object has stopped, its children are closed, all its
+ *	requests have completed and its other callbacks have returned. Put the
+ *	object's children here at the latest.
+ * @release: optional: comes exactly once, last. Free @context here.
+ *
+ * Every create call takes one of these, and copies it. If the create fails, no
+ * callback is made. Both callbacks run in process context and may sleep, but
+ * must not wait for another callback.
+ */
+struct rfv_owner {
+	struct rfv_client *client;
+	struct rfv_object *parent;
+	void *context;
+	void (*closed)(struct rfv_object *object, int reason);
+	void (*release)(void *context);
+};
+
+/**
+ * RFV_CHILD_OF() - the owner of an object that needs no callbacks of its own
+ * @handle: its parent
+ */
+#define RFV_CHILD_OF(handle) (&(struct rfv_owner){ .parent = rfv_object(handle) })
+
+/* The name of the reference that a create call returns. */
+#define RFV_CREATOR "creator"
+
+/**
+ * rfv_client_register() - become a user of the stack
+ * @name: shown in listings and traces; copied, and cut to 31 bytes
+ *
+ * A client has its own callback workers, default PDs and shared CQs, so one
+ * client's stuck callback stalls no other.
+ *
+ * Context: Process context; sleeps.
+ * Return: The client, the caller's until rfv_client_unregister(), or an ERR_PTR().
+ */
+struct rfv_client *rfv_client_register(const char *name);
+
+/**
+ * rfv_client_unregister() - close all that a client owns, and wait for it to go
+ * @client: freed by this call
+ *
+ * Closes every object with -ESHUTDOWN, forgotten ones too. Returns when each is
+ * released and every callback has returned; the module may then unload. Put
+ * first: this waits for every reference, however long, and logs those that are
+ * still held after a few seconds.
+ *
+ * Context: Process context; sleeps. Never from a callback of @client.
+ */
+void rfv_client_unregister(struct rfv_client *client);
+
+/**
+ * rfv_get() - take a reference
+ * @handle: an object that the caller holds, or has been lent by a callback
+ * @why: the reference's name: a string constant, which rfv_put() repeats
+ *
+ * Delays release; never reopens a closed object.
+ *
+ * Context: Any context.
+ */
+#define rfv_get(handle, why) rfv_object_get(rfv_object(handle), why)
+void rfv_object_get(struct rfv_object *object, const char *why);
+
+/**
+ * rfv_put() - drop a reference
+ * @handle: an object. NULL and ERR_PTR() values are ignored.
+ * @why: the name given to rfv_get(), or %RFV_CREATOR
+ *
+ * The last holder's put closes the object, with reason 0. A put that names no
+ * reference is reported and ignored.
+ *
+ * Context: Any context. Never blocks, fails, allocates or makes a callback.
+ */
+#define rfv_put(handle, why) rfv_object_put(rfv_object(handle), why)
+void rfv_object_put(struct rfv_object *object, const char *why);
+
+/**
+ * rfv_close() - start an object's end
+ * @handle: an object, held or borrowed. NULL and ERR_PTR() values are ignored.
+ * @reason: 0 or a negative errno, for the closed callback. The first one wins.
+ *
+ * From now on the object refuses posts and children, with -ENODEV if its device
+ * is gone and -ESHUTDOWN otherwise. Its children follow shortly, with the same
+ * reason. The caller's reference stays the caller's.
+ *
+ * Context: Any context. Never blocks, fails, allocates or makes a callback.
+ */
+#define rfv_close(handle, reason) rfv_object_close(rfv_object(handle), reason)
+void rfv_object_close(struct rfv_object *object, int reason);
+
+/**
+ * rfv_is_open() - whether nobody has closed an object yet
+ * @handle: an object, held or borrowed
+ *
+ * Context: Any context.
+ */
+#define rfv_is_open(handle) rfv_object_is_open(rfv_object(handle))
+bool rfv_object_is_open(const struct rfv_object *object);
+
+/**
+ * rfv_context() - the context that an object was created with
+ * @handle: an object, held or borrowed
+ *
+ * Context: Any context.
+ */
+#define rfv_context(handle) rfv_object_context(rfv_object(handle))
+void *rfv_object_context(const struct rfv_object *object);
+
+/**
+ * rfv_device_of() - an object's device, or NULL if it has none
+ * @handle: an object, held or borrowed. The device is valid for as long.
+ *
+ * Context: Any context.
+ */
+#define rfv_device_of(handle) rfv_object_device(rfv_object(handle))
+struct rfv_device *rfv_object_device(const struct rfv_object *object);
+
+/**
+ * rfv_group_create() - make an object that only has children
+ * @owner: its owner
+ *
+ * Closing a group closes all that is in it, and its closed callback means that
+ * all of that is fenced and has completed.
+ *
+ * Context: Process context; sleeps.
+ * Return: The group, with the caller's %RFV_CREATOR reference, or an ERR_PTR().
+ */
+struct rfv_group *rfv_group_create(const struct rfv_owner *owner);
+
+/**
+ * rfv_work_create() - make delayed work that close cancels
+ * @owner: its owner
+ * @run: the work. It runs in process context, never beside itself, and is the
+ *	one callback that may wait for other objects' callbacks.
+ *
+ * Context: Process context; sleeps.
+ * Return: The work, idle, with the caller's %RFV_CREATOR reference, or an ERR_PTR().
+ */
+struct rfv_work *rfv_work_create(const struct rfv_owner *owner,
+				 void (*run)(struct rfv_work *work));
+
+/**
+ * rfv_work_schedule() - have a work run once more
+ * @work: held or borrowed. Being scheduled is no reference: a last put cancels.
+ * @delay_ms: from now. If the work is already due sooner, that time stands.
+ *
+ * Context: Any context.
+ * Return: False if @work is closed.
+ */
+bool rfv_work_schedule(struct rfv_work *work, unsigned int delay_ms);
+
+#endif /* _REFVERBS_OBJECT_H */

@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Every directory below that has a Kbuild is a module. ONLY="core cm" narrows
+# the build to the directories, and the KUnit modules, of those names.
+
+subdir-ccflags-y := -I$(src)/include
+
+rfv-dirs := $(patsubst $(src)/%/Kbuild,%,$(wildcard $(src)/drivers/*/Kbuild $(src)/drivers/ulp/*/Kbuild))
+ifneq ($(ONLY),)
+rfv-dirs := $(filter $(addprefix %/,$(ONLY)),$(rfv-dirs))
+endif
+obj-m += $(addsuffix /,$(sort $(rfv-dirs)))
+
+# The suites use parts of KUnit that 6.1 lacks, such as deferred actions.
+ifneq ($(and $(CONFIG_KUNIT),$(wildcard $(srctree)/include/kunit/static_stub.h),$(wildcard $(src)/kunit)),)
+obj-m += kunit/
+endif

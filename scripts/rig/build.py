@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Builds what a guest needs, in build/FLAVOUR: the modules, their index and the initramfs."""
+
+import fcntl
+import functools
+import lzma
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+BUILD = TOP / "build"
+FLAVOURS = ("debug", "plain", "kcsan", "stock-6.1", "stock-6.12")
+SOURCES = ("Kbuild", "include", "drivers", "kunit")
+# What init needs before it can see the host's files, where it is not built in.
+BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "configfs",
+                "virtio_net", "virtio_blk")
+
+
+class BuildError(Exception):
+    """A step failed; the message holds its output."""
+
+
+def call(*argv: str | Path, cwd: Path = TOP, stdin: str = "") -> str:
+    """Run a build step, free of the settings of any make above it, and return its output."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
+    env["PATH"] += ":/usr/sbin:/sbin"
+    step = subprocess.run(argv, cwd=cwd, env=env, input=stdin, text=True,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if step.returncode:
+        raise BuildError(f"{step.stdout}{argv[0]} failed with status {step.returncode}")
+    return step.stdout
+
+
+@functools.cache
+def kernel_dir(flavour: str) -> Path:
+    """The cached kernel, or "source"; it is made first if need be, with progress on stderr."""
+    step = subprocess.run([TOP / "scripts/kernel", flavour], stdout=subprocess.PIPE, text=True)
+    if step.returncode:
+        raise BuildError(f"cannot prepare the {flavour} kernel")
+    return Path(step.stdout.strip())
+
+
+def is_source(path: Path) -> bool:
+    return path.name == "Kbuild" or (path.suffix in (".c", ".h") and ".mod." not in path.name)
+
+
+def relink(link: Path, target: str | Path) -> None:
+    if link.is_symlink() and link.readlink() == Path(target):
+        return
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(target)
+
+
+class Tree:
+    """The build for one kernel. Linux 6.12 builds modules beside their sources, hence links."""
+
+    def __init__(self, flavour: str) -> None:
+        self.dir = BUILD / flavour
+        self.kernel = kernel_dir(flavour)
+        self.kernel_modules = next((self.kernel / "lib/modules").iterdir())
+        self.modules_dir = self.dir / "lib/modules" / self.kernel_modules.name
+        self.initramfs = self.dir / "initramfs"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.dir.mkdir(parents=True, exist_ok=True)
+        with open(self.dir / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def modules(self) -> list[Path]:
+        """The modules of the last build."""
+        order = (self.dir / "modules.order").read_text().split()
+        return [(self.dir / line).with_suffix(".ko") for line in order]
+
+    def build(self, only: Sequence[str] = (), *settings: str) -> str:
+        """Bring everything up to date, with warnings fatal, and return the compiler's output."""
+        with self.locked():
+            self._link_sources()
+            output = call("make", "-s", f"-j{os.cpu_count()}", "-C", self.kernel / "build",
+                          f"M={self.dir}", "W=1", "KCFLAGS=-Werror", f"ONLY={' '.join(only)}",
+                          *settings, "modules")
+            self._index_modules()
+            self._make_initramfs()
+        return output
+
+    def _link_sources(self) -> None:
+        for name in SOURCES:
+            for link in list((self.dir / name).rglob("*")):
+                if link.is_symlink() and not link.exists():
+                    link.unlink()
+            for source in filter(is_source, [TOP / name, *(TOP / name).rglob("*")]):
+                link = self.dir / source.relative_to(TOP)
+                relink(link, os.path.relpath(source, link.parent))
+
+    def _index_modules(self) -> None:
+        """Make the guest's /lib/modules. depmod reads every module, so it runs only on a change."""
+        stamp = self.modules_dir / "indexed"
+        needs = {ko: re.findall(rb"depends=[^\0]*", ko.read_bytes()) for ko in self.modules()}
+        state = repr([self.kernel, [(ko.relative_to(self.dir), needs[ko]) for ko in needs]])
+        if stamp.exists() and stamp.read_text() == state:
+            return
+        shutil.rmtree(self.dir / "lib", ignore_errors=True)
+        for path in [self.kernel_modules / "kernel", self.kernel / "build"]:
+            relink(self.modules_dir / path.name, path)
+        for name in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
+            relink(self.modules_dir / name, self.kernel_modules / name)
+        for ko in needs:
+            link = self.modules_dir / "refverbs" / ko.name
+            relink(link, os.path.relpath(ko, link.parent))
+        call("depmod", "-b", self.dir, self.kernel_modules.name)
+        stamp.write_text(state)
+
+    def _make_initramfs(self) -> None:
+        sources = sorted((TOP / "scripts/rig/init").iterdir())
+        inputs = [*sources, Path(__file__), self.kernel / ".complete"]
+        newest = max(path.stat().st_mtime for path in inputs)
+        if self.initramfs.exists() and self.initramfs.stat().st_mtime > newest:
+            return
+        plan = call("modprobe", "-C", "/dev/null", "-d", self.kernel, "-S",
+                    self.kernel_modules.name, "--show-depends", "-a", *BOOT_MODULES)
+        with tempfile.TemporaryDirectory(dir=self.dir) as name:
+            root = Path(name)
+            call("gcc", "-static", "-s", "-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror",
+                 "-o", root / "init", *(path for path in sources if path.suffix == ".c"))
+            for number, ko in enumerate(dict.fromkeys(re.findall(r"insmod (\S+)", plan))):
+                read = lzma.open if ko.endswith(".xz") else open
+                with read(ko, "rb") as module:
+                    (root / f"{number:02}.ko").write_bytes(module.read())
+            call("cpio", "--quiet", "-o", "-H", "newc", "-O", "archive", cwd=root,
+                 stdin="\n".join(os.listdir(root)))
+            (root / "archive").replace(self.initramfs)
+
+
+@functools.cache
+def built(flavour: str) -> Tree:
+    """The tree for a kernel, built once in this process; $ONLY narrows it."""
+    tree = Tree(flavour)
+    tree.build(os.environ.get("ONLY", "").split())
+    return tree

@@ -113,6 +113,7 @@ class Guest(Node):
         self.tree = built(flavour)
         self.hardware = hardware
         self.share = share
+        self.reusable = True    # cleared by a test that changes what the pool cannot undo
         self._marks = itertools.count()
         share.mkdir(parents=True, exist_ok=True)
         super().__init__(Machine(self.tree, hardware, share, share / "console.log"))
@@ -174,7 +175,8 @@ class Guest(Node):
 
     def wait_log(self, pattern: str, since: int = 0, timeout: float = TIMEOUT) -> None:
         """Wait for a kernel message, after a log_position(), to match a regular expression."""
-        self.machine.wait(lambda: any(map(re.compile(pattern).search, self.machine.console[since:])),
+        console = self.machine.console
+        self.machine.wait(lambda: any(re.search(pattern, line) for line in console[since:]),
                           f"'{pattern}' in the kernel's log", timeout)
 
     def expect_report(self, text: str) -> None:

@@ -69,7 +69,8 @@ class Hardware:
             first = not self.link.exists()
             argv += ["-netdev", f"stream,id=link,addr.type=unix,addr.path={escape(self.link)},"
                      f"server={'on' if first else 'off'}",
-                     "-device", f"virtio-net-pci,netdev=link,romfile=,mac=02:00:00:00:00:0{2 - first}"]
+                     "-device", "virtio-net-pci,netdev=link,romfile=,"
+                     f"mac=02:00:00:00:00:0{1 if first else 2}"]
         if self.disk:
             argv += ["-drive", f"if=virtio,format=raw,cache=unsafe,file={escape(self.disk)}"]
         if self.terminal:
@@ -228,12 +229,8 @@ class Machine:
 
     def close(self) -> None:
         """Pull the plug."""
-        self._qemu.terminate()
-        try:
-            self._qemu.wait(10)
-        except subprocess.TimeoutExpired:
-            self._qemu.kill()
-            self._qemu.wait()
+        self._qemu.kill()
+        self._qemu.wait()
         for reader in self._readers:
             reader.join()
         self._port.close()

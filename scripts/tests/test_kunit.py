@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Every KUnit suite that is built, or those that scripts/test names."""
+
+import os
+
+from rig.build import built
+
+
+def pytest_generate_tests(metafunc):
+    names = os.environ.get("RFV_KUNIT_SUITES", "").split()
+    if not names:
+        modules = built(os.environ.get("KERNEL", "debug").split()[0]).modules()
+        names = sorted(ko.stem.removeprefix("rfv_").removesuffix("_test")
+                       for ko in modules if ko.stem.endswith("_test"))
+    metafunc.parametrize("suite", names)
+
+
+def test_suite(boot, kunit, suite):
+    kunit(boot(), f"rfv_{suite}_test")

@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The rig itself: a test is worth nothing if its failure goes unseen."""
+
+import errno
+import signal
+from pathlib import Path
+
+import pytest
+
+from rig import kunit
+from rig.health import kernel_reports
+from rig.machine import GuestError
+from rig.network import tshark
+
+pytestmark = pytest.mark.kernel("plain")
+
+KTAP = """\
+[    1.0] KTAP version 1
+[    1.0]     # Subtest: first
+[    1.0]     ok 1 passes
+[    1.0]         not ok 1 a row
+[    1.0]     not ok 2 fails
+[    1.0]     ok 3 skips # SKIP no reason
+[    1.0] not ok 1 first
+[    1.0]     # second: failed to initialize (-12)
+[    1.0] not ok 2 second
+"""
+
+
+def test_kunit_results_count_cases_and_broken_suites():
+    assert [(case.name, case.outcome) for case in kunit.parse(KTAP)] == [
+        ("passes", "passed"), ("fails", "failed"), ("skips", "skipped"), ("second", "failed")]
+
+
+def test_an_expected_report_is_excused_once():
+    warning = "[ 1.0] WARNING: CPU: 0 PID: 1 at a.c:1 rfv_put+0x1\n"
+    assert not kernel_reports("expect report: rfv_put\n" + warning)
+    assert kernel_reports("expect report: rfv_put\n" + warning * 2)
+    assert kernel_reports("expect report: rfv_get\n" + warning)
+
+
+def test_output_and_status_come_back_apart(guest):
+    job = guest.run("seq 50000; echo oops >&2; exit 3", check=False)
+    assert job.stdout.split() == [str(n) for n in range(1, 50001)]
+    assert (job.stderr, job.returncode) == ("oops\n", 3)
+    with pytest.raises(GuestError, match="status 1"):
+        guest.run("false")
+
+
+def test_a_background_job_can_be_awaited_and_stopped(guest):
+    job = guest.start("echo ready; sleep 1000")
+    job.wait_output("^ready$")
+    assert job.stop().returncode == 128 + signal.SIGTERM
+
+
+def test_only_the_share_reaches_the_host(guest):
+    guest.write(guest.share / "kept", "text")
+    guest.write("/etc/written-by-a-guest", "text")
+    assert (guest.share / "kept").read_text() == guest.read("/etc/written-by-a-guest")
+    assert not Path("/etc/written-by-a-guest").exists()
+    with pytest.raises(OSError) as failure:
+        guest.write("/proc/sys/kernel/panic", "words")
+    assert failure.value.errno == errno.EINVAL
+
+
+def test_linux_pings_itself_and_a_capture_sees_only_the_wire(veth):
+    veth.add_rxe()
+    linux = veth.linux
+    server = linux.start(f"rping -s -a {linux.ipv4} -p 7174 -C 2")
+    linux.wait_rdma_listener(7174)
+    with veth.capture("ping") as capture:
+        client = linux.run(f"rping -c -a {linux.ipv4} -p 7174 -C 2 -v")
+        veth.ours.run(f"printf hello >/dev/udp/{linux.ipv4}/4791")
+    server.stop()
+    assert client.stdout.count("ping data") == 2
+    assert tshark(capture, "udp.dstport == 4791", "ip.src") == [[veth.ours.ipv4]]
+
+
+def test_a_crash_fails_with_the_console(boot):
+    with pytest.raises(GuestError, match="(?s)has stopped.*sysrq triggered crash"):
+        (guest := boot()).expect_report("sysrq triggered crash")
+        guest.write("/proc/sysrq-trigger", "c")
+
+
+def test_two_guests_share_a_link_and_a_hang_ends_one(boot, tmp_path):
+    first, second = (boot(link=tmp_path / "link", memory=256) for _ in range(2))
+    for number, guest in enumerate((first, second), 1):
+        guest.ip(f"address add 192.0.2.{number}/24 dev eth0", "link set eth0 up")
+    refused = first.run(": </dev/tcp/192.0.2.2/9", check=False)
+    assert "Connection refused" in refused.stderr
+    with pytest.raises(GuestError, match="timed out"):
+        second.run("sleep 1000", timeout=0.1)
+    assert not second.machine.alive

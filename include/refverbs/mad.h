@@ -1,38 +1,68 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * Management datagrams: agents, transactions, path queries and redirection.
+ * Documentation/mad.rst has the rules and the limits.
  */
 #ifndef _REFVERBS_MAD_H
 #define _REFVERBS_MAD_H
 
+#include <linux/list.h>
+#include <linux/rbtree.h>
+#include <linux/timerqueue.h>
 #include <rdma/ib_mad.h>
 #include <refverbs/device.h>
+
+#define RFV_MAD_QUEUE_LIMIT	16384	/* requests that wait for a server, by default */
+#define RFV_MAD_MAX_REDIRECTS	4	/* that one transaction follows */
+#define RFV_MAD_CACHED_REDIRECTS 64	/* that one device remembers */
+#define RFV_PATH_TIMEOUT_MS	2000	/* for each try of a path query, by default */
+#define RFV_PATH_RETRIES	4
 
 /**
  * struct rfv_mad_agent_attr - what an agent speaks
  * @mgmt_class: the management class. The two subnet management classes use QP 0.
  * @class_version: its version
- * @own_qp: use a QP of the agent's own, instead of QP 1: a target for redirects
+ * @own_qp: use a QP of the agent's own, instead of QP 1: a target for redirects.
+ *	It has the well-known Q_Key.
+ * @queue_limit: how many requests may wait for @receive; 0 for %RFV_MAD_QUEUE_LIMIT
  * @receive: optional: serve the class. It is lent each incoming MAD that is not a
- *	response, in process context. A class has one server on each QP.
+ *	response, in process context, in the order of arrival; @from can be answered
+ *	as it stands. A class and version have one server on each QP.
  */
 struct rfv_mad_agent_attr {
 	u8 mgmt_class;
 	u8 class_version;
 	bool own_qp;
+	unsigned int queue_limit;
 	void (*receive)(struct rfv_mad_agent *agent, const struct ib_mad *mad,
 			const struct rfv_endpoint *from);
 };
 
+/* What tells one destination from another. It has no padding, so memcmp() works. */
+struct rfv_mad_place {
+	struct in6_addr gid;
+	u32 qpn;
+	u16 lid;
+	u16 partition;
+};
+
+struct rfv_path_query;
+
 /**
  * struct rfv_mad_transaction - a request that expects a response
- * @to: where to send it
+ * @to: where to send it. Redirects are followed, and leave this as it is.
  * @mad: the request. The core fills in its transaction ID.
- * @timeout_ms: for each try
- * @retries: tries after the first
+ * @timeout_ms: for each try; not 0
+ * @retries: tries after the first, at each address
  * @done: comes exactly once, in process context, before the agent's closed
- *	callback. With status 0 it is lent the response; otherwise that is NULL,
- *	and the status is -ETIMEDOUT, -ECANCELED or a redirect's error.
+ *	callback, and may free or reuse the transaction. With status 0 it is lent
+ *	the response, whose own status field is the caller's to check. Otherwise
+ *	the response is NULL, and the status is -ETIMEDOUT, -EBUSY if the last try
+ *	was answered "busy", -ECANCELED after a cancel or the agent's close, or a
+ *	redirect's error: one of rfv_redirect_unpack() or of a path query, -ELOOP
+ *	for a loop, -EMLINK past %RFV_MAD_MAX_REDIRECTS, or -ENOMEM.
+ *
+ * Zero the structure before its first use.
  */
 struct rfv_mad_transaction {
 	struct rfv_endpoint to;
@@ -41,36 +71,221 @@ struct rfv_mad_transaction {
 	unsigned int retries;
 	void (*done)(struct rfv_mad_transaction *transaction, int status,
 		     const struct ib_mad *response);
-	/* private: */
+	/* private: all under the agent's lock */
+	u8 state;
+	bool is_query;			/* it lies in a struct rfv_path_query */
+	bool remembered;		/* @target came from the cache */
+	u8 hops;			/* redirects so far, and entries in @trail */
+	int status;
+	unsigned int retries_left;
+	unsigned int epoch;		/* of the port's paths, when it set out from @to */
+	struct rb_node id_node;
+	struct timerqueue_node deadline;
+	struct list_head finished_node;
+	struct rfv_endpoint target;	/* where it is sent now */
+	struct rfv_mad_place trail[RFV_MAD_MAX_REDIRECTS];
+	u32 next_qpn;			/* of the target that @lookup is about */
+	struct rfv_path_query *lookup;	/* the query that it waits for, and owns */
+	struct rfv_mad_transaction *waiter; /* whose @lookup this is */
+	struct ib_mad response;
 };
 
 /**
  * struct rfv_path_query - a request for the path to a GID
- * @path: the caller sets the destination GID, and optionally the source GID and
- *	the P_Key; on success all is filled in
- * @done: as for a transaction; the status may also be -EHOSTUNREACH
+ * @path: the caller sets the destination GID, and the source GID and the P_Key or
+ *	zeroes for them; on success all is filled in
+ * @timeout_ms: for each try; 0 for %RFV_PATH_TIMEOUT_MS
+ * @done: as for a transaction. The status may also be -EHOSTUNREACH if the SA knows
+ *	no path, -EREMOTEIO if it refuses, -EBADMSG if its record is unusable,
+ *	-EDEADLK if it redirects by GID and will not tell the way there, -ENOKEY if
+ *	the port is not in the partition, or an error of rfv_device_route().
+ *
+ * Zero the structure before its first use.
  */
 struct rfv_path_query {
 	struct rfv_path path;
+	unsigned int timeout_ms;
 	void (*done)(struct rfv_path_query *query, int status);
 	/* private: */
+	struct rfv_mad_transaction transaction;
 };
 
+/**
+ * struct rfv_redirect - where a requester is to go instead
+ * @gid: the port. A responder may leave this and @lid zero to name its own port.
+ * @qpn: the QP there; never 0
+ * @pkey: the partition. A responder may leave it 0 for that of the request.
+ * @lid: the port's LID, or 0 to redirect by GID: the requester then finds the path
+ *	by itself, and the fields below do not count. Always 0 on RoCE.
+ * @qkey: the QP's Q_Key. A responder may leave it 0 for the well-known one.
+ * @flow_label: for the GRH
+ * @sl: the service level
+ * @traffic_class: for the GRH
+ */
+struct rfv_redirect {
+	struct in6_addr gid;
+	u32 qpn;
+	u16 pkey;
+	u16 lid;
+	u32 qkey;
+	u32 flow_label;
+	u8 sl;
+	u8 traffic_class;
+};
+
+/**
+ * rfv_mad_agent_create() - start sending, and perhaps serving, a management class
+ * @owner: its owner
+ * @device: held or borrowed
+ * @attr: copied
+ *
+ * Once an agent is closed, another can serve its class.
+ *
+ * Context: Process context; sleeps.
+ * Return: The agent, with the caller's %RFV_CREATOR reference, or an ERR_PTR():
+ * -EOPNOTSUPP without %RFV_FEATURE_MADS, or for subnet management off InfiniBand;
+ * -EADDRINUSE if the class has a server; -EBUSY if no QP is left; -EINVAL for
+ * subnet management on a QP of its own; or an error common to all create calls.
+ */
 struct rfv_mad_agent *rfv_mad_agent_create(const struct rfv_owner *owner,
 					   struct rfv_device *device,
 					   const struct rfv_mad_agent_attr *attr);
+
+/**
+ * rfv_mad_agent_qpn() - the QP that an agent sends from and serves
+ * @agent: held or borrowed
+ *
+ * Context: Any context.
+ * Return: Its number.
+ */
 u32 rfv_mad_agent_qpn(const struct rfv_mad_agent *agent);
 
-/* One way, as it stands: a response or a CM message. Process or softirq context. */
+/**
+ * rfv_mad_send() - send a MAD once, as it stands: a response or a CM message
+ * @agent: held or borrowed
+ * @to: copied
+ * @mad: copied
+ *
+ * Context: Process or softirq context, with interrupts on. Never sleeps.
+ * Return: 0, -ESHUTDOWN, -ENODEV, or the provider's error.
+ */
 int rfv_mad_send(struct rfv_mad_agent *agent, const struct rfv_endpoint *to,
 		 const struct ib_mad *mad);
 
-/* The transaction is lent until its done callback. Process or softirq context. */
+/**
+ * rfv_mad_make_response() - turn a request's header into that of its response
+ * @hdr: a copy of the request's
+ * @status: the response's; a directed-route SMP also gets its direction bit
+ *
+ * Context: Any context.
+ */
+void rfv_mad_make_response(struct ib_mad_hdr *hdr, u16 status);
+
+/**
+ * rfv_mad_data_offset() - where a class's attribute starts
+ * @mgmt_class: the class
+ *
+ * Context: Any context.
+ * Return: The offset in bytes, from the start of the MAD.
+ */
+unsigned int rfv_mad_data_offset(u8 mgmt_class);
+
+/**
+ * rfv_mad_transact() - send a request, and see it through to its response
+ * @agent: held or borrowed. A transaction is no reference: a last put cancels it.
+ * @transaction: lent until its done callback, which may start before this returns.
+ *	Its MAD is of the agent's class; either subnet management class will do
+ *	for the other.
+ *
+ * A try that the provider cannot send counts as lost.
+ *
+ * Context: Process or softirq context, with interrupts on. Never sleeps or allocates.
+ * Return: 0; or, with no callback to come, -EINVAL, -EALREADY if @transaction is in
+ * use, -ESHUTDOWN or -ENODEV.
+ */
 int rfv_mad_transact(struct rfv_mad_agent *agent, struct rfv_mad_transaction *transaction);
+
+/**
+ * rfv_mad_cancel() - end a transaction early
+ * @agent: held or borrowed; the one that @transaction was last given to
+ * @transaction: valid memory. Nothing happens if it has ended or never began.
+ *
+ * The done callback still comes, with -ECANCELED unless the end came first.
+ *
+ * Context: Any context. Never blocks, fails, allocates or makes a callback.
+ */
 void rfv_mad_cancel(struct rfv_mad_agent *agent, struct rfv_mad_transaction *transaction);
 
-/* Through any agent: asks the SA on InfiniBand, and the provider on RoCE. */
+/**
+ * rfv_path_query() - ask for a path: the SA on InfiniBand, the provider on RoCE
+ * @agent: held or borrowed; of any class
+ * @query: lent until its done callback, which may start before this returns
+ *
+ * Context: Process or softirq context, with interrupts on. Never sleeps or allocates.
+ * Return: 0; or, with no callback to come, -ENETDOWN if the port knows of no SA, or
+ * an error of rfv_mad_transact().
+ */
 int rfv_path_query(struct rfv_mad_agent *agent, struct rfv_path_query *query);
+
+/**
+ * rfv_path_query_cancel() - end a path query early, as rfv_mad_cancel() does
+ * @agent: held or borrowed; the one that @query was last given to
+ * @query: valid memory
+ *
+ * Context: Any context. Never blocks, fails, allocates or makes a callback.
+ */
 void rfv_path_query_cancel(struct rfv_mad_agent *agent, struct rfv_path_query *query);
+
+/**
+ * rfv_mad_redirect() - answer one request with a redirect
+ * @agent: held or borrowed
+ * @request: as lent to the receive callback, or a copy
+ * @from: likewise
+ * @target: copied. The response always carries a GID, so for another port give one.
+ *
+ * Context: Process or softirq context, with interrupts on. Never sleeps.
+ * Return: 0; -EINVAL for subnet management, QP 0, a LID without a GID or on RoCE,
+ * or a field out of range; or an error of rfv_mad_send().
+ */
+int rfv_mad_redirect(struct rfv_mad_agent *agent, const struct ib_mad *request,
+		     const struct rfv_endpoint *from, const struct rfv_redirect *target);
+
+/**
+ * rfv_mad_redirect_class() - answer all of a server's requests with a redirect
+ * @agent: held or borrowed; it has a receive callback
+ * @target: as for rfv_mad_redirect(); NULL to serve the class again
+ *
+ * An SA that is redirected by GID still receives the queries for the path to that
+ * GID, since nobody could follow otherwise.
+ *
+ * Context: Any context.
+ * Return: 0, -EINVAL, -ESHUTDOWN or -ENODEV.
+ */
+int rfv_mad_redirect_class(struct rfv_mad_agent *agent, const struct rfv_redirect *target);
+
+/**
+ * rfv_redirect_pack() - write the Redirect fields of a ClassPortInfo
+ * @info: its other fields are left alone
+ * @target: written as it stands
+ *
+ * For protocols that carry a redirect in messages of their own, as the CM does.
+ *
+ * Context: Any context.
+ */
+void rfv_redirect_pack(struct ib_class_port_info *info, const struct rfv_redirect *target);
+
+/**
+ * rfv_redirect_unpack() - read and check the Redirect fields of a ClassPortInfo
+ * @device: held or borrowed; the one that received them
+ * @info: from the wire
+ * @target: filled in. By GID, its Q_Key is the well-known one and the other fields
+ *	that do not count are 0. Its P_Key is one that the port has.
+ *
+ * Context: Any context.
+ * Return: 0; -EPROTO for QP 0; -ENOKEY if the port is not in the partition;
+ * -EDESTADDRREQ if no unicast address is named; or -ENODEV.
+ */
+int rfv_redirect_unpack(struct rfv_device *device, const struct ib_class_port_info *info,
+			struct rfv_redirect *target);
 
 #endif /* _REFVERBS_MAD_H */

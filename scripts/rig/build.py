@@ -80,16 +80,23 @@ class Tree:
         order = (self.dir / "modules.order").read_text().split()
         return [(self.dir / line).with_suffix(".ko") for line in order]
 
-    def build(self, only: Sequence[str] = (), *settings: str) -> str:
+    def build(self, only: Sequence[str] = ()) -> str:
         """Bring everything up to date, with warnings fatal, and return the compiler's output."""
         with self.locked():
-            self._link_sources()
-            output = call("make", "-s", f"-j{os.cpu_count()}", "-C", self.kernel / "build",
-                          f"M={self.dir}", "W=1", "KCFLAGS=-Werror", f"ONLY={' '.join(only)}",
-                          *settings, "modules")
+            output = self._make(f"ONLY={' '.join(only)}", "modules")
             self._index_modules()
             self._make_initramfs()
         return output
+
+    def compile(self, sources: Sequence[Path], *settings: str) -> str:
+        """Compile some C files, named from the top, and link nothing."""
+        with self.locked():
+            return self._make("ONLY=", *settings, *(str(c.with_suffix(".o")) for c in sources))
+
+    def _make(self, *arguments: str) -> str:
+        self._link_sources()
+        return call("make", "-sk", f"-j{os.cpu_count()}", "-C", self.kernel / "build",
+                    f"M={self.dir}", "W=1", "KCFLAGS=-Werror", *arguments)
 
     def _link_sources(self) -> None:
         for name in SOURCES:
@@ -131,9 +138,10 @@ class Tree:
             call("gcc", "-static", "-s", "-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror",
                  "-o", root / "init", *(path for path in sources if path.suffix == ".c"))
             for number, ko in enumerate(dict.fromkeys(re.findall(r"insmod (\S+)", plan))):
-                read = lzma.open if ko.endswith(".xz") else open
-                with read(ko, "rb") as module:
-                    (root / f"{number:02}.ko").write_bytes(module.read())
+                module = Path(ko).read_bytes()
+                if ko.endswith(".xz"):
+                    module = lzma.decompress(module)
+                (root / f"{number:02}.ko").write_bytes(module)
             call("cpio", "--quiet", "-o", "-H", "newc", "-O", "archive", cwd=root,
                  stdin="\n".join(os.listdir(root)))
             (root / "archive").replace(self.initramfs)

@@ -118,7 +118,7 @@ class Guest(Node):
         share.mkdir(parents=True, exist_ok=True)
         super().__init__(Machine(self.tree, hardware, share, share / "console.log"))
         self.machine.boot.wait()
-        for name, value in {**ENVIRONMENT, "RFV_SHARE": share}.items():
+        for name, value in {**ENVIRONMENT, "RFV_SHARE": str(share)}.items():
             self.machine.send(Frame.SETENV, data=os.fsencode(f"{name}={value}"))
         self.call("mount", "share", share, "9p",
                   "trans=virtio,version=9p2000.L,msize=512000,access=any")

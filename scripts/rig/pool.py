@@ -103,7 +103,10 @@ class Pool:
     @contextmanager
     def borrow(self, flavour: str, hardware: Hardware, user: str) -> Iterator[Guest]:
         usual = hardware == Hardware()
-        lease = (usual and self._idle.pop(flavour, None)) or Lease(flavour, hardware)
+        if usual and flavour in self._idle:
+            lease = self._idle.pop(flavour)
+        else:
+            lease = Lease(flavour, hardware)
         lease.users.append(user)
         self.busy.append(lease)
         try:

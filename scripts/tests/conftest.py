@@ -126,11 +126,12 @@ def pytest_unconfigure(config):
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_make_scheduler(config, log):
-    """The tests of a file share a guest, and so a process; KUnit suites need not."""
+    """The tests of a file share a guest, and so a process; KUnit suites and checks need not."""
     from xdist.scheduler import LoadFileScheduling
 
     class Scheduling(LoadFileScheduling):
         def _split_scope(self, nodeid):
-            return nodeid if "test_kunit.py" in nodeid else super()._split_scope(nodeid)
+            file = super()._split_scope(nodeid)
+            return nodeid if file.endswith(("test_kunit.py", "test_static.py")) else file
 
     return Scheduling(config, log)

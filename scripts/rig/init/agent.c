@@ -7,10 +7,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/types.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,15 +39,15 @@ enum frame_type {
 };
 
 struct frame {
-	uint32_t type;
-	uint32_t job;
-	uint32_t value;
-	uint32_t length;	/* of the bytes that follow */
+	__u32 type;
+	__u32 job;
+	__u32 value;
+	__u32 length;	/* of the bytes that follow */
 };
 
 /* A slot is free once its process has gone and both of its pipes have closed. */
 static struct job {
-	uint32_t id;
+	__u32 id;
 	pid_t pid;
 	int pipes[2];	/* by frame type; 0 when closed */
 } jobs[MAX_JOBS];
@@ -130,15 +130,16 @@ static int call(const char *name, char **args, const char *data, size_t length)
 		return syscall(SYS_delete_module, args[0], O_NONBLOCK);
 	if (!strcmp(name, "killall"))
 		return kill(-1, SIGKILL) && errno != ESRCH ? -1 : 0;
-	errno = ENOSYS;
+	errno = EINVAL;
 	return -1;
 }
 
 /*
  * The words are a directory, a network namespace's file or "", and then either
  * "exec" and a command, or one of the calls above, whose status is its errno.
+ * Does not return.
  */
-static _Noreturn void run_job(const struct frame *frame, char *data)
+static void run_job(const struct frame *frame, char *data)
 {
 	char *words[MAX_WORDS + 1] = {}, *end = data + frame->length;
 	sigset_t none;

@@ -13,6 +13,6 @@
 	result;					\
 })
 
-_Noreturn void serve(int port);
+void serve(int port);
 
 #endif

@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The static checks, on every file or on those under $FILES."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from rig.build import TOP, BuildError, Tree, call, kernel_dir
+
+CHOSEN = os.environ.get("FILES", "").split()
+FILES = [Path(name) for name in call("git", "-c", f"safe.directory={TOP}", "ls-files", "-z", "-co",
+                                     "--exclude-standard", "--", *CHOSEN).split("\0")
+         if (TOP / name).is_file()]
+assert FILES, f"no files in {CHOSEN}"
+
+
+def head(path):
+    with open(TOP / path, errors="replace") as file:
+        return file.readline() + file.readline()
+
+
+C = [path for path in FILES if path.suffix in (".c", ".h")]
+DRIVERS = [path for path in C if path.parts[0] == "drivers" and path.suffix == ".c"]
+SHELL = [path for path in FILES if path.suffix == ".sh" or re.match(r"#!.*sh\b", head(path))]
+PYTHON = [path for path in FILES if path.suffix == ".py" or re.match(r"#!.*python", head(path))]
+TYPED = [path for path in PYTHON if "tests" not in path.parts]
+NEED_LICENCE = {*C, *SHELL, *PYTHON, *(path for path in FILES if path.suffix in (".rst", ".pml")
+                                       or path.name in ("Kbuild", "Makefile"))}
+
+
+def over(files):
+    """With no file of its kind, a check is not run, and not counted."""
+    def decorate(test):
+        test.__test__ = bool(files)
+        return test
+
+    return decorate
+
+
+def expect_silence(step, *arguments):
+    """Some tools warn and still exit 0, so any output is a failure."""
+    try:
+        output = step(*arguments)
+    except BuildError as error:
+        output = str(error)
+    if output:
+        pytest.fail(output, pytrace=False)
+
+
+@over(DRIVERS)
+@pytest.mark.parametrize("flavour", ["stock-6.1", "stock-6.12"])
+def test_builds_without_warning(flavour):
+    tree = Tree(flavour)
+    if CHOSEN:
+        expect_silence(tree.compile, DRIVERS)
+    else:
+        expect_silence(tree.build)
+
+
+@over(C)
+@pytest.mark.parametrize("area", sorted({"/".join(path.parent.parts[:2]) for path in C}))
+def test_checkpatch(area):
+    expect_silence(call, kernel_dir("source") / "scripts/checkpatch.pl", "--strict", "--no-tree",
+                   "--terse", "--no-summary", "--show-types", "--file",
+                   *(path for path in C if "/".join(path.parent.parts[:2]) == area))
+
+
+@over(C)
+def test_kernel_doc():
+    expect_silence(call, kernel_dir("source") / "scripts/kernel-doc", "-none", "-Wall", *C)
+
+
+@over(DRIVERS)
+def test_sparse():
+    expect_silence(Tree("stock-6.12").compile, DRIVERS, "C=2")
+
+
+@over(SHELL)
+def test_shellcheck():
+    expect_silence(call, "shellcheck", "--shell=bash", "--external-sources", "--format=gcc", *SHELL)
+
+
+@over(PYTHON)
+def test_flake8():
+    expect_silence(call, "/usr/bin/python3", "-m", "flake8", *PYTHON)
+
+
+@over(TYPED)
+def test_mypy():
+    expect_silence(call, "/usr/bin/python3", "-m", "mypy", "--no-error-summary", *TYPED)
+
+
+def test_licence_lines():
+    assert not sorted(str(path) for path in NEED_LICENCE
+                      if "SPDX-License-Identifier: GPL-2.0-only" not in head(path))
+
+
+@over([path for path in FILES if path.parts[:2] == ("scripts", "model")])
+def test_lifetime_model():
+    subprocess.run([TOP / "scripts/model/run"], check=True)

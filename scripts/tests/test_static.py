@@ -29,6 +29,12 @@ PYTHON = [path for path in FILES if path.suffix == ".py" or re.match(r"#!.*pytho
 TYPED = [path for path in PYTHON if "tests" not in path.parts]
 NEED_LICENCE = {*C, *SHELL, *PYTHON, *(path for path in FILES if path.suffix in (".rst", ".pml")
                                        or path.name in ("Kbuild", "Makefile"))}
+# The one file that may test the kernel's version
+COMPAT = "include/refverbs/compat.h"
+
+
+def area_of(path):
+    return COMPAT if path == Path(COMPAT) else "/".join(path.parent.parts[:2])
 
 
 def over(files):
@@ -61,11 +67,12 @@ def test_builds_without_warning(flavour):
 
 
 @over(C)
-@pytest.mark.parametrize("area", sorted({"/".join(path.parent.parts[:2]) for path in C}))
+@pytest.mark.parametrize("area", sorted(set(map(area_of, C))))
 def test_checkpatch(area):
+    excused = ["--ignore=LINUX_VERSION_CODE,CONSTANT_COMPARISON"] if area == COMPAT else []
     expect_silence(call, kernel_dir("source") / "scripts/checkpatch.pl", "--strict", "--no-tree",
-                   "--terse", "--no-summary", "--show-types", "--file",
-                   *(path for path in C if "/".join(path.parent.parts[:2]) == area))
+                   "--terse", "--no-summary", "--show-types", *excused, "--file",
+                   *(path for path in C if area_of(path) == area))
 
 
 @over(C)

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A result, told in the caller's terms: LIDs, ports and its own switch numbers. */
+#include "router.h"
+
+/**
+ * rfv_routes_table() - compute a switch's linear forwarding table
+ * @routes: a result of rfv_route()
+ * @sw: the switch, as numbered in the request
+ * @table: the request's nr_lids bytes; gets the output port for each LID, or
+ *	RFV_ROUTE_NO_PORT for one that the switch cannot reach
+ *
+ * Parallel cables take the LIDs in turn. Those of adapters are dealt apart from
+ * those of switches, which carry next to no traffic.
+ *
+ * Context: Any.
+ */
+void rfv_routes_table(const struct rfv_routes *routes, unsigned int sw, u8 *table)
+{
+	const struct rfv_graph *graph = &routes->graph;
+	u8 dealt[RFV_NO_HOP] = {};
+	unsigned int lid;
+
+	sw = graph->rank[sw];
+	for (lid = 0; lid < routes->nr_lids; lid++) {
+		const struct rfv_route_port *last = &routes->lids[lid];
+		const struct rfv_channel *channel;
+		unsigned int hop;
+
+		table[lid] = last->sw == sw ? last->port : RFV_ROUTE_NO_PORT;
+		if (last->sw == RFV_ROUTE_NO_SWITCH)
+			continue;
+		hop = routes->hops[rfv_pair(graph, sw, last->sw)];
+		if (hop == RFV_NO_HOP)
+			continue;
+		channel = rfv_channel(graph, sw, hop);
+		table[lid] = graph->arcs[channel->arcs + dealt[hop]].port;
+		if (last->port)
+			dealt[hop] = (dealt[hop] + 1) % channel->width;
+	}
+}
+
+/**
+ * rfv_routes_lane() - find the lane between two LIDs
+ * @routes: a result of rfv_route()
+ * @slid: any number
+ * @dlid: any number
+ *
+ * Context: Any.
+ * Return: The lane, which is the same in both directions, or RFV_ROUTE_NO_LANE
+ * if a LID is unknown or no path joins the two.
+ */
+u8 rfv_routes_lane(const struct rfv_routes *routes, unsigned int slid, unsigned int dlid)
+{
+	unsigned int source, dest, pair;
+
+	if (slid >= routes->nr_lids || dlid >= routes->nr_lids)
+		return RFV_ROUTE_NO_LANE;
+	source = routes->lids[slid].sw;
+	dest = routes->lids[dlid].sw;
+	if (source == RFV_ROUTE_NO_SWITCH || dest == RFV_ROUTE_NO_SWITCH)
+		return RFV_ROUTE_NO_LANE;
+	pair = rfv_pair(&routes->graph, source, dest);
+	if (source != dest && routes->hops[pair] == RFV_NO_HOP)
+		return RFV_ROUTE_NO_LANE;
+	return routes->lanes[pair];
+}
+
+/**
+ * rfv_routes_free() - free a result
+ * @routes: a result of rfv_route(), or NULL
+ *
+ * Context: Process.
+ */
+void rfv_routes_free(struct rfv_routes *routes)
+{
+	if (routes)
+		rfv_pool_free(&routes->pool);
+}

@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Build the subnet manager's router as a user-space program."""
+
+import hashlib
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from .model import TopologyError
+
+LIB = Path(__file__).resolve().parent.parent
+SHIM = LIB / "route"
+ROUTER = LIB.parent.parent / "drivers/sm/route"
+
+
+def sources() -> list[Path]:
+    return sorted([*ROUTER.glob("*.[ch]"), *SHIM.glob("*.[ch]")])
+
+
+def compile_to(program: Path, flags: Sequence[str] = ()) -> None:
+    """Replace the program in one step, so that two builds may run at once."""
+    program.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=program.parent) as name:
+        work = Path(name)
+        (work / "linux").mkdir()
+        for source in sources():
+            for header in re.findall(r"^#include <(linux/\w+\.h)>", source.read_text(), re.M):
+                (work / header).touch()
+        compiler = subprocess.run(
+            [*shlex.split(os.environ.get("CC", "cc")), "-std=gnu11", "-O2", "-flto", *flags,
+             "-I", work, "-I", ROUTER, "-include", SHIM / "shim.h", "-o", work / "program",
+             *(source for source in sources() if source.suffix == ".c")],
+            capture_output=True, text=True)
+        if compiler.returncode:
+            raise TopologyError(f"cannot build the router: {' '.join(compiler.stderr.split())}")
+        (work / "program").replace(program)
+
+
+def find() -> Path:
+    """Return the program for these sources, from the cache if it is there."""
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in [*sources(), Path(__file__)]))
+    cache = Path(os.environ.get("RFV_CACHE") or Path.home() / ".cache/refverbs")
+    program = cache / f"route-{digest.hexdigest()[:16]}"
+    if not program.exists():
+        compile_to(program)
+    return program

@@ -283,7 +283,7 @@ void rfv_redirect_pack(struct ib_class_port_info *info, const struct rfv_redirec
  *
  * Context: Any context.
  * Return: 0; -EPROTO for QP 0; -ENOKEY if the port is not in the partition;
- * -EDESTADDRREQ if no unicast address is named; or -ENODEV.
+ * -EDESTADDRREQ if no unicast address is named; -EOPNOTSUPP; or -ENODEV.
  */
 int rfv_redirect_unpack(struct rfv_device *device, const struct ib_class_port_info *info,
 			struct rfv_redirect *target);

@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The inside of the MAD layer.
+ *
+ * MADs arrive in any context, where the provider may not be called. So arrival
+ * only changes state: a request joins its server's queue, and a response moves
+ * its transaction on. Whatever must then be sent is sent by a worker.
+ *
+ * Lock order: an agent's lock, then one of the port's locks or the device's port
+ * lock. All are taken with interrupts off, and none is held across a call to the
+ * provider, which may hand a MAD straight back.
+ */
+#ifndef _RFV_MAD_INTERNAL_H
+#define _RFV_MAD_INTERNAL_H
+
+#include <linux/xarray.h>
+#include <refverbs/connector.h>
+#include <refverbs/mad.h>
+
+#define RFV_SMI_QPN		0
+#define RFV_GSI_QPN		1
+#define RFV_PKEY_FULL		0x8000	/* the rest of a P_Key names the partition */
+#define RFV_SUBNET_PREFIX_BITS	64
+#define RFV_MAD_SENDER_BITS	6
+
+enum rfv_mad_counter {
+	RFV_MAD_SENT,
+	RFV_MAD_SEND_ERRORS,
+	RFV_MAD_RECEIVED,
+	RFV_MAD_RETRIES,
+	RFV_MAD_TIMEOUTS,
+	RFV_MAD_BUSY,
+	RFV_MAD_PATH_QUERIES,
+	RFV_MAD_REDIRECTS_SENT,
+	RFV_MAD_REDIRECTS_RECEIVED,
+	RFV_MAD_REDIRECTS_RECALLED,
+	RFV_MAD_FALLBACKS,
+	RFV_MAD_DROP_LENGTH,
+	RFV_MAD_DROP_VERSION,
+	RFV_MAD_DROP_QP,
+	RFV_MAD_DROP_QKEY,
+	RFV_MAD_DROP_PKEY,
+	RFV_MAD_DROP_UNSERVED,
+	RFV_MAD_DROP_QUEUE_FULL,
+	RFV_MAD_DROP_NO_MEMORY,
+	RFV_MAD_DROP_UNMATCHED,
+	RFV_MAD_DROP_STRAY_REDIRECT,
+	RFV_MAD_DROP_SOURCE,
+	RFV_MAD_NR_COUNTERS
+};
+
+/* A request that waits, for its server or to be refused. */
+struct rfv_mad_request {
+	struct list_head node;
+	struct rfv_endpoint from;
+	struct ib_mad mad;
+};
+
+struct rfv_redirect_cache {
+	spinlock_t lock;		/* @entries, @count */
+	struct list_head entries;	/* most recently used first */
+	unsigned int count;
+	atomic_t epoch;			/* advances when paths change */
+};
+
+/* The MAD layer's half of a device. */
+struct rfv_mad_port {
+	struct rfv_device *device;
+	struct rfv_counters counters;	/* usable inside the device's gate, or an agent's */
+	struct xarray agents;		/* by number; read under RCU */
+	u32 next_number;
+	spinlock_t lock;		/* @servers, @qps, @next_qpn, @refusals, @nr_refusals */
+	struct list_head servers;	/* also read under RCU */
+	DECLARE_BITMAP(qps, RFV_MAD_QPS);
+	unsigned int next_qpn;
+	struct list_head refusals;
+	unsigned int nr_refusals;
+	struct work_struct refuse_work;
+	struct rfv_redirect_cache cache;
+};
+
+struct rfv_mad_agent {
+	struct rfv_object object;
+	struct rfv_mad_port *port;
+	struct rfv_mad_agent_attr attr;
+	u32 qpn;
+	u32 number;			/* the high half of its transaction IDs */
+	struct list_head server_node;
+	struct rfv_timer timer;
+
+	spinlock_t lock;		/* all below, and the agent's transactions */
+	struct list_head requests;
+	unsigned int nr_requests;
+	unsigned int nr_by_sender[1 << RFV_MAD_SENDER_BITS];
+	struct rfv_redirect redirect;	/* of the whole class, unless its QP is 0 */
+	u32 next_id;
+	struct rb_root transactions;	/* by ID: all that are neither idle nor finished */
+	struct timerqueue_head deadlines; /* in jiffies */
+	struct list_head finished;
+};
+
+/**
+ * enum rfv_transaction_state - what a transaction is waiting for
+ * @RFV_TRANSACTION_IDLE: nothing: it is its owner's
+ * @RFV_TRANSACTION_UNSENT: the timer, to send it to a new target
+ * @RFV_TRANSACTION_SENT: a response, or its deadline. No other state takes a response.
+ * @RFV_TRANSACTION_LOOKUP: the end of its query for the path to a new target
+ * @RFV_TRANSACTION_ROUTING: the timer, to ask the provider for a path
+ * @RFV_TRANSACTION_FINISHED: its done callback
+ */
+enum rfv_transaction_state {
+	RFV_TRANSACTION_IDLE,
+	RFV_TRANSACTION_UNSENT,
+	RFV_TRANSACTION_SENT,
+	RFV_TRANSACTION_LOOKUP,
+	RFV_TRANSACTION_ROUTING,
+	RFV_TRANSACTION_FINISHED,
+};
+
+static inline bool rfv_mad_class_is_smp(u8 mgmt_class)
+{
+	return mgmt_class == IB_MGMT_CLASS_SUBN_LID_ROUTED ||
+	       mgmt_class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE;
+}
+
+/* The well-known QP of a class. */
+static inline u32 rfv_mad_class_qpn(u8 mgmt_class)
+{
+	return rfv_mad_class_is_smp(mgmt_class) ? RFV_SMI_QPN : RFV_GSI_QPN;
+}
+
+static inline bool rfv_mad_port_is_ib(const struct rfv_mad_port *port)
+{
+	return port->device->attr.transport == RFV_TRANSPORT_IB;
+}
+
+static inline bool rfv_mad_agent_serves(const struct rfv_mad_agent *agent, u32 qpn, u8 mgmt_class,
+					u8 class_version)
+{
+	return agent->qpn == qpn && agent->attr.mgmt_class == mgmt_class &&
+	       agent->attr.class_version == class_version;
+}
+
+static inline bool rfv_lid_is_unicast(u16 lid)
+{
+	return lid && lid < be16_to_cpu(IB_MULTICAST_LID_BASE);
+}
+
+static inline struct rfv_path_query *rfv_query_of(struct rfv_mad_transaction *transaction)
+{
+	return container_of(transaction, struct rfv_path_query, transaction);
+}
+
+/* wire.c */
+bool rfv_mad_is_response(const struct ib_mad_hdr *hdr);
+bool rfv_mad_is_redirect(const struct ib_mad_hdr *hdr);
+bool rfv_mad_is_refusal(const struct ib_mad_hdr *hdr);
+bool rfv_redirect_fits(const struct rfv_redirect *target);
+
+/* port.c */
+int rfv_mad_port_pkey(struct rfv_mad_port *port, u16 pkey);
+struct rfv_mad_place rfv_mad_port_place(const struct rfv_mad_port *port,
+					const struct rfv_endpoint *endpoint);
+int rfv_mad_port_send(struct rfv_mad_port *port, u32 qpn, const struct rfv_endpoint *to,
+		      const struct ib_mad *mad);
+void rfv_mad_port_refuse(struct rfv_mad_port *port, const struct rfv_endpoint *from,
+			 const struct ib_mad *mad);
+struct rfv_mad_request *rfv_mad_request_alloc(struct rfv_mad_port *port,
+					      const struct rfv_endpoint *from,
+					      const struct ib_mad *mad);
+
+/* server.c */
+void rfv_mad_server_enqueue(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
+			    const struct ib_mad *mad);
+bool rfv_mad_server_deliver(struct rfv_mad_agent *agent);
+
+/* transaction.c */
+int rfv_transaction_submit(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			   bool is_query);
+void rfv_transaction_begin(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
+void rfv_transaction_aim(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			 const struct rfv_endpoint *target);
+void rfv_transaction_set_state(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			       enum rfv_transaction_state state);
+bool rfv_transaction_respond(struct rfv_mad_agent *agent, u32 qpn,
+			     const struct rfv_endpoint *from, const struct ib_mad *mad);
+void rfv_transaction_expire(struct rfv_timer *timer);
+bool rfv_transaction_deliver(struct rfv_mad_agent *agent);
+void rfv_transaction_cancel_all(struct rfv_mad_agent *agent);
+
+/* path.c */
+int rfv_path_query_prepare(struct rfv_mad_port *port, struct rfv_path_query *query,
+			   const struct rfv_endpoint *sa);
+int rfv_path_query_parse(struct rfv_mad_port *port, struct rfv_path_query *query);
+bool rfv_path_query_is_for(const struct ib_mad *mad, const struct in6_addr *gid);
+
+/* redirect.c */
+void rfv_redirect_recall(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
+void rfv_redirect_remember(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
+bool rfv_redirect_fall_back(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
+int rfv_redirect_follow(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			const struct ib_mad *response);
+int rfv_redirect_resolved(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			  const struct rfv_path *path);
+
+/* redirect_cache.c */
+struct rfv_redirect_key {
+	struct rfv_mad_place origin;
+	u32 mgmt_class;
+};
+
+void rfv_redirect_cache_init(struct rfv_redirect_cache *cache);
+void rfv_redirect_cache_destroy(struct rfv_redirect_cache *cache);
+bool rfv_redirect_cache_find(struct rfv_redirect_cache *cache, const struct rfv_redirect_key *key,
+			     struct rfv_endpoint *target);
+void rfv_redirect_cache_store(struct rfv_redirect_cache *cache, const struct rfv_redirect_key *key,
+			      const struct rfv_endpoint *target, unsigned int epoch);
+void rfv_redirect_cache_forget(struct rfv_redirect_cache *cache,
+			       const struct rfv_redirect_key *key);
+
+#endif /* _RFV_MAD_INTERNAL_H */

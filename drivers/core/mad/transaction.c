@@ -1,0 +1,436 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Transactions: sending, matching, retrying and ending them.
+ *
+ * A transaction brings all the memory that it needs, and changes only under its
+ * agent's lock. Once that lock is dropped it may end and be freed at any moment,
+ * so what is sent is a copy, and whoever comes back looks it up again by its ID.
+ * It gets a new ID for each target, which makes answers from earlier ones stale.
+ */
+#include <net/ipv6.h>
+#include <rdma/ib_smi.h>
+
+#include "internal.h"
+
+/* A try, copied out from under the lock. */
+struct packet {
+	struct rfv_endpoint to;
+	struct ib_mad mad;
+};
+
+static struct rfv_mad_transaction *transaction_of(const struct rb_node *node)
+{
+	return rb_entry(node, struct rfv_mad_transaction, id_node);
+}
+
+static int compare_id(const void *id, const struct rb_node *node)
+{
+	return memcmp(id, &transaction_of(node)->mad.mad_hdr.tid, sizeof(__be64));
+}
+
+static int compare_nodes(struct rb_node *a, const struct rb_node *b)
+{
+	return compare_id(&transaction_of(a)->mad.mad_hdr.tid, b);
+}
+
+static struct rfv_mad_transaction *find(struct rfv_mad_agent *agent, __be64 id)
+{
+	struct rb_node *node;
+
+	lockdep_assert_held(&agent->lock);
+
+	node = rb_find(&id, &agent->transactions, compare_id);
+	return node ? transaction_of(node) : NULL;
+}
+
+static void assign_id(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
+{
+	do {
+		t->mad.mad_hdr.tid = cpu_to_be64((u64)agent->number << 32 | agent->next_id++);
+	} while (rb_find_add(&t->id_node, &agent->transactions, compare_nodes));
+}
+
+static void clear_deadline(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
+{
+	if (timerqueue_node_queued(&t->deadline))
+		timerqueue_del(&agent->deadlines, &t->deadline);
+}
+
+static void set_deadline(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			 unsigned long delay)
+{
+	t->deadline.expires = get_jiffies_64() + delay;
+	/* The timer is armed for the first deadline, and rearms itself for the next. */
+	if (timerqueue_add(&agent->deadlines, &t->deadline))
+		rfv_timer_arm(&agent->timer, delay);
+}
+
+/* The one writer of a transaction's state, which decides its deadline. */
+void rfv_transaction_set_state(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			       enum rfv_transaction_state state)
+{
+	lockdep_assert_held(&agent->lock);
+
+	t->state = state;
+	clear_deadline(agent, t);
+	if (state == RFV_TRANSACTION_SENT)
+		set_deadline(agent, t, msecs_to_jiffies(t->timeout_ms) + 1);
+	else if (state == RFV_TRANSACTION_UNSENT || state == RFV_TRANSACTION_ROUTING)
+		set_deadline(agent, t, 0);
+}
+
+/* Has the timer send a transaction to a new target, with all its retries. */
+void rfv_transaction_aim(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			 const struct rfv_endpoint *target)
+{
+	rb_erase(&t->id_node, &agent->transactions);
+	assign_id(agent, t);
+	t->target = *target;
+	t->retries_left = t->retries;
+	rfv_transaction_set_state(agent, t, RFV_TRANSACTION_UNSENT);
+}
+
+static bool asks_provider(struct rfv_mad_agent *agent, const struct rfv_mad_transaction *t)
+{
+	return t->is_query && !rfv_mad_port_is_ib(agent->port);
+}
+
+static void enlist(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
+{
+	lockdep_assert_held(&agent->lock);
+
+	timerqueue_init(&t->deadline);
+	assign_id(agent, t);
+	t->target = t->to;
+	t->retries_left = t->retries;
+	rfv_redirect_recall(agent, t);
+}
+
+/* Starts an idle transaction, leaving its first step to the timer. */
+void rfv_transaction_begin(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
+{
+	enlist(agent, t);
+	rfv_transaction_set_state(agent, t, asks_provider(agent, t) ? RFV_TRANSACTION_ROUTING :
+								      RFV_TRANSACTION_UNSENT);
+}
+
+static void delist(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
+{
+	rb_erase(&t->id_node, &agent->transactions);
+	rfv_transaction_set_state(agent, t, RFV_TRANSACTION_FINISHED);
+}
+
+/*
+ * Ends a transaction. A lookup has no callback: its end lets its waiter go on, or
+ * ends that too.
+ */
+static void finish(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t, int status)
+{
+	/* Only a cancel ends a waiter early. Start from the innermost lookup. */
+	while (t->lookup)
+		t = &t->lookup->transaction;
+
+	delist(agent, t);
+	while (t->waiter) {
+		struct rfv_mad_transaction *waiter = t->waiter;
+
+		if (!status)
+			status = rfv_redirect_resolved(agent, waiter, &waiter->lookup->path);
+		kfree(waiter->lookup);
+		waiter->lookup = NULL;
+		if (!status)
+			return;
+		t = waiter;
+		delist(agent, t);
+	}
+
+	t->status = status;
+	list_add_tail(&t->finished_node, &agent->finished);
+	rfv_object_notify(&agent->object);
+}
+
+/* Even an agent on QP 0 asks the SA from QP 1. */
+static u32 source_qpn(const struct rfv_mad_agent *agent, const struct ib_mad *mad)
+{
+	return agent->qpn ?: rfv_mad_class_qpn(mad->mad_hdr.mgmt_class);
+}
+
+static void stage(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+		  struct packet *packet)
+{
+	rfv_transaction_set_state(agent, t, RFV_TRANSACTION_SENT);
+	packet->to = t->target;
+	packet->mad = t->mad;
+}
+
+static void transmit(struct rfv_mad_agent *agent, const struct packet *packet)
+{
+	rfv_mad_port_send(agent->port, source_qpn(agent, &packet->mad), &packet->to, &packet->mad);
+}
+
+static int check_request(const struct rfv_mad_agent *agent, const struct rfv_mad_transaction *t)
+{
+	const struct ib_mad_hdr *hdr = &t->mad.mad_hdr;
+	bool ours = agent->qpn == RFV_SMI_QPN ? rfv_mad_class_is_smp(hdr->mgmt_class) :
+						hdr->mgmt_class == agent->attr.mgmt_class;
+
+	return ours && t->done && t->timeout_ms && !rfv_mad_is_response(hdr) ? 0 : -EINVAL;
+}
+
+/* Starts a transaction for its owner, and spares the first try a worker's delay. */
+int rfv_transaction_submit(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			   bool is_query)
+{
+	struct packet packet;
+	bool staged = false;
+	int err;
+
+	if (!rfv_object_enter(&agent->object))
+		return rfv_object_error(&agent->object);
+
+	spin_lock_irq(&agent->lock);
+	if (t->state != RFV_TRANSACTION_IDLE)
+		err = -EALREADY;
+	else if (is_query)
+		err = rfv_path_query_prepare(agent->port, rfv_query_of(t), NULL);
+	else
+		err = check_request(agent, t);
+
+	if (!err && asks_provider(agent, t)) {
+		rfv_transaction_begin(agent, t);
+	} else if (!err) {
+		enlist(agent, t);
+		stage(agent, t, &packet);
+		staged = true;
+	}
+	spin_unlock_irq(&agent->lock);
+
+	if (staged)
+		transmit(agent, &packet);
+	rfv_object_leave(&agent->object);
+	return err;
+}
+
+int rfv_mad_transact(struct rfv_mad_agent *agent, struct rfv_mad_transaction *transaction)
+{
+	return rfv_transaction_submit(agent, transaction, false);
+}
+EXPORT_SYMBOL_GPL(rfv_mad_transact);
+
+/* A directed route has no LIDs: its response has come back along the same ports. */
+static bool retraces_route(const struct ib_mad *request, const struct ib_mad *response)
+{
+	const struct ib_smp *out = (const void *)request, *back = (const void *)response;
+
+	return back->status & IB_SMP_DIRECTION && back->hop_cnt == out->hop_cnt &&
+	       out->hop_cnt < IB_SMP_MAX_PATH_HOPS &&
+	       !memcmp(back->initial_path + 1, out->initial_path + 1, out->hop_cnt);
+}
+
+static bool comes_from_target(struct rfv_mad_agent *agent, const struct rfv_mad_transaction *t,
+			      const struct rfv_endpoint *from, const struct ib_mad *mad)
+{
+	struct rfv_mad_place target = rfv_mad_port_place(agent->port, &t->target);
+	struct rfv_mad_place source = rfv_mad_port_place(agent->port, from);
+
+	if (mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE)
+		return retraces_route(&t->mad, mad);
+	if (mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_LID_ROUTED)
+		return source.lid == target.lid;
+
+	/* A responder may add a GRH that the request did not have. */
+	if (ipv6_addr_any(&target.gid))
+		source.gid = target.gid;
+	return !memcmp(&source, &target, sizeof(source));
+}
+
+static void take_response(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			  const struct ib_mad *mad)
+{
+	const struct ib_mad_hdr *hdr = &mad->mad_hdr;
+	int status = 0;
+
+	if (rfv_mad_is_redirect(hdr)) {
+		status = rfv_redirect_follow(agent, t, mad);
+		if (status)
+			finish(agent, t, status);
+		return;
+	}
+
+	/* Asking again at once would only keep the responder busy: let the try run out. */
+	if (be16_to_cpu(hdr->status) & IB_MGMT_MAD_STATUS_BUSY) {
+		rfv_count(&agent->port->counters, RFV_MAD_BUSY);
+		if (!t->retries_left)
+			finish(agent, t, -EBUSY);
+		return;
+	}
+
+	if (!rfv_mad_is_refusal(hdr))
+		rfv_redirect_remember(agent, t);
+	else if (rfv_redirect_fall_back(agent, t))
+		return;
+
+	t->response = *mad;
+	if (t->is_query)
+		status = rfv_path_query_parse(agent->port, rfv_query_of(t));
+	finish(agent, t, status);
+}
+
+/* Call inside the agent's gate. False if the response matches no request. */
+bool rfv_transaction_respond(struct rfv_mad_agent *agent, u32 qpn,
+			     const struct rfv_endpoint *from, const struct ib_mad *mad)
+{
+	const struct ib_mad_hdr *hdr = &mad->mad_hdr;
+	struct rfv_mad_transaction *t;
+	unsigned long flags;
+	bool matched;
+
+	spin_lock_irqsave(&agent->lock, flags);
+	t = find(agent, hdr->tid);
+	matched = t && t->state == RFV_TRANSACTION_SENT && qpn == source_qpn(agent, &t->mad) &&
+		  hdr->mgmt_class == t->mad.mad_hdr.mgmt_class &&
+		  hdr->class_version == t->mad.mad_hdr.class_version;
+	if (matched && comes_from_target(agent, t, from, mad))
+		take_response(agent, t, mad);
+	else if (matched)
+		rfv_count_drop(&agent->port->counters, RFV_MAD_DROP_SOURCE, from->qpn);
+	spin_unlock_irqrestore(&agent->lock, flags);
+	return matched;
+}
+
+/* Drops the lock while it asks the provider, which may sleep. */
+static void route(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
+	__must_hold(&agent->lock)
+{
+	struct rfv_path wanted = rfv_query_of(t)->path, path;
+	__be64 id = t->mad.mad_hdr.tid;
+	int err;
+
+	clear_deadline(agent, t);
+	spin_unlock_irq(&agent->lock);
+	err = rfv_device_route(agent->object.device, &wanted.sgid, &wanted.dgid, &path);
+	spin_lock_irq(&agent->lock);
+
+	t = find(agent, id);
+	if (!t)
+		return;
+	if (!err)
+		rfv_query_of(t)->path = path;
+	finish(agent, t, err);
+}
+
+/* A try's time is up. Returns whether to send another to the same target. */
+static bool time_out(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
+{
+	if (t->retries_left) {
+		t->retries_left--;
+		rfv_count(&agent->port->counters, RFV_MAD_RETRIES);
+		return true;
+	}
+
+	if (!rfv_redirect_fall_back(agent, t)) {
+		rfv_count(&agent->port->counters, RFV_MAD_TIMEOUTS);
+		finish(agent, t, -ETIMEDOUT);
+	}
+	return false;
+}
+
+/* Returns a transaction whose deadline has come, or arms the timer for the next. */
+static struct rfv_mad_transaction *next_due(struct rfv_mad_agent *agent)
+{
+	struct timerqueue_node *first = timerqueue_getnext(&agent->deadlines);
+	s64 delay;
+
+	lockdep_assert_held(&agent->lock);
+
+	if (!first)
+		return NULL;
+
+	delay = first->expires - get_jiffies_64();
+	if (delay <= 0)
+		return container_of(first, struct rfv_mad_transaction, deadline);
+
+	rfv_timer_arm(&agent->timer, delay);
+	return NULL;
+}
+
+/* The agent's timer: on the stack's worker, inside the gate. */
+void rfv_transaction_expire(struct rfv_timer *timer)
+{
+	struct rfv_mad_agent *agent = container_of(timer, struct rfv_mad_agent, timer);
+	struct rfv_mad_transaction *t;
+	struct packet packet;
+
+	spin_lock_irq(&agent->lock);
+	while (rfv_is_open(agent) && (t = next_due(agent))) {
+		bool staged = false;
+
+		if (t->state == RFV_TRANSACTION_ROUTING) {
+			route(agent, t);
+		} else if (t->state == RFV_TRANSACTION_UNSENT || time_out(agent, t)) {
+			stage(agent, t, &packet);
+			staged = true;
+		}
+
+		spin_unlock_irq(&agent->lock);
+		if (staged)
+			transmit(agent, &packet);
+		cond_resched();
+		spin_lock_irq(&agent->lock);
+	}
+	spin_unlock_irq(&agent->lock);
+}
+
+/* Makes one done callback. False if none is due. */
+bool rfv_transaction_deliver(struct rfv_mad_agent *agent)
+{
+	struct rfv_mad_transaction *t;
+	struct ib_mad response;
+	int status;
+
+	spin_lock_irq(&agent->lock);
+	t = list_first_entry_or_null(&agent->finished, struct rfv_mad_transaction, finished_node);
+	if (!t) {
+		spin_unlock_irq(&agent->lock);
+		return false;
+	}
+	list_del(&t->finished_node);
+	rfv_transaction_set_state(agent, t, RFV_TRANSACTION_IDLE);
+	status = t->status;
+	/* The callback may free the transaction, and then still read the response. */
+	response = t->response;
+	spin_unlock_irq(&agent->lock);
+
+	if (t->is_query)
+		rfv_query_of(t)->done(rfv_query_of(t), status);
+	else
+		t->done(t, status, status ? NULL : &response);
+	return true;
+}
+
+/* Needs no gate: whatever this can still find, the stop has yet to notify for. */
+void rfv_mad_cancel(struct rfv_mad_agent *agent, struct rfv_mad_transaction *transaction)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&agent->lock, flags);
+	if (transaction->state != RFV_TRANSACTION_IDLE &&
+	    transaction->state != RFV_TRANSACTION_FINISHED)
+		finish(agent, transaction, -ECANCELED);
+	spin_unlock_irqrestore(&agent->lock, flags);
+}
+EXPORT_SYMBOL_GPL(rfv_mad_cancel);
+
+void rfv_transaction_cancel_all(struct rfv_mad_agent *agent)
+{
+	struct rb_node *node;
+
+	do {
+		spin_lock_irq(&agent->lock);
+		node = rb_first(&agent->transactions);
+		if (node)
+			finish(agent, transaction_of(node), -ECANCELED);
+		spin_unlock_irq(&agent->lock);
+		cond_resched();
+	} while (node);
+}

@@ -63,6 +63,7 @@ class Tree:
 
     def __init__(self, flavour: str) -> None:
         self.dir = BUILD / flavour
+        self.is_stock = flavour.startswith("stock")
         self.kernel = kernel_dir(flavour)
         self.kernel_modules = next((self.kernel / "lib/modules").iterdir())
         self.modules_dir = self.dir / "lib/modules" / self.kernel_modules.name

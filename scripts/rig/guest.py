@@ -114,6 +114,7 @@ class Guest(Node):
         self.hardware = hardware
         self.share = share
         self.reusable = True    # cleared by a test that changes what the pool cannot undo
+        self.load_addresses: set[tuple[str, int]] = set()    # of every module seen so far
         self._marks = itertools.count()
         share.mkdir(parents=True, exist_ok=True)
         super().__init__(Machine(self.tree, hardware, share, share / "console.log"))
@@ -149,7 +150,9 @@ class Guest(Node):
 
     def modules(self) -> list[str]:
         """The loaded modules, each before those that it uses."""
-        return [line.split()[0] for line in self.read("/proc/modules").splitlines()]
+        rows = [line.split() for line in self.read("/proc/modules").splitlines()]
+        self.load_addresses.update((row[0], int(row[5], 16)) for row in rows)
+        return [row[0] for row in rows]
 
     def modprobe(self, *names: str) -> None:
         if missing := [name for name in names if name not in self.modules()]:

@@ -2,10 +2,13 @@
 """What fails a run whatever the test says: a kernel report, a surviving object, a leak."""
 
 import errno
+import functools
 import re
 import time
 from contextlib import suppress
+from pathlib import Path
 
+from .build import call
 from .guest import Guest
 from .machine import GuestError
 
@@ -60,6 +63,25 @@ def unload_stack(guest: Guest) -> None:
             unload(guest, name)
 
 
+@functools.cache
+def symbol_table(module: Path) -> str:
+    return call("objdump", "-t", module)
+
+
+def name_address(guest: Guest, address: int) -> str:
+    """The kernel cannot name code that is unloaded, and several modules may have been there."""
+    files = {ko.stem: ko for ko in guest.tree.modules()}
+    names = set()
+    for module, base in guest.load_addresses:
+        if module not in files:
+            continue
+        for start, size, function in re.findall(r"(?m)^(\w+) .* F \.text\t(\w+) (\S+)",
+                                                symbol_table(files[module])):
+            if 0 <= address - base - int(start, 16) < int(size, 16):
+                names.add(f"{function} [{module}]")
+    return " or ".join(sorted(names)) or hex(address)
+
+
 def check_leaks(guest: Guest, idle_since: float) -> None:
     """kmemleak reports an object only once two scans have found it unchanged."""
     if guest.flavour != "debug":
@@ -71,4 +93,6 @@ def check_leaks(guest: Guest, idle_since: float) -> None:
         # A pointer that was only in transit during a scan is found by the next.
         guest.write(KMEMLEAK, "scan")
         if leaks := guest.read(KMEMLEAK):
-            raise GuestError(f"kmemleak found:\n{leaks[:8000]}")
+            raise GuestError("kmemleak found:\n" + re.sub(
+                r"(?m)(?<=  )0xffffffff\w{8}$", lambda hit: name_address(guest, int(hit[0], 16)),
+                leaks[:8000]))

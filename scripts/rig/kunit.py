@@ -42,6 +42,6 @@ def run(guest: Guest, module: str, parameters: list[str], timeout: float) -> lis
     start = guest.log_position()
     guest.run(["modprobe", "--first-time", module, *parameters], timeout=timeout)
     cases = parse(guest.log(start))
-    if all(case.outcome != "failed" for case in cases):
+    if all(case.outcome != "failed" for case in cases) and module in guest.modules():
         guest.rmmod(module)
     return cases

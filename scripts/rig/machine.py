@@ -26,6 +26,9 @@ KERNEL_ARGUMENTS = (
     # The host may stall an emulated CPU at any time.
     "no_timer_check tsc=reliable rcupdate.rcu_cpu_stall_timeout=120 nowatchdog"
 )
+# Interpreting ACPI's byte code is two thirds of the debug kernel's boot. The
+# fixed tables, which give the CPUs and timers, are still read.
+NO_ACPI_CODE = "initcall_blacklist=acpi_init pci=noacpi pnpacpi=off"
 
 
 class Frame(enum.IntEnum):
@@ -148,13 +151,14 @@ class Machine:
         self._sending = threading.Lock()
         self._port, port = socket.socketpair()
         self._serial, serial = socket.socketpair()
+        acpi = "" if tree.is_stock else NO_ACPI_CODE
         export = "local,security_model=none,multidevs=remap"
         with port, serial:
             self._qemu = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64",
                  "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
                  "-kernel", str(tree.kernel / "vmlinuz"), "-initrd", str(tree.initramfs),
-                 "-append", f"{KERNEL_ARGUMENTS} {hardware.append}",
+                 "-append", f"{KERNEL_ARGUMENTS} {acpi} {hardware.append}",
                  "-chardev", f"socket,id=serial,fd={serial.fileno()}", "-serial", "chardev:serial",
                  "-chardev", f"socket,id=port,fd={port.fileno()}", "-device", "virtio-serial-pci",
                  "-device", "virtserialport,chardev=port,nr=1",

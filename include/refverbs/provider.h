@@ -26,8 +26,6 @@ struct rfv_pd {
 	struct rfv_object object;
 	void *priv;
 	u32 local_key;
-	/* private: */
-	struct list_head default_node;
 };
 
 /**
@@ -100,8 +98,9 @@ struct rfv_qp_peer {
  *	but for the port's MTU and the default P_Key. May sleep.
  * @show: optional: add " name value" pairs to the device's line in listings
  * @map: optional: as dma_map_sg(); return the number of segments, or a negative
- *	errno. Set *@needs_sync if @sync must be called. Without it, a mapped
- *	address is the CPU's own. Called with interrupts off, as are the next two.
+ *	errno. Offsets within a page must be kept. Set *@needs_sync if @sync must be
+ *	called. Without @map, a mapped address is the CPU's own.
+ *	Called with interrupts off, as are the next two.
  * @unmap: with @map: undo it
  * @sync: with @map, if that ever asks for it
  * @pd_create: optional: set @pd->local_key. Sleeps.
@@ -196,10 +195,10 @@ struct rfv_device {
 	struct rfv_scope objects;
 	spinlock_t port_lock;		/* @port */
 	struct rfv_port_attr port;
-	struct list_head node;
+	u32 index;
 	struct list_head watches;
 	struct rfv_mad_port *mad;
-	struct rcu_head rcu;
+	struct work_struct free_work;
 };
 
 /**

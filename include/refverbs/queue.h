@@ -91,8 +91,8 @@ struct rfv_atomic_operands {
 struct rfv_cq_source {
 	struct rfv_cq *cq;
 	struct rfv_object *object;
-	/* Run up to @budget callbacks; return how many. */
-	unsigned int (*deliver)(struct rfv_cq_source *source, unsigned int budget);
+	/* Run up to @budget callbacks, and return how many. If @last, it has stopped. */
+	unsigned int (*deliver)(struct rfv_cq_source *source, unsigned int budget, bool last);
 	struct list_head node;
 	bool ready;		/* may have completions */
 	bool held;		/* deliver nothing yet */

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Clients: their workers, their limit, and the one wait for a ULP.
+ */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/module.h>
+
+#include "core.h"
+
+/* Between reports of a stuck unregister, after the first. */
+#define RFV_STUCK_REPEAT	(30 * HZ)
+
+static unsigned int max_objects = 1 << 20;
+module_param(max_objects, uint, 0644);
+MODULE_PARM_DESC(max_objects, "The most objects that one client may have");
+
+static unsigned int stuck_ms = 5000;
+module_param(stuck_ms, uint, 0644);
+MODULE_PARM_DESC(stuck_ms, "How long an unregister waits before it names what is held");
+
+DEFINE_MUTEX(rfv_clients_lock);
+LIST_HEAD(rfv_clients);
+
+/* Count one more object, which unregister will wait for. */
+int rfv_client_charge(struct rfv_client *client)
+{
+	if (!refcount_inc_not_zero(&client->live))
+		return -ESHUTDOWN;
+	if (refcount_read(&client->live) - 1 > READ_ONCE(max_objects)) {
+		rfv_count(&rfv_core_counters, RFV_OBJECTS_REFUSED);
+		rfv_client_uncharge(client);
+		return -ENOSPC;
+	}
+	return 0;
+}
+
+void rfv_client_uncharge(struct rfv_client *client)
+{
+	if (refcount_dec_and_test(&client->live))
+		complete(&client->idle);
+}
+
+/* Destroying a workqueue also waits for its last function to return. */
+static void rfv_client_free(struct rfv_client *client)
+{
+	if (client->work_wq)
+		destroy_workqueue(client->work_wq);
+	if (client->completion_wq)
+		destroy_workqueue(client->completion_wq);
+	if (client->callback_wq)
+		destroy_workqueue(client->callback_wq);
+	mutex_destroy(&client->objects_lock);
+	kfree(client);
+}
+
+struct rfv_client *rfv_client_register(const char *name)
+{
+	struct rfv_client *client;
+
+	if (!rfv_may_sleep(__func__))
+		return ERR_PTR(-EDEADLK);
+	client = rfv_zalloc(sizeof(*client), GFP_KERNEL);
+	if (!client)
+		return ERR_PTR(-ENOMEM);
+
+	strscpy(client->name, name, sizeof(client->name));
+	refcount_set(&client->live, 1);
+	init_completion(&client->idle);
+	rfv_scope_init(&client->scope);
+	mutex_init(&client->objects_lock);
+	INIT_LIST_HEAD(&client->objects);
+	spin_lock_init(&client->shared_lock);
+	hash_init(client->shared);
+
+	/*
+	 * Storage depends on all three, so each has a rescuer. None is subject
+	 * to concurrency management, where a busy callback would hold up others.
+	 */
+	client->callback_wq = alloc_workqueue("rfv/%.20s", WQ_MEM_RECLAIM | WQ_UNBOUND, 0, name);
+	client->work_wq = alloc_workqueue("rfv_work/%.14s", WQ_MEM_RECLAIM | WQ_UNBOUND, 0, name);
+	client->completion_wq = alloc_workqueue("rfv_cq/%.16s",
+						WQ_MEM_RECLAIM | WQ_HIGHPRI | WQ_CPU_INTENSIVE,
+						0, name);
+	if (!client->callback_wq || !client->work_wq || !client->completion_wq) {
+		rfv_client_free(client);
+		return ERR_PTR(-ENOMEM);
+	}
+
+	mutex_lock(&rfv_clients_lock);
+	list_add_tail(&client->node, &rfv_clients);
+	mutex_unlock(&rfv_clients_lock);
+	return client;
+}
+EXPORT_SYMBOL_GPL(rfv_client_register);
+
+static bool rfv_client_is_calling_back(struct rfv_client *client)
+{
+	struct rfv_object *object;
+	bool found = false;
+
+	mutex_lock(&client->objects_lock);
+	list_for_each_entry(object, &client->objects, client_node)
+		found |= READ_ONCE(object->runner) == current;
+	mutex_unlock(&client->objects_lock);
+	return found;
+}
+
+static void rfv_client_report_stuck(struct rfv_client *client)
+{
+	char holds[RFV_HOLDS_TEXT_MAX];
+	struct rfv_object *object;
+
+	mutex_lock(&client->objects_lock);
+	list_for_each_entry(object, &client->objects, client_node) {
+		rfv_object_describe_holds(object, holds, sizeof(holds));
+		pr_warn("unregistering %s waits for %s %u, %s%s%s%s\n",
+			client->name, object->class->name, object->id,
+			rfv_state_name(READ_ONCE(object->state)),
+			READ_ONCE(object->runner) ? ", in a callback" : "",
+			*holds ? ", held by " : "", holds);
+	}
+	mutex_unlock(&client->objects_lock);
+}
+
+void rfv_client_unregister(struct rfv_client *client)
+{
+	unsigned long patience = msecs_to_jiffies(READ_ONCE(stuck_ms));
+	unsigned int mappings;
+
+	if (!rfv_may_sleep(__func__))
+		return;
+	if (rfv_client_is_calling_back(client)) {
+		rfv_misuse(RFV_MISUSE_UNREGISTER,
+			   "client %s is unregistered from its own callback, and stays", client->name);
+		return;
+	}
+
+	rfv_scope_close(&client->scope, -ESHUTDOWN);
+	rfv_client_uncharge(client);
+	while (!wait_for_completion_timeout(&client->idle, patience)) {
+		rfv_client_report_stuck(client);
+		patience = RFV_STUCK_REPEAT;
+	}
+
+	mappings = rfv_mappings_revoke(NULL, client);
+	if (mappings)
+		rfv_misuse(RFV_MISUSE_MAPPING, "client %s left %u mappings", client->name, mappings);
+
+	mutex_lock(&rfv_clients_lock);
+	list_del(&client->node);
+	mutex_unlock(&rfv_clients_lock);
+	rfv_client_free(client);
+}
+EXPORT_SYMBOL_GPL(rfv_client_unregister);

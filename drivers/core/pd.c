@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Protection domains.
+ */
+#include <linux/export.h>
+
+#include "core.h"
+
+static void rfv_pd_destroy(struct rfv_pd *pd)
+{
+	const struct rfv_provider_ops *ops = pd->object.device->ops;
+
+	if (ops->pd_destroy)
+		ops->pd_destroy(pd);
+}
+
+static void rfv_pd_stop(struct rfv_object *object)
+{
+	rfv_shared_forget(object);
+	rfv_pd_destroy(container_of(object, struct rfv_pd, object));
+}
+
+static const struct rfv_class rfv_pd_class = {
+	.name = "pd",
+	.stop = rfv_pd_stop,
+};
+
+struct rfv_pd *rfv_pd_create(const struct rfv_owner *owner, struct rfv_device *device)
+{
+	struct rfv_pd *pd = rfv_object_alloc(&rfv_pd_class, sizeof(*pd), owner, device);
+	int err;
+
+	if (IS_ERR(pd))
+		return pd;
+	err = device->ops->pd_create ? device->ops->pd_create(pd) : 0;
+	if (err)
+		goto err_discard;
+	err = rfv_object_publish(&pd->object);
+	if (err)
+		goto err_destroy;
+	return pd;
+
+err_destroy:
+	rfv_pd_destroy(pd);
+err_discard:
+	rfv_object_discard(&pd->object);
+	return ERR_PTR(err);
+}
+EXPORT_SYMBOL_GPL(rfv_pd_create);
+
+struct rfv_pd *rfv_pd_get_default(struct rfv_client *client, struct rfv_device *device,
+				  const char *why)
+{
+	struct rfv_owner owner = { .client = client };
+	struct rfv_object *object;
+
+	if (!rfv_may_sleep(__func__))
+		return ERR_PTR(-EDEADLK);
+	object = rfv_shared_find(client, device, RFV_SHARED_PD, why);
+	if (!object)
+		object = rfv_shared_adopt(rfv_object(rfv_pd_create(&owner, device)),
+					  RFV_SHARED_PD, why);
+	return IS_ERR(object) ? ERR_CAST(object) : container_of(object, struct rfv_pd, object);
+}
+EXPORT_SYMBOL_GPL(rfv_pd_get_default);

@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Building, connecting and stopping queue pairs.
+ */
+#include <linux/export.h>
+#include <linux/seq_file.h>
+
+#include "queues.h"
+
+#define RFV_BUILD "build"
+
+#define RFV_RELIABLE_OPS (BIT(RFV_OP_SEND) | BIT(RFV_OP_WRITE) | BIT(RFV_OP_READ) | \
+			  BIT(RFV_OP_REGISTER) | BIT(RFV_OP_INVALIDATE))
+#define RFV_ATOMIC_OPS	 (BIT(RFV_OP_COMPARE_SWAP) | BIT(RFV_OP_FETCH_ADD))
+
+/*
+ * The slots and their buffers are two arrays, each a power of two in size when
+ * a request has one buffer, so that the allocator wastes nothing.
+ */
+static void *rfv_wq_alloc(struct rfv_wq *wq, u32 depth, u32 sge_stride, size_t slot_size)
+{
+	rfv_ring_init(&wq->ring, max(depth, 1U));
+	wq->sge_stride = sge_stride;
+	wq->sges = rfv_alloc_array(rfv_ring_slots(&wq->ring), sge_stride * sizeof(*wq->sges));
+	return wq->sges ? rfv_alloc_array(rfv_ring_slots(&wq->ring), slot_size) : NULL;
+}
+
+static int rfv_qp_alloc_queues(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
+{
+	BUILD_BUG_ON(sizeof(struct rfv_atomic_operands) > sizeof(struct rfv_sge));
+
+	spin_lock_init(&qp->sq.post_lock);
+	spin_lock_init(&qp->rq.post_lock);
+	INIT_LIST_HEAD(&qp->tickets);
+	INIT_LIST_HEAD(&qp->srq_completed);
+
+	qp->sq.source.deliver = rfv_sq_deliver;
+	qp->sq.max_sges = max(attr->send_sges, 1U);
+	qp->sq.send = rfv_wq_alloc(&qp->sq, attr->send_depth,
+				   max(qp->sq.max_sges, attr->atomics ? 2U : 1U),
+				   sizeof(*qp->sq.send));
+	if (!qp->sq.send)
+		return -ENOMEM;
+
+	if (qp->srq) {
+		qp->rq.source.deliver = rfv_srq_deliver_to_qp;
+		return 0;
+	}
+	qp->rq.source.deliver = rfv_rq_deliver;
+	qp->rq.max_sges = max(attr->recv_sges, 1U);
+	qp->rq.recv = rfv_wq_alloc(&qp->rq, attr->recv_depth, qp->rq.max_sges,
+				   sizeof(*qp->rq.recv));
+	return qp->rq.recv ? 0 : -ENOMEM;
+}
+
+void rfv_qp_free(struct rfv_qp *qp)
+{
+	kvfree(qp->sq.send);
+	kvfree(qp->sq.sges);
+	kvfree(qp->rq.recv);
+	kvfree(qp->rq.sges);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_free);
+
+static int rfv_qp_attach_pd(struct rfv_qp *qp, struct rfv_pd *pd)
+{
+	int err;
+
+	qp->pd = pd ?: rfv_pd_get_default(qp->object.client, qp->object.device, RFV_BUILD);
+	if (IS_ERR(qp->pd))
+		return PTR_ERR(qp->pd);
+	err = rfv_object_add_parent(&qp->object, &qp->pd_tie, &qp->pd->object);
+	if (!pd)
+		rfv_put(qp->pd, RFV_BUILD);
+	return err;
+}
+
+static int rfv_qp_attach(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
+{
+	struct rfv_cq_attr shared = attr->shared_cq;
+	struct rfv_object *object = &qp->object;
+	int err;
+
+	qp->srq = attr->srq;
+	if (qp->srq) {
+		if (attr->pd && attr->pd != qp->srq->pd)
+			return -EINVAL;
+		err = rfv_object_add_parent(object, &qp->srq_tie, &qp->srq->object);
+		if (err)
+			return err;
+	}
+	err = rfv_qp_attach_pd(qp, qp->srq ? qp->srq->pd : attr->pd);
+	if (err)
+		return err;
+
+	/* One CQ for both queues, so that the QP's completions never run side by side. */
+	shared.cpu = RFV_CPU(rfv_cq_choose_cpu(object->client, shared.cpu));
+	err = rfv_cq_attach(&qp->sq.source, object, &qp->send_cq_tie, attr->send_cq, &shared);
+	if (!err)
+		err = rfv_cq_attach(&qp->rq.source, object, &qp->recv_cq_tie, attr->recv_cq,
+				    &shared);
+	if (!err)
+		qp->cpu = qp->rq.source.cq->cpu;
+	return err;
+}
+
+static int rfv_qp_check_attr(const struct rfv_device_attr *limits, const struct rfv_qp_attr *attr)
+{
+	if (attr->atomics && !(limits->features & RFV_FEATURE_ATOMICS))
+		return -EOPNOTSUPP;
+	if (max(attr->send_depth, attr->recv_depth) > limits->max_depth ||
+	    max(attr->send_sges, attr->recv_sges) > limits->max_sges)
+		return -EINVAL;
+	return 0;
+}
+
+/* Give a new object its parents, its queues and the provider's half; or discard it. */
+static void *rfv_qp_build(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
+{
+	struct rfv_device *device = qp->object.device;
+	int err;
+
+	qp->ops = device->ops;
+	if (qp->type == RFV_QP_DATAGRAM)
+		qp->opcodes = BIT(RFV_OP_SEND);
+	else
+		qp->opcodes = RFV_RELIABLE_OPS | (attr->atomics ? RFV_ATOMIC_OPS : 0);
+
+	err = rfv_qp_check_attr(&device->attr, attr);
+	if (!err)
+		err = rfv_qp_attach(qp, attr);
+	if (!err)
+		err = rfv_qp_alloc_queues(qp, attr);
+	if (!err)
+		err = qp->ops->qp_create(qp);
+	if (err) {
+		rfv_qp_free(qp);
+		rfv_object_discard(&qp->object);
+		return ERR_PTR(err);
+	}
+	return qp;
+}
+
+void *rfv_qp_alloc(const struct rfv_class *class, size_t size, const struct rfv_owner *owner,
+		   struct rfv_device *device, const struct rfv_qp_attr *attr,
+		   void (*first_packet)(struct rfv_qp *qp))
+{
+	struct rfv_qp *qp = rfv_object_alloc(class, size, owner, device);
+
+	if (IS_ERR(qp))
+		return qp;
+	qp->type = RFV_QP_RELIABLE;
+	qp->first_packet = first_packet;
+	qp->rq.source.held = true;
+	return rfv_qp_build(qp, attr);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_alloc);
+
+void rfv_qp_discard(struct rfv_qp *qp)
+{
+	qp->ops->qp_destroy(qp);
+	rfv_qp_free(qp);
+	rfv_object_discard(&qp->object);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_discard);
+
+void rfv_qp_stop(struct rfv_qp *qp)
+{
+	qp->ops->qp_destroy(qp);
+	rfv_sq_flush(qp);
+	if (qp->srq)
+		rfv_srq_flush_qp(qp);
+	else
+		rfv_rq_flush(qp);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_stop);
+
+static void rfv_bare_qp_stop(struct rfv_object *object)
+{
+	rfv_qp_stop(container_of(object, struct rfv_qp, object));
+}
+
+static void rfv_bare_qp_free(struct rfv_object *object)
+{
+	rfv_qp_free(container_of(object, struct rfv_qp, object));
+}
+
+static void rfv_bare_qp_show(struct rfv_object *object, struct seq_file *seq)
+{
+	struct rfv_qp *qp = container_of(object, struct rfv_qp, object);
+
+	seq_printf(seq, " type %s qpn %u", qp->type == RFV_QP_DATAGRAM ? "datagram" : "reliable",
+		   qp->qpn);
+}
+
+static const struct rfv_class rfv_qp_class = {
+	.name = "qp",
+	.stop = rfv_bare_qp_stop,
+	.free = rfv_bare_qp_free,
+	.show = rfv_bare_qp_show,
+};
+
+static struct rfv_qp *rfv_qp_create(const struct rfv_owner *owner, struct rfv_device *device,
+				    const struct rfv_qp_attr *attr, enum rfv_qp_type type, u32 qkey)
+{
+	struct rfv_qp *qp = rfv_object_alloc(&rfv_qp_class, sizeof(*qp), owner, device);
+	int err;
+
+	if (IS_ERR(qp))
+		return qp;
+	qp->type = type;
+	qp->qkey = qkey;
+	qp->can_send = type == RFV_QP_DATAGRAM;
+	qp = rfv_qp_build(qp, attr);
+	if (IS_ERR(qp))
+		return qp;
+
+	err = rfv_object_publish(&qp->object);
+	if (err) {
+		rfv_qp_discard(qp);
+		return ERR_PTR(err);
+	}
+	return qp;
+}
+
+struct rfv_qp *rfv_qp_create_reliable(const struct rfv_owner *owner, struct rfv_device *device,
+				      const struct rfv_qp_attr *attr)
+{
+	return rfv_qp_create(owner, device, attr, RFV_QP_RELIABLE, 0);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_create_reliable);
+
+struct rfv_qp *rfv_qp_create_datagram(const struct rfv_owner *owner, struct rfv_device *device,
+				      const struct rfv_qp_attr *attr, u32 qkey)
+{
+	if (!(device->attr.features & RFV_FEATURE_DATAGRAMS))
+		return ERR_PTR(-EOPNOTSUPP);
+	return rfv_qp_create(owner, device, attr, RFV_QP_DATAGRAM, qkey);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_create_datagram);
+
+void rfv_qp_allow_sends(struct rfv_qp *qp)
+{
+	/* Pairs with rfv_sq_enter(): a doorbell finds the provider connected. */
+	smp_store_release(&qp->can_send, true);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_allow_sends);
+
+int rfv_qp_connect(struct rfv_qp *qp, const struct rfv_qp_peer *peer)
+{
+	int err;
+
+	if (!rfv_may_sleep(__func__))
+		return -EDEADLK;
+	if (!rfv_object_enter(&qp->object))
+		return rfv_object_error(&qp->object);
+
+	if (qp->can_send)
+		err = -EISCONN;
+	else if (!qp->ops->qp_connect)
+		err = -EOPNOTSUPP;
+	else
+		err = qp->ops->qp_connect(qp, peer);
+	if (!err)
+		rfv_qp_allow_sends(qp);
+	rfv_object_leave(&qp->object);
+	return err;
+}
+EXPORT_SYMBOL_GPL(rfv_qp_connect);
+
+void rfv_qp_release_receives(struct rfv_qp *qp)
+{
+	rfv_cq_release(&qp->rq.source);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_release_receives);
+
+u32 rfv_qp_number(const struct rfv_qp *qp)
+{
+	return READ_ONCE(qp->qpn);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_number);
+
+struct rfv_pd *rfv_qp_pd(const struct rfv_qp *qp)
+{
+	return qp->pd;
+}
+EXPORT_SYMBOL_GPL(rfv_qp_pd);

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What the files that implement CQs, QPs and SRQs share.
+ */
+#ifndef _RFV_QUEUES_H
+#define _RFV_QUEUES_H
+
+#include <linux/interrupt.h>
+
+#include "core.h"
+
+/**
+ * struct rfv_cq - a line of queues that have completions to deliver
+ * @object: its object
+ * @poll: who delivers
+ * @cpu: where its worker runs
+ * @lock: guards the next four, and its sources' nodes and flags
+ * @ready: sources that may have completions
+ * @draining: likewise, for those that have stopped; they are served first
+ * @polling: somebody is delivering. That excludes all others.
+ * @serving: the source whose callbacks are running
+ * @tasklet: delivers for %RFV_POLL_SOFTIRQ
+ * @work: delivers for the other kinds
+ */
+struct rfv_cq {
+	struct rfv_object object;
+	enum rfv_poll poll;
+	unsigned int cpu;
+	spinlock_t lock;		/* see above */
+	struct list_head ready;
+	struct list_head draining;
+	bool polling;
+	struct rfv_cq_source *serving;
+	struct tasklet_struct tasklet;
+	struct work_struct work;
+};
+
+/* A request's error is kept in a byte, as a positive errno. */
+static inline u8 rfv_pack_error(int error)
+{
+	return error < 0 && error >= -U8_MAX ? -error : EIO;
+}
+
+/* cq.c */
+unsigned int rfv_cq_choose_cpu(struct rfv_client *client, unsigned int wish);
+int rfv_cq_attach(struct rfv_cq_source *source, struct rfv_object *object,
+		  struct rfv_parent_tie *tie, struct rfv_cq *cq, const struct rfv_cq_attr *shared);
+void rfv_cq_kick(struct rfv_cq_source *source);
+void rfv_cq_release(struct rfv_cq_source *source);
+void rfv_cq_detach(struct rfv_cq_source *source, bool empty);
+
+/* send.c */
+unsigned int rfv_sq_deliver(struct rfv_cq_source *source, unsigned int budget, bool last);
+void rfv_sq_flush(struct rfv_qp *qp);
+
+/* recv.c */
+int rfv_recv_check(const struct rfv_recv_wr *wr, u32 max_sges);
+void rfv_recv_fill(struct rfv_recv_wqe *wqe, struct rfv_sge *sges, const struct rfv_recv_wr *wr);
+struct rfv_cqe *rfv_recv_result(struct rfv_wc *wc, const struct rfv_recv_wqe *wqe,
+				const struct rfv_sge *sges);
+unsigned int rfv_rq_deliver(struct rfv_cq_source *source, unsigned int budget, bool last);
+void rfv_rq_flush(struct rfv_qp *qp);
+
+/* srq.c */
+struct rfv_srq_entry *rfv_srq_claim_next(struct rfv_qp *qp);
+void rfv_srq_retire_claimed(struct rfv_qp *qp);
+unsigned int rfv_srq_deliver_to_qp(struct rfv_cq_source *source, unsigned int budget, bool last);
+void rfv_srq_flush_qp(struct rfv_qp *qp);
+
+#endif /* _RFV_QUEUES_H */

@@ -164,6 +164,13 @@ void rfv_qp_discard(struct rfv_qp *qp)
 }
 EXPORT_SYMBOL_GPL(rfv_qp_discard);
 
+void rfv_qp_fail(struct rfv_qp *qp, int error)
+{
+	if (rfv_is_open(qp))
+		WRITE_ONCE(qp->failed, true);
+	rfv_close(qp, error);
+}
+
 void rfv_qp_stop(struct rfv_qp *qp)
 {
 	qp->ops->qp_destroy(qp);

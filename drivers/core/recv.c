@@ -156,7 +156,7 @@ void rfv_qp_recv_fail(struct rfv_qp *qp, int error)
 	wqe = rfv_recv_current(qp, &sges);
 	if (wqe && !wqe->error)
 		wqe->error = rfv_pack_error(error);
-	rfv_close(qp, error);
+	rfv_qp_fail(qp, error);
 }
 EXPORT_SYMBOL_GPL(rfv_qp_recv_fail);
 

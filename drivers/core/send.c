@@ -317,7 +317,7 @@ void rfv_qp_send_fail(struct rfv_qp *qp, u32 index, int error)
 
 	if (!wqe->error)
 		wqe->error = rfv_pack_error(error);
-	rfv_close(qp, error);
+	rfv_qp_fail(qp, error);
 }
 EXPORT_SYMBOL_GPL(rfv_qp_send_fail);
 

@@ -182,6 +182,7 @@ enum rfv_qp_type {
  * @qpn: its number; set by the provider
  * @qkey: datagram QPs: what incoming packets must carry
  * @cpu: where its receive CQ would like its interrupts
+ * @failed: it was closed by the failure of a request, not by its owner
  * @sq: the send queue
  * @rq: the receive queue; it has no slots if there is an @srq
  */
@@ -194,6 +195,7 @@ struct rfv_qp {
 	u32 qpn;
 	u32 qkey;
 	unsigned int cpu;
+	bool failed;
 	struct rfv_wq sq;
 	struct rfv_wq rq;
 	/* private: */

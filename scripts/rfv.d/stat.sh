@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# SPDX-License-Identifier: GPL-2.0-only
+
+stat_help() {
+	echo "rfv stat show [--json]
+	List counters, by device and group. The text form leaves out those at zero."
+}
+
+stat_main() {
+	local json words i
+
+	parse_show "$@"
+	need_debugfs
+	if ((json)); then
+		pairs_to_json "$RFV_DEBUGFS/counters"
+		return
+	fi
+	while read -ra words; do
+		echo "${words[*]:0:4}"
+		for ((i = 4; i < ${#words[@]}; i += 2)); do
+			[[ ${words[i + 1]} == 0 ]] || echo "    ${words[i]} ${words[i + 1]}"
+		done
+	done <<<"$(show "$RFV_DEBUGFS/counters")"
+}

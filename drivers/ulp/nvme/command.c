@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A command's way to the target and back. It ends only when its send has
+ * completed, its response has come and its key is invalid. If any of that fails,
+ * the connection closes, and the command stays in its slot until the
+ * association's closed callback takes it out.
+ */
+#include <linux/slab.h>
+#include <refverbs/compat.h>
+
+#include "nvme.h"
+
+#define ID_INDEX	0xff
+#define ID_GENERATION	0x100
+
+static void command_finish(struct rn_slot *slot)
+{
+	if (slot->request) {
+		rfv_nvme_request_end(slot, slot->status);
+		return;
+	}
+	rfv_nvme_command_unmap(slot);
+	rfv_nvme_signal(slot->queue->association);
+}
+
+static int command_invalidate(struct rn_slot *slot, struct rfv_qp *qp)
+{
+	struct rfv_send_wr wr = {
+		.opcode = RFV_OP_INVALIDATE,
+		.invalidate_key = slot->key,
+		.cqe = &slot->sent,
+	};
+
+	return rfv_post_send(qp, &wr, NULL);
+}
+
+/*
+ * Called for the send and for the response, in either order. Invalidating only
+ * after both keeps a response that came too early from getting the invalidation
+ * ahead of the registration.
+ */
+static void command_advance(struct rn_slot *slot, struct rfv_qp *qp)
+{
+	int err;
+
+	if (!atomic_dec_and_test(&slot->pending))
+		return;
+	if (!slot->mr || slot->fenced) {
+		command_finish(slot);
+		return;
+	}
+	err = command_invalidate(slot, qp);
+	if (err)
+		rfv_close(qp, err);
+}
+
+static void command_sent(struct rfv_cqe *cqe, const struct rfv_wc *wc)
+{
+	struct rn_slot *slot = container_of(cqe, struct rn_slot, sent);
+
+	if (wc->status)
+		return;
+	if (wc->opcode == RFV_OP_INVALIDATE)
+		command_finish(slot);
+	else
+		command_advance(slot, wc->qp);
+}
+
+static int inbox_post(struct rn_inbox *inbox, struct rfv_qp *qp)
+{
+	struct rfv_sge sge = rfv_sge(&inbox->mapping, 0, sizeof(*inbox->response));
+	struct rfv_recv_wr wr = { .cqe = &inbox->received, .sges = &sge, .num_sges = 1 };
+
+	return rfv_post_recv(qp, &wr, NULL);
+}
+
+/* Returns the slot that a response is due to, once, or NULL if the target is wrong. */
+static struct rn_slot *response_claim(const struct nvme_completion *response,
+				      const struct rfv_wc *wc)
+{
+	struct rn_queue *queue = wc->context;
+	u16 id = response->command_id;
+	struct rn_slot *slot;
+
+	if (wc->opcode != RFV_OP_RECEIVE || wc->length != sizeof(*response) ||
+	    (id & ID_INDEX) >= queue->depth)
+		return NULL;
+	slot = &queue->slots[id & ID_INDEX];
+	if (atomic_cmpxchg(&slot->awaited, id, -1) != id)
+		return NULL;
+	slot->fenced = wc->flags & RFV_WR_INVALIDATE;
+	if (slot->fenced && (!slot->mr || wc->invalidated_key != slot->key))
+		return NULL;
+	slot->status = le16_to_cpu(response->status) >> 1;
+	slot->result = le64_to_cpu(response->result.u64);
+	return slot;
+}
+
+static void inbox_received(struct rfv_cqe *cqe, const struct rfv_wc *wc)
+{
+	struct rn_inbox *inbox = container_of(cqe, struct rn_inbox, received);
+	struct rn_slot *slot;
+	int err;
+
+	if (wc->status)
+		return;
+	rfv_sync_for_cpu(&inbox->mapping);
+	slot = response_claim(inbox->response, wc);
+	rfv_sync_for_device(&inbox->mapping);
+
+	/* The inbox goes back first: the slot's next command may need it. */
+	err = slot ? inbox_post(inbox, wc->qp) : -EPROTO;
+	if (err)
+		rfv_close(wc->qp, err);
+	if (slot)
+		command_advance(slot, wc->qp);
+}
+
+/* Returns the slot's command, empty but for a new ID. */
+struct nvme_command *rfv_nvme_command_begin(struct rn_slot *slot)
+{
+	struct nvme_command *command = &slot->capsule->command;
+
+	rfv_sync_for_cpu(&slot->capsule_mapping);
+	slot->id += ID_GENERATION;
+	memset(command, 0, sizeof(*command));
+	command->common.command_id = slot->id;
+	command->common.flags = NVME_CMD_SGL_METABUF;
+	command->common.dptr.ksgl.type = NVME_KEY_SGL_FMT_DATA_DESC << 4;
+	return command;
+}
+
+/* Maps a command's data, and describes it. After an error, the caller still unmaps. */
+int rfv_nvme_command_map(struct rn_slot *slot, struct scatterlist *sg, unsigned int entries)
+{
+	struct nvme_command *command = &slot->capsule->command;
+	union nvme_data_ptr *pointer = &command->common.dptr;
+	bool write = nvme_is_write(command);
+	struct rn_queue *queue = slot->queue;
+	struct rfv_region region;
+	int err;
+
+	err = rfv_map_sg(&slot->data, rfv_pd_of(queue->conn), sg, entries,
+			 write ? DMA_TO_DEVICE : DMA_FROM_DEVICE);
+	if (err)
+		return err;
+	if (write && slot->data.length <= queue->max_inline &&
+	    slot->data.count <= RN_INLINE_SEGMENTS) {
+		pointer->sgl.length = cpu_to_le32(slot->data.length);
+		pointer->sgl.type = NVME_SGL_FMT_DATA_DESC << 4 | NVME_SGL_FMT_OFFSET;
+		return 0;
+	}
+
+	slot->mr = rfv_mr_pool_take(queue->pool);
+	err = PTR_ERR_OR_ZERO(slot->mr) ?: rfv_mr_prepare(slot->mr, &slot->data, &region);
+	if (err)
+		return err;
+	slot->key = region.key;
+	pointer->ksgl.addr = cpu_to_le64(region.addr);
+	put_unaligned_le24(region.length, pointer->ksgl.length);
+	put_unaligned_le32(region.key, pointer->ksgl.key);
+	pointer->ksgl.type |= NVME_SGL_FMT_INVALIDATE;
+	return 0;
+}
+
+/* From here on the slot is the callbacks', even if the post fails. */
+void rfv_nvme_command_post(struct rn_slot *slot)
+{
+	struct rfv_conn *conn = slot->queue->conn;
+	struct rfv_sge sges[1 + RN_INLINE_SEGMENTS];
+	struct rfv_send_wr send = { .opcode = RFV_OP_SEND, .cqe = &slot->sent, .sges = sges };
+	struct rfv_send_wr *first = &send, reg;
+	struct scatterlist *sg;
+	int i, err;
+
+	sges[send.num_sges++] = rfv_sge(&slot->capsule_mapping, 0, sizeof(struct nvme_command));
+	if (slot->mr) {
+		reg = (struct rfv_send_wr){
+			.next = &send,
+			.opcode = RFV_OP_REGISTER,
+			.flags = RFV_WR_UNSIGNALED,
+			.reg.mr = slot->mr,
+			.reg.key = slot->key,
+			.reg.access = nvme_is_write(&slot->capsule->command) ?
+				      RFV_ACCESS_REMOTE_READ : RFV_ACCESS_REMOTE_WRITE,
+		};
+		first = &reg;
+	} else if (slot->capsule->command.common.dptr.sgl.type & NVME_SGL_FMT_OFFSET) {
+		for_each_sg(slot->data.sg, sg, slot->data.count, i)
+			sges[send.num_sges++] = (struct rfv_sge){ sg_dma_address(sg),
+								  sg_dma_len(sg), slot->data.key };
+	}
+	rfv_sync_for_device(&slot->capsule_mapping);
+
+	atomic_set(&slot->pending, 2);
+	atomic_set_release(&slot->awaited, slot->id);
+	err = rfv_post_send(conn, first, NULL);
+	if (err)
+		rfv_close(conn, err);
+}
+
+/* The command was never posted, or has ended, or its association has closed. */
+void rfv_nvme_command_unmap(struct rn_slot *slot)
+{
+	rfv_mr_pool_return(slot->mr);
+	slot->mr = NULL;
+	rfv_unmap(&slot->data);
+}
+
+static int slot_init(struct rn_slot *slot, struct rn_queue *queue, struct rfv_conn *conn)
+{
+	slot->queue = queue;
+	slot->id = slot - queue->slots;
+	slot->sent.done = command_sent;
+	atomic_set(&slot->awaited, -1);
+	slot->capsule = kzalloc(sizeof(*slot->capsule), GFP_KERNEL);
+	if (!slot->capsule)
+		return -ENOMEM;
+	return rfv_map(&slot->capsule_mapping, rfv_pd_of(conn), &slot->capsule->command,
+		       sizeof(struct nvme_command), DMA_TO_DEVICE);
+}
+
+static int inbox_init(struct rn_inbox *inbox, struct rfv_conn *conn)
+{
+	inbox->received.done = inbox_received;
+	inbox->response = kzalloc(sizeof(*inbox->response), GFP_KERNEL);
+	if (!inbox->response)
+		return -ENOMEM;
+	return rfv_map(&inbox->mapping, rfv_pd_of(conn), inbox->response,
+		       sizeof(*inbox->response), DMA_FROM_DEVICE) ?:
+	       inbox_post(inbox, rfv_qp(conn));
+}
+
+/* Gives a queue its slots and inboxes. After an error, the caller still destroys them. */
+int rfv_nvme_slots_create(struct rn_queue *queue, struct rfv_conn *conn)
+{
+	int err = 0;
+	u32 i;
+
+	queue->slots = kvcalloc(queue->depth, sizeof(*queue->slots), GFP_KERNEL);
+	queue->inboxes = kvcalloc(queue->depth, sizeof(*queue->inboxes), GFP_KERNEL);
+	if (!queue->slots || !queue->inboxes)
+		return -ENOMEM;
+	for (i = 0; !err && i < queue->depth; i++)
+		err = slot_init(&queue->slots[i], queue, conn) ?:
+		      inbox_init(&queue->inboxes[i], conn);
+	return err;
+}
+
+/* The association has closed. The block requests that were outstanding are requeued. */
+void rfv_nvme_slots_destroy(struct rn_queue *queue)
+{
+	u32 i;
+
+	for (i = 0; queue->slots && queue->inboxes && i < queue->depth; i++) {
+		struct rn_inbox *inbox = &queue->inboxes[i];
+		struct rn_slot *slot = &queue->slots[i];
+
+		if (slot->request)
+			rfv_nvme_request_end(slot, NVME_SC_HOST_PATH_ERROR);
+		else
+			rfv_nvme_command_unmap(slot);
+		rfv_unmap(&slot->capsule_mapping);
+		rfv_unmap(&inbox->mapping);
+		kfree(slot->capsule);
+		kfree(inbox->response);
+	}
+	kvfree(queue->slots);
+	kvfree(queue->inboxes);
+}

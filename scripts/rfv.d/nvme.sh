@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# shellcheck shell=bash
+
+nvme_help() {
+	echo "rfv nvme connect ADDR NQN [-p PORT] [--hostnqn NQN] [--nsid N]
+        [--io-timeout SECONDS] [--keep-alive SECONDS] [--reconnect-limit SECONDS]
+    Connect to an NVMe over RDMA subsystem on PORT (4420), and print the path of
+    the block device for its namespace N (the first). A request that takes longer
+    than --io-timeout (30), or a silence of --keep-alive (15), starts a new
+    connection; I/O waits for that until --reconnect-limit (600), then fails.
+rfv nvme disconnect DEVICE
+    Write back what is cached, and remove the block device.
+rfv nvme show
+    List the block devices, with their state and target."
+}
+
+nvme_check_nqn() {
+	local LC_ALL=C
+
+	[[ $1 =~ ^[!-~]{1,223}$ ]] ||
+		bad_usage "an NQN must be 1 to 223 printable ASCII characters, with no space, not '$1'"
+}
+
+# Sets hostnqn to nvme-cli's name for this host, or else to one that lasts until reboot.
+nvme_default_hostnqn() {
+	[[ -r /etc/nvme/hostnqn ]] && { read -r hostnqn </etc/nvme/hostnqn || true; }
+	hostnqn=${hostnqn%$'\r'}
+	[[ -n $hostnqn ]] ||
+		hostnqn=nqn.2014-08.org.nvmexpress:uuid:$(</proc/sys/kernel/random/boot_id)
+}
+
+# Names the cause of a failed connect, for the caller's variables.
+nvme_connect_failure() {
+	# shellcheck disable=SC2154 # set by try_control
+	case $errno_name in
+	ENOENT) echo "the target has no subsystem with the NQN $nqn" ;;
+	EACCES) echo "the target refused this host: $hostnqn is not allowed" ;;
+	ECONNREFUSED) echo "rejected: no NVMe target listens there, or it has no room" ;;
+	ETIMEDOUT) echo "timed out: no answer from that address" ;;
+	EHOSTUNREACH) echo "the host is unreachable" ;;
+	ENETUNREACH) echo "unreachable: no RDMA device has a route there" ;;
+	ECONNRESET) echo "the target disconnected" ;;
+	ENXIO) echo "the subsystem has no such namespace" ;;
+	EMEDIUMTYPE) echo "the namespace's block format is not supported" ;;
+	EPROTONOSUPPORT) echo "the controller needs something that is not supported, such as authentication" ;;
+	EREMOTEIO) echo "the controller failed a command" ;;
+	*) echo "${errno_text,}" ;;
+	esac
+}
+
+nvme_connect() {
+	local words=() port=4420 hostnqn='' nsid=0 io_timeout=30 keep_alive=15 limit=600
+	local address nqn index
+
+	while (($#)); do
+		if [[ $1 != -* ]]; then
+			words+=("$1")
+			shift
+			continue
+		fi
+		need_value "$@"
+		case $1 in
+		-p) check_number PORT "$2" 1 65535 && port=$2 ;;
+		--hostnqn) nvme_check_nqn "$2" && hostnqn=$2 ;;
+		--nsid) check_number N "$2" 1 4294967294 && nsid=$2 ;;
+		--io-timeout) check_number SECONDS "$2" 1 86400 && io_timeout=$2 ;;
+		--keep-alive) check_number SECONDS "$2" 1 86400 && keep_alive=$2 ;;
+		--reconnect-limit) check_number SECONDS "$2" 1 86400 && limit=$2 ;;
+		*) bad_usage "unknown option '$1'" ;;
+		esac
+		shift 2
+	done
+	((${#words[@]} == 2)) || bad_usage "connect takes an address and an NQN"
+	address=${words[0]} nqn=${words[1]}
+	[[ -n $hostnqn ]] || nvme_default_hostnqn
+	check_address "$address"
+	nvme_check_nqn "$nqn"
+	nvme_check_nqn "$hostnqn"
+
+	need_configfs rfv_nvme
+	for ((index = 0; index < 1024; index++)); do
+		if try_control "$RFV_CONFIGFS/rfv_nvme/connect" \
+			"$index $address $port $nqn $hostnqn $nsid $io_timeout $keep_alive $limit"; then
+			echo "/dev/rfvnvme$index"
+			return
+		fi
+		[[ $errno_name == EBUSY ]] || break
+	done
+	die "cannot connect to $address port $port: $(nvme_connect_failure)"
+}
+
+nvme_disconnect() {
+	(($# == 1)) || bad_usage "disconnect takes one device"
+	[[ $1 =~ ^(/dev/)?rfvnvme(0|[1-9][0-9]{0,3})$ ]] ||
+		die "cannot disconnect $1: it is not a disk from 'rfv nvme connect'"
+	local index=${BASH_REMATCH[2]}
+
+	need_configfs rfv_nvme
+	control "$RFV_CONFIGFS/rfv_nvme/disconnect" "$index" "cannot disconnect $1" \
+		"ENODEV=no such disk is connected"
+}
+
+nvme_show() {
+	local disk target nqn nsid
+
+	(($# == 0)) || bad_usage "unexpected argument '$1'"
+	for disk in /sys/block/rfvnvme*; do
+		read -r target nqn nsid 2>/dev/null <"$disk/connection/target" || continue
+		echo "/dev/${disk##*/} state $(<"$disk/connection/state") target $target nqn $nqn" \
+			"nsid $nsid reconnects $(<"$disk/connection/reconnects")"
+	done
+}
+
+nvme_main() {
+	case ${1:-} in
+	connect | disconnect | show) "nvme_$1" "${@:2}" ;;
+	*) bad_usage "expected connect, disconnect or show" ;;
+	esac
+}

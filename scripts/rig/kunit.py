@@ -39,6 +39,7 @@ def parse(log: str) -> list[Case]:
 
 def run(guest: Guest, module: str, parameters: list[str], timeout: float) -> list[Case]:
     """The suites run while the module loads. It is unloaded, so that it can run again."""
+    guest.modprobe("kunit")
     start = guest.log_position()
     guest.run(["modprobe", "--first-time", module, *parameters], timeout=timeout)
     cases = parse(guest.log(start))

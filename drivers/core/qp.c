@@ -170,6 +170,7 @@ void rfv_qp_fail(struct rfv_qp *qp, int error)
 		WRITE_ONCE(qp->failed, true);
 	rfv_close(qp, error);
 }
+EXPORT_SYMBOL_GPL(rfv_qp_fail);
 
 void rfv_qp_stop(struct rfv_qp *qp)
 {

@@ -49,9 +49,6 @@ void rfv_cq_kick(struct rfv_cq_source *source);
 void rfv_cq_release(struct rfv_cq_source *source);
 void rfv_cq_detach(struct rfv_cq_source *source, bool empty);
 
-/* qp.c */
-void rfv_qp_fail(struct rfv_qp *qp, int error);
-
 /* send.c */
 unsigned int rfv_sq_deliver(struct rfv_cq_source *source, unsigned int budget, bool last);
 void rfv_sq_flush(struct rfv_qp *qp);

@@ -85,8 +85,9 @@ struct rfv_flow {
  *	rfv_flow_ready(), which may come before @transmit returns, or -EAGAIN to be
  *	tried again after a tick. One call at a time for each flow.
  * @send: take one packet from QP @qpn that belongs to no flow, and send it along
- *	@path or drop it. It is a datagram, unless a filter has held it back. One
- *	for the local port must come back. Return 0, or why it was dropped.
+ *	@path or drop it. It is a datagram, unless a filter has held it back or it
+ *	is among a closed QP's last. One for the local port must come back. Return
+ *	0, or why it was dropped.
  *
  * @transmit and @send are called with interrupts on, softirqs off, and no lock
  * held that rfv_flow_ready() takes. They must not call rfv_adapter_receive().
@@ -112,7 +113,8 @@ struct rfv_link_ops {
  * @net: as in &struct rfv_device
  * @ifindex: likewise
  * @port: the port's first state. With no P_Key in it, it gets the default one.
- * @headroom: bytes that the link needs before the BTH
+ * @headroom: bytes that the link needs before the BTH, at most 1024
+ * @scramble: make mapped addresses opaque, whatever the module parameter says
  * @ops: valid until the adapter is destroyed
  * @link: for @ops
  */
@@ -124,6 +126,7 @@ struct rfv_adapter_attr {
 	int ifindex;
 	struct rfv_port_attr port;
 	unsigned int headroom;
+	bool scramble;
 	const struct rfv_link_ops *ops;
 	void *link;
 };
@@ -134,7 +137,7 @@ struct rfv_adapter_attr {
  *
  * Context: Process context; sleeps.
  * Return: The adapter, the caller's until rfv_adapter_destroy(); or ERR_PTR() of
- * -EINVAL for a bad name, -EEXIST or -ENOMEM.
+ * -EINVAL for a bad name or headroom, -EEXIST or -ENOMEM.
  */
 struct rfv_adapter *rfv_adapter_create(const struct rfv_adapter_attr *attr);
 

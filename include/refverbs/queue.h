@@ -295,6 +295,15 @@ void rfv_qp_recv_complete(struct rfv_qp *qp, enum rfv_opcode opcode, u32 length,
 void rfv_qp_recv_fail(struct rfv_qp *qp, int error);
 
 /**
+ * rfv_qp_fail() - close a QP for a fault that is not one of its requests'
+ * @qp: the QP
+ * @error: a negative errno: the reason for the close
+ *
+ * Context: Any context.
+ */
+void rfv_qp_fail(struct rfv_qp *qp, int error);
+
+/**
  * rfv_qp_first_packet() - a reliable QP has had its first valid request packet
  * @qp: entered. Call this before completing anything for that packet.
  *

@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The software adapter as a whole: a provider to the core, and a client of one link.
+ */
+#include <linux/module.h>
+#include <linux/random.h>
+#include <linux/seq_file.h>
+#include <refverbs/connector.h>
+
+#include "soft.h"
+
+#define MAX_HEADROOM	1024
+
+static bool scramble;
+module_param(scramble, bool, 0644);
+MODULE_PARM_DESC(scramble, "Give new devices opaque mapped addresses, to check ULPs");
+
+DEFINE_STATIC_KEY_FALSE(rfv_soft_filtering);
+
+static const char *const counter_names[RFV_SOFT_COUNTERS] = {
+	[RFV_SOFT_SENT]			= "sent",
+	[RFV_SOFT_RECEIVED]		= "received",
+	[RFV_SOFT_RESENT]		= "resent",
+	[RFV_SOFT_TIMEOUTS]		= "timeouts",
+	[RFV_SOFT_PROBES]		= "probes",
+	[RFV_SOFT_GAPS]			= "gaps",
+	[RFV_SOFT_RNR_WAITS]		= "rnr_waits",
+	[RFV_SOFT_LINK_BUSY]		= "link_busy",
+	[RFV_SOFT_NO_MEMORY]		= "no_memory",
+	[RFV_SOFT_DROP_LENGTH]		= "drop_length",
+	[RFV_SOFT_DROP_OPCODE]		= "drop_opcode",
+	[RFV_SOFT_DROP_NO_QP]		= "drop_no_qp",
+	[RFV_SOFT_DROP_SOURCE]		= "drop_source",
+	[RFV_SOFT_DROP_PKEY]		= "drop_pkey",
+	[RFV_SOFT_DROP_QKEY]		= "drop_qkey",
+	[RFV_SOFT_DROP_DUPLICATE]	= "drop_duplicate",
+	[RFV_SOFT_DROP_SEQUENCE]	= "drop_sequence",
+	[RFV_SOFT_DROP_NO_RECEIVE]	= "drop_no_receive",
+	[RFV_SOFT_DROP_BAD_RECEIVE]	= "drop_bad_receive",
+	[RFV_SOFT_DROP_KEY]		= "drop_key",
+	[RFV_SOFT_DROP_PD]		= "drop_pd",
+	[RFV_SOFT_DROP_RIGHTS]		= "drop_rights",
+	[RFV_SOFT_DROP_BOUNDS]		= "drop_bounds",
+	[RFV_SOFT_DROP_READS]		= "drop_reads",
+	[RFV_SOFT_DROP_RESPONSE]	= "drop_response",
+};
+
+static bool adapter_has_address(struct rfv_device *device, const struct in6_addr *gid)
+{
+	struct rfv_adapter *adapter = device->priv;
+
+	return adapter->ops->has_address(adapter->link, gid);
+}
+
+static int adapter_route(struct rfv_device *device, const struct in6_addr *sgid,
+			 const struct in6_addr *dgid, struct rfv_path *path)
+{
+	struct rfv_adapter *adapter = device->priv;
+
+	return adapter->ops->route(adapter->link, sgid, dgid, path);
+}
+
+static void adapter_show(struct rfv_device *device, struct seq_file *seq)
+{
+	struct rfv_adapter *adapter = device->priv;
+
+	if (adapter->ops->show)
+		adapter->ops->show(adapter->link, seq);
+	if (adapter->scrambled)
+		seq_puts(seq, " scramble on");
+}
+
+#define ADAPTER_OPS					\
+	.has_address	= adapter_has_address,		\
+	.route		= adapter_route,		\
+	.show		= adapter_show,			\
+	.pd_create	= rfv_soft_pd_create,		\
+	.mr_create	= rfv_soft_mr_create,		\
+	.mr_prepare	= rfv_soft_mr_prepare,		\
+	.mr_destroy	= rfv_soft_mr_destroy,		\
+	.qp_create	= rfv_soft_qp_create,		\
+	.qp_connect	= rfv_soft_qp_connect,		\
+	.qp_destroy	= rfv_soft_qp_destroy,		\
+	.send_doorbell	= rfv_soft_send_doorbell,	\
+	.send_mad	= rfv_soft_send_mad
+
+static const struct rfv_provider_ops plain_ops = {
+	ADAPTER_OPS,
+};
+
+static const struct rfv_provider_ops scrambled_ops = {
+	ADAPTER_OPS,
+	.map		= rfv_scramble_map,
+	.unmap		= rfv_scramble_unmap,
+};
+
+static struct rfv_device *alloc_device(struct rfv_adapter *adapter,
+				       const struct rfv_adapter_attr *attr)
+{
+	struct rfv_device_attr limits = {
+		.transport = attr->transport,
+		.features = RFV_FEATURE_ATOMICS | RFV_FEATURE_IMMEDIATE | RFV_FEATURE_DATAGRAMS |
+			    RFV_FEATURE_MADS | RFV_FEATURE_SRQ,
+		.guid = attr->guid,
+		.max_depth = RFV_SOFT_MAX_DEPTH,
+		.max_sges = RFV_SOFT_MAX_SGES,
+		.max_message = RFV_SOFT_MAX_MESSAGE,
+		.max_mr_pages = RFV_SOFT_MAX_MR_PAGES,
+		.max_reads = RFV_SOFT_MAX_READS,
+	};
+
+	if (strscpy(limits.name, attr->name, sizeof(limits.name)) < 0 ||
+	    attr->headroom > MAX_HEADROOM)
+		return ERR_PTR(-EINVAL);
+	return rfv_device_alloc(&limits, adapter->scrambled ? &scrambled_ops : &plain_ops, adapter);
+}
+
+struct rfv_adapter *rfv_adapter_create(const struct rfv_adapter_attr *attr)
+{
+	struct rfv_adapter *adapter;
+	int error;
+
+	adapter = rfv_zalloc(sizeof(*adapter), GFP_KERNEL);
+	if (!adapter)
+		return ERR_PTR(-ENOMEM);
+	adapter->ops = attr->ops;
+	adapter->link = attr->link;
+	adapter->headroom = attr->headroom;
+	adapter->by_lid = attr->transport == RFV_TRANSPORT_IB;
+	adapter->scrambled = attr->scramble || READ_ONCE(scramble);
+	xa_init_flags(&adapter->qps, XA_FLAGS_ALLOC);
+	xa_init_flags(&adapter->regions, XA_FLAGS_ALLOC);
+	xa_init_flags(&adapter->segments, XA_FLAGS_ALLOC);
+	/* A peer may remember the numbers that this port used before. */
+	adapter->next_qpn = get_random_u32() & RFV_24_BITS;
+	adapter->next_region = get_random_u32() & RFV_24_BITS;
+
+	adapter->device = alloc_device(adapter, attr);
+	if (IS_ERR(adapter->device)) {
+		error = PTR_ERR(adapter->device);
+		goto free_adapter;
+	}
+	adapter->device->net = attr->net;
+	adapter->device->ifindex = attr->ifindex;
+	rfv_adapter_set_port(adapter, &attr->port);
+
+	error = rfv_counters_init(&adapter->counters, attr->name, "soft", counter_names,
+				  RFV_SOFT_COUNTERS);
+	if (error)
+		goto put_device;
+	error = rfv_device_register(adapter->device);
+	if (error)
+		goto destroy_counters;
+	return adapter;
+
+destroy_counters:
+	rfv_counters_destroy(&adapter->counters);
+put_device:
+	rfv_device_put(adapter->device);
+free_adapter:
+	kfree(adapter);
+	return ERR_PTR(error);
+}
+EXPORT_SYMBOL_GPL(rfv_adapter_create);
+
+static void replace_filter(struct rfv_adapter *adapter, struct rfv_filter *filter)
+{
+	struct rfv_filter *old;
+
+	if (filter)
+		static_branch_inc(&rfv_soft_filtering);
+	old = unrcu_pointer(xchg(&adapter->filter, RCU_INITIALIZER(filter)));
+	if (!old)
+		return;
+
+	synchronize_rcu();
+	old->detach(old);
+	static_branch_dec(&rfv_soft_filtering);
+}
+
+void rfv_adapter_destroy(struct rfv_adapter *adapter)
+{
+	rfv_device_unregister(adapter->device);
+	replace_filter(adapter, NULL);
+	WARN_ON(!xa_empty(&adapter->qps) || !xa_empty(&adapter->regions) ||
+		!xa_empty(&adapter->segments));
+	rfv_counters_destroy(&adapter->counters);
+	rfv_device_put(adapter->device);
+	kfree(adapter);
+}
+EXPORT_SYMBOL_GPL(rfv_adapter_destroy);
+
+struct rfv_device *rfv_adapter_device(const struct rfv_adapter *adapter)
+{
+	return adapter->device;
+}
+EXPORT_SYMBOL_GPL(rfv_adapter_device);
+
+void rfv_adapter_set_port(struct rfv_adapter *adapter, const struct rfv_port_attr *port)
+{
+	struct rfv_port_attr state = *port;
+
+	if (!memchr_inv(state.pkeys, 0, sizeof(state.pkeys)))
+		state.pkeys[0] = RFV_DEFAULT_PKEY;
+	for (unsigned int i = 0; i < RFV_MAX_PKEYS; i++)
+		WRITE_ONCE(adapter->pkeys[i], state.pkeys[i]);
+	WRITE_ONCE(adapter->mtu, state.mtu);
+	rfv_device_set_port(adapter->device, &state);
+}
+EXPORT_SYMBOL_GPL(rfv_adapter_set_port);
+
+int rfv_adapter_set_filter(struct rfv_device *device, struct rfv_filter *filter)
+{
+	int error = -ENODEV;
+
+	if (!rfv_device_enter(device))
+		return error;
+	if (device->ops == &plain_ops || device->ops == &scrambled_ops) {
+		replace_filter(device->priv, filter);
+		error = 0;
+	}
+	rfv_device_leave(device);
+	return error;
+}
+EXPORT_SYMBOL_GPL(rfv_adapter_set_filter);
+
+void rfv_soft_apply_filter(struct rfv_adapter *adapter, const struct rfv_path *path, u32 qpn,
+			   struct sk_buff_head *packets)
+{
+	struct rfv_filter *filter = rcu_dereference_bh(adapter->filter);
+
+	if (filter && !skb_queue_empty(packets))
+		filter->apply(filter, adapter, path, qpn, packets);
+}
+
+int rfv_adapter_send(struct rfv_adapter *adapter, const struct rfv_path *path, u32 qpn,
+		     struct sk_buff *skb)
+{
+	return adapter->ops->send(adapter->link, path, qpn, skb);
+}
+EXPORT_SYMBOL_GPL(rfv_adapter_send);
+
+static int __init rfv_soft_init(void)
+{
+	rfv_engine_build_table();
+	return 0;
+}
+
+/* Every adapter has gone with its link's module. */
+static void __exit rfv_soft_exit(void)
+{
+}
+
+module_init(rfv_soft_init);
+module_exit(rfv_soft_exit);
+
+MODULE_DESCRIPTION("Refverbs software adapter");
+MODULE_LICENSE("GPL");

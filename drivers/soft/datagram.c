@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Datagrams: those of datagram QPs, and MADs. Nothing is ever sent again, so they need
+ * no engine: each is copied and handed to the link, and then it is complete.
+ */
+#include "soft.h"
+
+/* Requests in one run. */
+#define DATAGRAM_BUDGET	64
+
+static struct rfv_packet datagram(u32 qpn, const struct rfv_endpoint *to, u32 length)
+{
+	return (struct rfv_packet){
+		.opcode = IB_OPCODE_UD_SEND_ONLY,
+		.pkey = to->path.pkey,
+		.qpn = to->qpn,
+		.length = length,
+		.key = to->qkey,
+		.source_qpn = qpn,
+	};
+}
+
+static int send_datagram(struct rfv_adapter *adapter, u32 qpn, const struct rfv_path *path,
+			 struct rfv_builder *builder)
+{
+	struct sk_buff_head packets;
+	struct sk_buff *skb;
+	int error = 0;
+
+	__skb_queue_head_init(&packets);
+	__skb_queue_tail(&packets, rfv_packet_finish(builder));
+	rfv_soft_outgoing(adapter, path, qpn, &packets);
+	while ((skb = __skb_dequeue(&packets)))
+		error = rfv_adapter_send(adapter, path, qpn, skb);
+	return error;
+}
+
+int rfv_soft_send_mad(struct rfv_device *device, u32 qpn, const struct rfv_endpoint *to,
+		      const void *mad)
+{
+	struct rfv_packet packet = datagram(qpn, to, RFV_MAD_SIZE);
+	struct rfv_adapter *adapter = device->priv;
+	struct rfv_builder builder;
+	int error;
+
+	local_bh_disable();
+	error = rfv_packet_begin(&builder, &packet, adapter->headroom, false);
+	if (!error) {
+		/* So short a payload is linear. */
+		memcpy(builder.room, mad, RFV_MAD_SIZE);
+		error = send_datagram(adapter, qpn, &to->path, &builder);
+	}
+	local_bh_enable();
+	return error;
+}
+
+static int send_request(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe, u32 slot)
+{
+	const struct rfv_endpoint *to = &wqe->ah->to;
+	struct rfv_packet packet = datagram(qp->base->qpn, to, wqe->length);
+	struct rfv_adapter *adapter = qp->adapter;
+	struct rfv_builder builder;
+	int error;
+
+	if (wqe->length > READ_ONCE(adapter->mtu))
+		return -EMSGSIZE;
+
+	packet.psn = qp->requester.next.psn;
+	packet.solicited = wqe->flags & RFV_WR_SOLICITED;
+	if (wqe->flags & RFV_WR_IMMEDIATE) {
+		packet.opcode = IB_OPCODE_UD_SEND_ONLY_WITH_IMMEDIATE;
+		packet.value = wqe->immediate;
+	}
+	error = rfv_packet_begin(&builder, &packet, adapter->headroom, false);
+	if (error)
+		return error;
+	error = rfv_memory_gather(qp, rfv_wq_sges(&qp->base->sq, slot), 0, &builder);
+	if (error) {
+		consume_skb(builder.skb);
+		return error == -ENOMEM ? error : -EFAULT;
+	}
+
+	/* A datagram that the link drops has been sent, as far as its sender can know. */
+	send_datagram(adapter, qp->base->qpn, &to->path, &builder);
+	qp->requester.next.psn++;
+	return 0;
+}
+
+/* Work through a datagram QP's send queue, within a budget. */
+void rfv_datagram_run(struct rfv_soft_qp *qp)
+{
+	struct rfv_position *next = &qp->requester.next;
+	const struct rfv_wq *sq = &qp->base->sq;
+	unsigned int budget = DATAGRAM_BUDGET;
+
+	lockdep_assert_held(&qp->lock);
+
+	while (!qp->failed && !qp->engine.paused && next->slot != rfv_ring_head(&sq->ring)) {
+		int error;
+
+		if (!budget--) {
+			rfv_timer_arm(&qp->kick, 0);
+			return;
+		}
+
+		error = send_request(qp, &sq->send[next->slot], next->slot);
+		if (error == -ENOMEM) {
+			rfv_soft_pause(qp, RFV_SOFT_NO_MEMORY);
+		} else if (error) {
+			rfv_soft_fail_send(qp, next->slot, error);
+		} else {
+			next->slot = rfv_ring_next(&sq->ring, next->slot);
+			rfv_qp_send_complete(qp->base, 1);
+		}
+	}
+}
+
+/* The structure reaches ULPs as bytes, so its padding is cleared too. */
+static void describe_sender(struct rfv_endpoint *sender, struct rfv_adapter *adapter,
+			    const struct rfv_packet *packet, const struct rfv_path *from)
+{
+	memset(sender, 0, sizeof(*sender));
+	memcpy(&sender->path, from, offsetofend(struct rfv_path, grh));
+	sender->path.pkey = packet->pkey;
+	sender->path.mtu = READ_ONCE(adapter->mtu);
+	sender->qpn = packet->source_qpn;
+	sender->qkey = packet->key;
+}
+
+void rfv_datagram_receive_mad(struct rfv_adapter *adapter, const struct rfv_packet *packet,
+			      const struct rfv_path *from)
+{
+	struct rfv_endpoint sender;
+	u8 copy[RFV_MAD_SIZE];
+	const void *mad = NULL;
+
+	if (packet->opcode != IB_OPCODE_UD_SEND_ONLY) {
+		rfv_count_drop(&adapter->counters, RFV_SOFT_DROP_OPCODE, packet->qpn);
+		return;
+	}
+	if (packet->length == RFV_MAD_SIZE)
+		mad = skb_header_pointer(packet->skb, packet->offset, RFV_MAD_SIZE, copy);
+	if (!mad) {
+		rfv_count_drop(&adapter->counters, RFV_SOFT_DROP_LENGTH, packet->qpn);
+		return;
+	}
+
+	describe_sender(&sender, adapter, packet, from);
+	rfv_mad_received(adapter->device, packet->qpn, &sender, mad, RFV_MAD_SIZE);
+}
+
+static bool in_our_partitions(const struct rfv_adapter *adapter, u16 pkey)
+{
+	for (unsigned int i = 0; i < RFV_MAX_PKEYS; i++)
+		if (rfv_pkeys_match(READ_ONCE(adapter->pkeys[i]), pkey))
+			return true;
+	return false;
+}
+
+/* Anybody may send a datagram, so none can close the QP: one that is too long is dropped. */
+void rfv_datagram_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
+			  const struct rfv_path *from)
+{
+	u32 length = sizeof(struct rfv_endpoint) + packet->length;
+	const struct rfv_recv_wqe *wqe;
+	struct rfv_endpoint sender;
+	const struct rfv_sge *sges;
+
+	lockdep_assert_held(&qp->lock);
+
+	if (!in_our_partitions(qp->adapter, packet->pkey)) {
+		rfv_soft_drop(qp, RFV_SOFT_DROP_PKEY);
+		return;
+	}
+	if (packet->key != qp->base->qkey) {
+		rfv_soft_drop(qp, RFV_SOFT_DROP_QKEY);
+		return;
+	}
+	wqe = rfv_qp_recv_begin(qp->base, &sges);
+	if (!wqe || length > wqe->length) {
+		rfv_soft_drop(qp, wqe ? RFV_SOFT_DROP_LENGTH : RFV_SOFT_DROP_NO_RECEIVE);
+		return;
+	}
+
+	describe_sender(&sender, qp->adapter, packet, from);
+	if (rfv_memory_store(qp, sges, &sender, sizeof(sender)) ||
+	    rfv_memory_scatter(qp, sges, sizeof(sender), packet)) {
+		rfv_soft_drop(qp, RFV_SOFT_DROP_BAD_RECEIVE);
+		qp->failed = true;
+		rfv_qp_recv_fail(qp->base, -EFAULT);
+		return;
+	}
+	rfv_qp_recv_complete(qp->base, RFV_OP_RECEIVE, length, rfv_packet_flags(packet),
+			     packet->value);
+}

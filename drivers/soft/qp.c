@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The life of the adapter's half of a QP, and the ways into its engine: the doorbell,
+ * the link's wake-up, and two timers. Packets are the other way; see receive.c.
+ */
+#include <linux/export.h>
+#include <linux/jiffies.h>
+
+#include "soft.h"
+
+static void run(struct rfv_soft_qp *qp)
+{
+	if (qp->connected)
+		rfv_engine_run(qp);
+	else if (qp->base->type == RFV_QP_DATAGRAM)
+		rfv_datagram_run(qp);
+}
+
+static void lock_and_run(struct rfv_soft_qp *qp)
+{
+	spin_lock_bh(&qp->lock);
+	run(qp);
+	spin_unlock_bh(&qp->lock);
+}
+
+void rfv_soft_send_doorbell(struct rfv_qp *base)
+{
+	struct rfv_soft_qp *qp = base->priv;
+
+	/* The network stack cannot be entered with interrupts off. */
+	if (irqs_disabled() || in_hardirq())
+		rfv_timer_arm(&qp->kick, 0);
+	else
+		lock_and_run(qp);
+}
+
+void rfv_flow_ready(struct rfv_flow *flow)
+{
+	struct rfv_soft_qp *qp = container_of(flow, struct rfv_soft_qp, flow);
+	struct rfv_object *object = &qp->base->object;
+
+	if (!rfv_object_enter(object))
+		return;
+	WRITE_ONCE(qp->engine.link_ready, true);
+	rfv_timer_arm(&qp->kick, 0);
+	rfv_object_leave(object);
+}
+EXPORT_SYMBOL_GPL(rfv_flow_ready);
+
+static void kick_expired(struct rfv_timer *timer)
+{
+	lock_and_run(container_of(timer, struct rfv_soft_qp, kick));
+}
+
+static void clock_expired(struct rfv_timer *timer)
+{
+	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, clock);
+
+	spin_lock_bh(&qp->lock);
+	qp->clock_set = false;
+	qp->engine.paused = false;
+	if (qp->connected && !qp->failed)
+		rfv_completer_tick(qp);
+	run(qp);
+	spin_unlock_bh(&qp->lock);
+}
+
+/* Have the clock expire no later than @due. Most calls only put a deadline off, for free. */
+void rfv_soft_set_clock(struct rfv_soft_qp *qp, unsigned long due)
+{
+	lockdep_assert_held(&qp->lock);
+
+	if (qp->clock_set && !time_before(due, qp->clock_due))
+		return;
+	qp->clock_set = true;
+	qp->clock_due = due;
+	rfv_timer_arm(&qp->clock, max_t(long, due - jiffies, 1));
+}
+
+/* Send nothing until the next tick. */
+void rfv_soft_pause(struct rfv_soft_qp *qp, enum rfv_soft_counter reason)
+{
+	rfv_soft_count(qp, reason);
+	qp->engine.paused = true;
+	rfv_soft_set_clock(qp, jiffies + 1);
+}
+
+/* Fail a request and close the QP. The rewind discards what is staged. */
+void rfv_soft_fail_send(struct rfv_soft_qp *qp, u32 slot, int error)
+{
+	lockdep_assert_held(&qp->lock);
+
+	qp->failed = true;
+	qp->requester.rewind_due = true;
+	rfv_qp_send_fail(qp->base, slot, error);
+}
+
+int rfv_soft_qp_create(struct rfv_qp *base)
+{
+	struct rfv_adapter *adapter = base->object.device->priv;
+	struct rfv_soft_qp *qp;
+	int error;
+
+	/* Whole cache lines, so that no two QPs share one. */
+	qp = rfv_zalloc(roundup_pow_of_two(sizeof(*qp) + adapter->ops->flow_size), GFP_KERNEL);
+	if (!qp)
+		return -ENOMEM;
+
+	/* Packets can find the QP from now on, but cannot enter it before it is published. */
+	error = rfv_soft_number(&adapter->qps, &base->qpn, base, RFV_MAD_QPS, &adapter->next_qpn);
+	if (error) {
+		kfree(qp);
+		return error;
+	}
+
+	spin_lock_init(&qp->lock);
+	qp->base = base;
+	qp->adapter = adapter;
+	qp->flow.qpn = base->qpn;
+	rfv_engine_init(&qp->engine);
+	rfv_timer_init(&qp->clock, &base->object, clock_expired, false);
+	rfv_timer_init(&qp->kick, &base->object, kick_expired, true);
+	base->priv = qp;
+	return 0;
+}
+
+static bool peer_is_valid(const struct rfv_qp_peer *peer)
+{
+	return is_power_of_2(peer->path.mtu) && peer->path.mtu >= 256 && peer->path.mtu <= SZ_4K &&
+	       peer->qpn <= RFV_24_BITS && peer->max_reads_in <= RFV_SOFT_MAX_READS &&
+	       peer->ack_timeout < 32 && peer->rnr_delay < 32 &&
+	       peer->retries < 8 && peer->rnr_retries < 8;
+}
+
+static void start_requester(struct rfv_requester *req, const struct rfv_qp_peer *peer)
+{
+	req->oldest.first_psn = peer->send_psn;
+	req->oldest.psn = peer->send_psn;
+	req->next = req->oldest;
+	req->fresh_psn = peer->send_psn;
+	req->max_reads = peer->max_reads_out;
+	req->max_retries = peer->retries;
+	req->max_rnr_retries = peer->rnr_retries;
+	/* Rounded up, and one more for the part of the present tick that has passed. */
+	if (peer->ack_timeout)
+		req->timeout = nsecs_to_jiffies(4096ULL << peer->ack_timeout) + 2;
+}
+
+static void start_responder(struct rfv_responder *resp, const struct rfv_qp_peer *peer)
+{
+	resp->psn = peer->recv_psn;
+	resp->placed_psn = peer->recv_psn - 1;
+	resp->syndrome = RFV_ACK;
+	resp->rnr_delay = peer->rnr_delay;
+}
+
+int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer)
+{
+	struct rfv_soft_qp *qp = base->priv;
+	struct rfv_adapter *adapter = qp->adapter;
+	struct rfv_reply *replies = NULL;
+	unsigned int slots = 0;
+	int error;
+
+	if (!peer_is_valid(peer))
+		return -EINVAL;
+	if (peer->max_reads_in) {
+		slots = roundup_pow_of_two(peer->max_reads_in);
+		replies = rfv_zalloc(max_t(size_t, slots * sizeof(*replies), SMP_CACHE_BYTES),
+				     GFP_KERNEL);
+		if (!replies)
+			return -ENOMEM;
+	}
+
+	/* Nobody looks at the flow until the QP is connected. */
+	qp->flow.path = peer->path;
+	qp->flow.peer_qpn = peer->qpn;
+	error = adapter->ops->flow_create ? adapter->ops->flow_create(adapter->link, &qp->flow) : 0;
+	if (error) {
+		kfree(replies);
+		return error;
+	}
+
+	spin_lock_bh(&qp->lock);
+	qp->mtu_shift = ilog2(peer->path.mtu);
+	start_requester(&qp->requester, peer);
+	start_responder(&qp->responder, peer);
+	qp->responder.replies = replies;
+	qp->responder.reply_slots = slots;
+	qp->connected = true;
+	spin_unlock_bh(&qp->lock);
+	return 0;
+}
+
+/* The gate is empty and the timers are cancelled, so this is alone with the QP. */
+void rfv_soft_qp_destroy(struct rfv_qp *base)
+{
+	struct rfv_soft_qp *qp = base->priv;
+	struct rfv_adapter *adapter = qp->adapter;
+
+	xa_erase(&adapter->qps, base->qpn);
+	if (qp->connected) {
+		spin_lock_bh(&qp->lock);
+		rfv_engine_stop(qp);
+		spin_unlock_bh(&qp->lock);
+		if (adapter->ops->flow_destroy)
+			adapter->ops->flow_destroy(adapter->link, &qp->flow);
+	}
+	kfree(qp->responder.replies);
+	kfree(qp);
+}

@@ -1,0 +1,462 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The responder of a reliable QP: it carries out the peer's requests, each once and
+ * in order, and keeps what it owes in return until the engine asks for it.
+ */
+#include <linux/atomic.h>
+
+#include "soft.h"
+
+/* The @nth oldest reply. */
+static struct rfv_reply *reply_at(struct rfv_responder *resp, unsigned int nth)
+{
+	return &resp->replies[(resp->oldest_reply + nth) & (resp->reply_slots - 1)];
+}
+
+static void set_owed(struct rfv_responder *resp, struct rfv_reply *reply, bool owed)
+{
+	resp->replies_owed += owed - reply->owed;
+	reply->owed = owed;
+}
+
+static void owe_nak(struct rfv_responder *resp, u8 syndrome, u32 psn)
+{
+	resp->syndrome = syndrome;
+	resp->nak_psn = psn;
+	resp->ack_owed = true;
+	resp->nak_sent = true;
+}
+
+/* Refuse the packet @psn, and close the QP. The NAK is the last thing that it sends. */
+static void refuse(struct rfv_soft_qp *qp, u32 psn, u8 syndrome, int error)
+{
+	struct rfv_responder *resp = &qp->responder;
+
+	for (unsigned int nth = 0; nth < resp->reply_slots; nth++)
+		set_owed(resp, reply_at(resp, nth), false);
+	owe_nak(resp, syndrome, psn);
+	qp->failed = true;
+	rfv_qp_fail(qp->base, error);
+}
+
+/* These refusals of the expected packet return false, for their callers to pass on. */
+static bool refuse_invalid(struct rfv_soft_qp *qp, enum rfv_soft_counter reason)
+{
+	rfv_soft_drop(qp, reason);
+	refuse(qp, qp->responder.psn, RFV_NAK_INVALID, -EPROTO);
+	return false;
+}
+
+/* Count an error of rfv_memory_visit(). */
+static void count_denial(struct rfv_soft_qp *qp, int error)
+{
+	switch (error) {
+	case -EXDEV:
+		rfv_soft_drop(qp, RFV_SOFT_DROP_PD);
+		break;
+	case -EPERM:
+		rfv_soft_drop(qp, RFV_SOFT_DROP_RIGHTS);
+		break;
+	case -ERANGE:
+		rfv_soft_drop(qp, RFV_SOFT_DROP_BOUNDS);
+		break;
+	default:
+		rfv_soft_drop(qp, RFV_SOFT_DROP_KEY);
+		break;
+	}
+}
+
+static bool refuse_access(struct rfv_soft_qp *qp, int error)
+{
+	count_denial(qp, error);
+	refuse(qp, qp->responder.psn, RFV_NAK_ACCESS, -EACCES);
+	return false;
+}
+
+/* The receive is at fault: it is too short, or its buffers are not to be had. */
+static bool refuse_receive(struct rfv_soft_qp *qp, int error)
+{
+	bool too_long = error == -EMSGSIZE;
+
+	rfv_soft_drop(qp, too_long ? RFV_SOFT_DROP_LENGTH : RFV_SOFT_DROP_BAD_RECEIVE);
+	rfv_qp_recv_fail(qp->base, error);
+	refuse(qp, qp->responder.psn, too_long ? RFV_NAK_INVALID : RFV_NAK_OPERATION, error);
+	return false;
+}
+
+static bool not_ready(struct rfv_soft_qp *qp)
+{
+	struct rfv_responder *resp = &qp->responder;
+
+	rfv_soft_drop(qp, RFV_SOFT_DROP_NO_RECEIVE);
+	owe_nak(resp, RFV_KIND_RNR | resp->rnr_delay, resp->psn);
+	resp->gap_psn = resp->psn;
+	return false;
+}
+
+static void complete_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
+			     enum rfv_opcode opcode)
+{
+	rfv_qp_recv_complete(qp->base, opcode, qp->responder.received + packet->length,
+			     rfv_packet_flags(packet), packet->value);
+}
+
+static bool place_send(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+{
+	u32 received = qp->responder.received;
+	const struct rfv_recv_wqe *wqe;
+	const struct rfv_sge *sges;
+	int error;
+
+	wqe = rfv_qp_recv_begin(qp->base, &sges);
+	if (!wqe)
+		return not_ready(qp);
+	if (packet->length > wqe->length - received)
+		return refuse_receive(qp, -EMSGSIZE);
+
+	/* The key is checked first, but ends last: the receive may lie in its region. */
+	if (packet->traits & RFV_IETH) {
+		error = rfv_memory_peer_invalidate(qp, packet->value, false);
+		if (error)
+			return refuse_access(qp, error);
+	}
+	if (rfv_memory_scatter(qp, sges, received, packet))
+		return refuse_receive(qp, -EFAULT);
+	if (packet->traits & RFV_IETH) {
+		error = rfv_memory_peer_invalidate(qp, packet->value, true);
+		if (error)
+			return refuse_access(qp, error);
+	}
+
+	if (packet->traits & RFV_LAST)
+		complete_receive(qp, packet, RFV_OP_RECEIVE);
+	return true;
+}
+
+static bool place_write(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+{
+	struct rfv_sge *target = &qp->responder.target;
+	bool last = packet->traits & RFV_LAST;
+	const struct rfv_sge *unused;
+	int error = 0;
+
+	if (packet->traits & RFV_FIRST)
+		*target = (struct rfv_sge){ packet->addr, packet->total, packet->key };
+	if (last ? packet->length != target->length : packet->length >= target->length)
+		return refuse_invalid(qp, RFV_SOFT_DROP_LENGTH);
+	if ((packet->traits & RFV_IMMEDIATE) && !rfv_qp_recv_begin(qp->base, &unused))
+		return not_ready(qp);
+
+	/* A message that would run out of its region does not get to start. */
+	if ((packet->traits & RFV_FIRST) && !last)
+		error = rfv_memory_visit(qp, target, RFV_ACCESS_REMOTE_WRITE, NULL, NULL);
+	if (!error)
+		error = rfv_memory_write(qp, target, packet);
+	if (error)
+		return refuse_access(qp, error);
+
+	target->addr += packet->length;
+	target->length -= packet->length;
+	if (packet->traits & RFV_IMMEDIATE)
+		complete_receive(qp, packet, RFV_OP_RECEIVE_WRITE);
+	return true;
+}
+
+/* The expected packet is good, and used @count sequence numbers. Any NAK is out of date. */
+static void accept(struct rfv_responder *resp, const struct rfv_packet *packet, u32 count)
+{
+	resp->psn += count;
+	resp->msn += !!(packet->traits & RFV_LAST);
+	resp->syndrome = RFV_ACK;
+	resp->nak_sent = false;
+}
+
+static void receive_data(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+{
+	struct rfv_responder *resp = &qp->responder;
+	bool last = packet->traits & RFV_LAST;
+
+	if (last ? packet->length > rfv_soft_mtu(qp) : packet->length != rfv_soft_mtu(qp)) {
+		refuse_invalid(qp, RFV_SOFT_DROP_LENGTH);
+		return;
+	}
+	if (!(packet->traits & RFV_SEND ? place_send(qp, packet) : place_write(qp, packet)))
+		return;
+
+	resp->message = last ? 0 : packet->traits & (RFV_SEND | RFV_WRITE);
+	resp->received = last ? 0 : resp->received + packet->length;
+	resp->placed_psn = resp->psn;
+	resp->ack_owed |= packet->wants_ack;
+	accept(resp, packet, 1);
+}
+
+struct atomic_visit {
+	const struct rfv_packet *packet;
+	u64 old_value;
+};
+
+static int visit_atomic(void *data, void *bytes, u32 length)
+{
+	struct atomic_visit *visit = data;
+	const struct rfv_packet *packet = visit->packet;
+
+	if (packet->opcode == IB_OPCODE_RC_FETCH_ADD)
+		visit->old_value = atomic64_fetch_add(packet->operand, bytes);
+	else
+		visit->old_value = atomic64_cmpxchg(bytes, packet->compare, packet->operand);
+	return 0;
+}
+
+/* A region's addresses keep their place in a page, so an aligned word is in one piece. */
+static bool run_atomic(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
+		       struct rfv_reply *reply)
+{
+	struct rfv_sge word = { packet->addr, sizeof(u64), packet->key };
+	struct atomic_visit visit = { .packet = packet };
+	int error;
+
+	if (!IS_ALIGNED(word.addr, sizeof(u64)))
+		return refuse_invalid(qp, RFV_SOFT_DROP_BOUNDS);
+	error = rfv_memory_visit(qp, &word, RFV_ACCESS_REMOTE_ATOMIC, visit_atomic, &visit);
+	if (error)
+		return refuse_access(qp, error);
+
+	reply->atomic = true;
+	reply->old_value = visit.old_value;
+	reply->end_psn = reply->first_psn + 1;
+	return true;
+}
+
+static bool check_read(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
+		       struct rfv_reply *reply)
+{
+	int error;
+
+	if (packet->total > RFV_SOFT_MAX_MESSAGE)
+		return refuse_invalid(qp, RFV_SOFT_DROP_LENGTH);
+	reply->source = (struct rfv_sge){ packet->addr, packet->total, packet->key };
+	error = rfv_memory_visit(qp, &reply->source, RFV_ACCESS_REMOTE_READ, NULL, NULL);
+	if (error)
+		return refuse_access(qp, error);
+
+	reply->end_psn = reply->first_psn + rfv_soft_packets(qp, packet->total);
+	return true;
+}
+
+/* A READ or an atomic. */
+static void receive_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+{
+	struct rfv_responder *resp = &qp->responder;
+	struct rfv_reply *slot = resp->reply_slots ? reply_at(resp, 0) : NULL;
+	struct rfv_reply reply = { .first_psn = resp->psn, .psn = resp->psn };
+
+	/* If the oldest has never been answered, the peer has too many in flight. */
+	if (!slot || (slot->owed && !slot->repeated)) {
+		refuse_invalid(qp, RFV_SOFT_DROP_READS);
+		return;
+	}
+	if (!(packet->traits & RFV_READ ? check_read : run_atomic)(qp, packet, &reply))
+		return;
+
+	set_owed(resp, slot, false);
+	*slot = reply;
+	set_owed(resp, slot, true);
+	resp->oldest_reply++;
+	/* The reply acknowledges all that came before it. */
+	resp->ack_owed = false;
+	accept(resp, packet, reply.end_psn - reply.first_psn);
+}
+
+/*
+ * A repeated READ is carried out again, from where it now starts. A repeated atomic gets
+ * the result that it had. Neither disturbs a message in progress.
+ */
+static void repeat_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packet, u32 psn)
+{
+	struct rfv_responder *resp = &qp->responder;
+	bool atomic = packet->traits & RFV_ATOMIC_ETH;
+
+	for (unsigned int nth = 0; nth < resp->reply_slots; nth++) {
+		struct rfv_reply *reply = reply_at(resp, nth);
+
+		if (psn - reply->first_psn >= reply->end_psn - reply->first_psn)
+			continue;
+		if (atomic != reply->atomic)
+			return;
+		if (!atomic) {
+			if (rfv_soft_packets(qp, packet->total) > reply->end_psn - psn)
+				return;
+			reply->source = (struct rfv_sge){ packet->addr, packet->total, packet->key };
+		}
+		reply->psn = psn;
+		reply->started = false;
+		reply->repeated = true;
+		set_owed(resp, reply, true);
+		return;
+	}
+}
+
+static void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_packet *packet, u32 psn)
+{
+	rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
+	if (!(packet->traits & RFV_PAYLOAD))
+		repeat_fetch(qp, packet, psn);
+	else if (packet->wants_ack || (packet->traits & RFV_LAST))
+		qp->responder.ack_owed = true;
+}
+
+/*
+ * One NAK serves for all the packets that were on their way. If they start over and the
+ * expected one is missing again, another spares the peer its timeout.
+ */
+static void receive_early(struct rfv_soft_qp *qp, u32 psn)
+{
+	struct rfv_responder *resp = &qp->responder;
+
+	rfv_soft_drop(qp, RFV_SOFT_DROP_SEQUENCE);
+	if (!resp->nak_sent || rfv_psn_before(psn, resp->gap_psn))
+		owe_nak(resp, RFV_NAK_SEQUENCE, resp->psn);
+	resp->gap_psn = psn;
+}
+
+void rfv_responder_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+{
+	struct rfv_responder *resp = &qp->responder;
+	u32 psn = rfv_psn_expand(packet->psn, resp->psn);
+	u32 continues = packet->traits & RFV_FIRST ? 0 : packet->traits & (RFV_SEND | RFV_WRITE);
+
+	lockdep_assert_held(&qp->lock);
+
+	if (unlikely(psn != resp->psn)) {
+		if (rfv_psn_before(psn, resp->psn))
+			receive_duplicate(qp, packet, psn);
+		else
+			receive_early(qp, psn);
+		return;
+	}
+	if (unlikely(continues != resp->message)) {
+		refuse_invalid(qp, RFV_SOFT_DROP_OPCODE);
+		return;
+	}
+	if (unlikely(!resp->heard)) {
+		resp->heard = true;
+		rfv_qp_first_packet(qp->base);
+	}
+
+	if (packet->traits & RFV_PAYLOAD)
+		receive_data(qp, packet);
+	else
+		receive_fetch(qp, packet);
+}
+
+static struct rfv_packet response(const struct rfv_soft_qp *qp, u8 opcode, u32 psn)
+{
+	return (struct rfv_packet){
+		.opcode = opcode,
+		.syndrome = RFV_ACK,
+		.pkey = qp->flow.path.pkey,
+		.qpn = qp->flow.peer_qpn,
+		.psn = psn,
+		.msn = qp->responder.msn,
+	};
+}
+
+/* One packet says all that there is to say, however many asked. Returns 0 or -ENOMEM. */
+int rfv_responder_stage_ack(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
+{
+	struct rfv_responder *resp = &qp->responder;
+	u32 psn = resp->syndrome == RFV_ACK ? resp->placed_psn : resp->nak_psn;
+	struct rfv_packet packet = response(qp, IB_OPCODE_RC_ACKNOWLEDGE, psn);
+	struct rfv_builder builder;
+
+	lockdep_assert_held(&qp->lock);
+
+	packet.syndrome = resp->syndrome;
+	if (rfv_packet_begin(&builder, &packet, qp->adapter->headroom, false))
+		return -ENOMEM;
+	__skb_queue_tail(chunk, rfv_packet_finish(&builder));
+	resp->syndrome = RFV_ACK;
+	resp->ack_owed = false;
+	return 0;
+}
+
+static u8 reply_opcode(const struct rfv_reply *reply, bool last)
+{
+	if (reply->atomic)
+		return IB_OPCODE_RC_ATOMIC_ACKNOWLEDGE;
+	if (reply->started)
+		return last ? IB_OPCODE_RC_RDMA_READ_RESPONSE_LAST :
+			      IB_OPCODE_RC_RDMA_READ_RESPONSE_MIDDLE;
+	return last ? IB_OPCODE_RC_RDMA_READ_RESPONSE_ONLY : IB_OPCODE_RC_RDMA_READ_RESPONSE_FIRST;
+}
+
+/* Stage a reply's next packet. Returns 0, -ENOMEM, or an error of rfv_memory_visit(). */
+static int stage_reply(struct rfv_soft_qp *qp, struct rfv_reply *reply, struct sk_buff_head *chunk)
+{
+	bool last = reply->atomic || reply->source.length <= rfv_soft_mtu(qp);
+	struct rfv_packet packet = response(qp, reply_opcode(reply, last), reply->psn);
+	struct rfv_sge piece = {};
+	struct rfv_builder builder;
+	int error;
+
+	if (reply->atomic) {
+		packet.operand = reply->old_value;
+	} else {
+		piece = reply->source;
+		piece.length = min(piece.length, rfv_soft_mtu(qp));
+		packet.length = piece.length;
+	}
+
+	/* A lent page that changes spoils the ICRC, so the second attempt is a copy. */
+	error = rfv_packet_begin(&builder, &packet, qp->adapter->headroom, !reply->repeated);
+	if (error)
+		return error;
+	error = rfv_memory_visit(qp, &piece, RFV_ACCESS_REMOTE_READ, rfv_packet_append, &builder);
+	if (error) {
+		consume_skb(builder.skb);
+		return error;
+	}
+	__skb_queue_tail(chunk, rfv_packet_finish(&builder));
+
+	if (last) {
+		set_owed(&qp->responder, reply, false);
+	} else {
+		reply->source.addr += piece.length;
+		reply->source.length -= piece.length;
+		reply->psn++;
+		reply->started = true;
+	}
+	return 0;
+}
+
+/* Fill a chunk with the oldest replies that are owed. Returns 0 or -ENOMEM. */
+int rfv_responder_stage_replies(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
+{
+	struct rfv_responder *resp = &qp->responder;
+	unsigned int nth = 0;
+
+	lockdep_assert_held(&qp->lock);
+
+	while (resp->replies_owed && skb_queue_len(chunk) < RFV_CHUNK_PACKETS) {
+		struct rfv_reply *reply = reply_at(resp, nth);
+		int error;
+
+		if (!reply->owed) {
+			nth++;
+			continue;
+		}
+		error = stage_reply(qp, reply, chunk);
+		if (!error)
+			continue;
+		if (error == -ENOMEM)
+			return error;
+
+		/* A stray copy of an old READ may well find its region gone: that is no fault. */
+		count_denial(qp, error);
+		if (reply->repeated)
+			set_owed(resp, reply, false);
+		else
+			refuse(qp, reply->psn, RFV_NAK_ACCESS, -EACCES);
+	}
+	return 0;
+}

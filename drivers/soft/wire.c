@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * InfiniBand transport packets: taking them apart, and putting them together.
+ */
+#include <linux/bitfield.h>
+#include <linux/net.h>
+#include <refverbs/diag.h>
+
+#include "wire.h"
+
+/* The BTH's three words. */
+#define BTH0_OPCODE	GENMASK(31, 24)
+#define BTH0_SOLICITED	BIT(23)
+#define BTH0_MIGRATED	BIT(22)
+#define BTH0_PAD	GENMASK(21, 20)
+#define BTH0_VERSION	GENMASK(19, 16)
+#define BTH0_PKEY	GENMASK(15, 0)
+#define BTH2_WANTS_ACK	BIT(31)
+
+#define AETH_SYNDROME	GENMASK(31, 24)
+
+#define MAX_HEADERS	(RFV_BTH_SIZE + 28)
+
+/* Below this, copying a payload is cheaper than referring to it. */
+#define MIN_LENT	512
+/* Above this, a copy goes beside the headers, so that no allocation exceeds a page. */
+#define MAX_LINEAR	2048
+
+struct opcode {
+	u16 traits;
+	u8 size;	/* of all its headers; 0 if it is not supported */
+};
+
+#define SIZE_IF(traits, trait, size) ((traits) & (trait) ? (size) : 0)
+#define OPCODE(name, t) [IB_OPCODE_##name] = { (t), RFV_BTH_SIZE +			\
+	SIZE_IF(t, RFV_DETH, 8) + SIZE_IF(t, RFV_RETH, 16) +				\
+	SIZE_IF(t, RFV_ATOMIC_ETH, 28) + SIZE_IF(t, RFV_AETH, 4) +			\
+	SIZE_IF(t, RFV_ATOMIC_ACK_ETH, 8) + SIZE_IF(t, RFV_IMMEDIATE | RFV_IETH, 4) }
+
+#define ONLY		(RFV_FIRST | RFV_LAST)
+#define SEND_DATA	(RFV_SEND | RFV_PAYLOAD)
+#define WRITE_DATA	(RFV_WRITE | RFV_PAYLOAD)
+#define READ_DATA	(RFV_RESPONSE | RFV_READ | RFV_PAYLOAD)
+
+static const struct opcode opcodes[U8_MAX + 1] = {
+	OPCODE(RC_SEND_FIRST, SEND_DATA | RFV_FIRST),
+	OPCODE(RC_SEND_MIDDLE, SEND_DATA),
+	OPCODE(RC_SEND_LAST, SEND_DATA | RFV_LAST),
+	OPCODE(RC_SEND_LAST_WITH_IMMEDIATE, SEND_DATA | RFV_LAST | RFV_IMMEDIATE),
+	OPCODE(RC_SEND_LAST_WITH_INVALIDATE, SEND_DATA | RFV_LAST | RFV_IETH),
+	OPCODE(RC_SEND_ONLY, SEND_DATA | ONLY),
+	OPCODE(RC_SEND_ONLY_WITH_IMMEDIATE, SEND_DATA | ONLY | RFV_IMMEDIATE),
+	OPCODE(RC_SEND_ONLY_WITH_INVALIDATE, SEND_DATA | ONLY | RFV_IETH),
+	OPCODE(RC_RDMA_WRITE_FIRST, WRITE_DATA | RFV_FIRST | RFV_RETH),
+	OPCODE(RC_RDMA_WRITE_MIDDLE, WRITE_DATA),
+	OPCODE(RC_RDMA_WRITE_LAST, WRITE_DATA | RFV_LAST),
+	OPCODE(RC_RDMA_WRITE_LAST_WITH_IMMEDIATE, WRITE_DATA | RFV_LAST | RFV_IMMEDIATE),
+	OPCODE(RC_RDMA_WRITE_ONLY, WRITE_DATA | ONLY | RFV_RETH),
+	OPCODE(RC_RDMA_WRITE_ONLY_WITH_IMMEDIATE, WRITE_DATA | ONLY | RFV_RETH | RFV_IMMEDIATE),
+	OPCODE(RC_RDMA_READ_REQUEST, RFV_READ | ONLY | RFV_RETH),
+	OPCODE(RC_COMPARE_SWAP, ONLY | RFV_ATOMIC_ETH),
+	OPCODE(RC_FETCH_ADD, ONLY | RFV_ATOMIC_ETH),
+	OPCODE(RC_RDMA_READ_RESPONSE_FIRST, READ_DATA | RFV_FIRST | RFV_AETH),
+	OPCODE(RC_RDMA_READ_RESPONSE_MIDDLE, READ_DATA),
+	OPCODE(RC_RDMA_READ_RESPONSE_LAST, READ_DATA | RFV_LAST | RFV_AETH),
+	OPCODE(RC_RDMA_READ_RESPONSE_ONLY, READ_DATA | ONLY | RFV_AETH),
+	OPCODE(RC_ACKNOWLEDGE, RFV_RESPONSE | ONLY | RFV_AETH),
+	OPCODE(RC_ATOMIC_ACKNOWLEDGE, RFV_RESPONSE | ONLY | RFV_AETH | RFV_ATOMIC_ACK_ETH),
+	OPCODE(UD_SEND_ONLY, SEND_DATA | ONLY | RFV_DETH),
+	OPCODE(UD_SEND_ONLY_WITH_IMMEDIATE, SEND_DATA | ONLY | RFV_DETH | RFV_IMMEDIATE),
+};
+
+static u32 take32(const u8 **cursor)
+{
+	*cursor += sizeof(u32);
+	return get_unaligned_be32(*cursor - sizeof(u32));
+}
+
+static u64 take64(const u8 **cursor)
+{
+	*cursor += sizeof(u64);
+	return get_unaligned_be64(*cursor - sizeof(u64));
+}
+
+static void give32(u8 **cursor, u32 value)
+{
+	put_unaligned_be32(value, *cursor);
+	*cursor += sizeof(u32);
+}
+
+static void give64(u8 **cursor, u64 value)
+{
+	put_unaligned_be64(value, *cursor);
+	*cursor += sizeof(u64);
+}
+
+static void parse_extensions(struct rfv_packet *packet, const u8 *cursor)
+{
+	u32 traits = packet->traits;
+
+	if (traits & RFV_DETH) {
+		packet->key = take32(&cursor);
+		packet->source_qpn = take32(&cursor) & RFV_24_BITS;
+	}
+	if (traits & (RFV_RETH | RFV_ATOMIC_ETH)) {
+		packet->addr = take64(&cursor);
+		packet->key = take32(&cursor);
+	}
+	if (traits & RFV_RETH)
+		packet->total = take32(&cursor);
+	if (traits & RFV_AETH)
+		packet->syndrome = FIELD_GET(AETH_SYNDROME, take32(&cursor));
+	if (traits & (RFV_ATOMIC_ETH | RFV_ATOMIC_ACK_ETH))
+		packet->operand = take64(&cursor);
+	if (traits & RFV_ATOMIC_ETH)
+		packet->compare = take64(&cursor);
+	packet->value = traits & (RFV_IMMEDIATE | RFV_IETH) ? take32(&cursor) : 0;
+}
+
+/*
+ * Read the headers of an untrusted packet. Returns -EOPNOTSUPP for an unknown opcode
+ * or version, and -EMSGSIZE if the length does not suit the opcode.
+ */
+int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb)
+{
+	const struct opcode *opcode;
+	u8 copy[MAX_HEADERS];
+	const u8 *cursor;
+	u32 word, bare;
+
+	if (skb->len < RFV_BTH_SIZE + RFV_ICRC_SIZE || !IS_ALIGNED(skb->len, 4))
+		return -EMSGSIZE;
+
+	/* The opcode is not known yet, so take all that might be headers. */
+	cursor = skb_header_pointer(skb, 0, min_t(u32, skb->len, MAX_HEADERS), copy);
+	if (!cursor)
+		return -EMSGSIZE;
+
+	word = take32(&cursor);
+	packet->opcode = FIELD_GET(BTH0_OPCODE, word);
+	opcode = &opcodes[packet->opcode];
+	if (!opcode->size || FIELD_GET(BTH0_VERSION, word))
+		return -EOPNOTSUPP;
+
+	bare = opcode->size + FIELD_GET(BTH0_PAD, word) + RFV_ICRC_SIZE;
+	if (skb->len < bare || (skb->len > bare && !(opcode->traits & RFV_PAYLOAD)))
+		return -EMSGSIZE;
+
+	packet->skb = skb;
+	packet->traits = opcode->traits;
+	packet->offset = opcode->size;
+	packet->length = skb->len - bare;
+	packet->solicited = word & BTH0_SOLICITED;
+	packet->pkey = FIELD_GET(BTH0_PKEY, word);
+	packet->qpn = take32(&cursor) & RFV_24_BITS;
+	word = take32(&cursor);
+	packet->wants_ack = word & BTH2_WANTS_ACK;
+	packet->psn = word & RFV_24_BITS;
+	parse_extensions(packet, cursor);
+	return 0;
+}
+
+static void write_headers(u8 *cursor, const struct rfv_packet *packet, u32 traits, u32 pad)
+{
+	give32(&cursor, FIELD_PREP(BTH0_OPCODE, packet->opcode) | BTH0_MIGRATED |
+			(packet->solicited ? BTH0_SOLICITED : 0) |
+			FIELD_PREP(BTH0_PAD, pad) | packet->pkey);
+	give32(&cursor, packet->qpn & RFV_24_BITS);
+	give32(&cursor, (packet->psn & RFV_24_BITS) | (packet->wants_ack ? BTH2_WANTS_ACK : 0));
+
+	if (traits & RFV_DETH) {
+		give32(&cursor, packet->key);
+		give32(&cursor, packet->source_qpn);
+	}
+	if (traits & (RFV_RETH | RFV_ATOMIC_ETH)) {
+		give64(&cursor, packet->addr);
+		give32(&cursor, packet->key);
+	}
+	if (traits & RFV_RETH)
+		give32(&cursor, packet->total);
+	if (traits & RFV_AETH)
+		give32(&cursor, FIELD_PREP(AETH_SYNDROME, packet->syndrome) |
+				(packet->msn & RFV_24_BITS));
+	if (traits & (RFV_ATOMIC_ETH | RFV_ATOMIC_ACK_ETH))
+		give64(&cursor, packet->operand);
+	if (traits & RFV_ATOMIC_ETH)
+		give64(&cursor, packet->compare);
+	if (traits & (RFV_IMMEDIATE | RFV_IETH))
+		give32(&cursor, packet->value);
+}
+
+static void *alloc_fragment(unsigned int size)
+{
+	return rfv_allocation_fails() ? NULL : napi_alloc_frag(size);
+}
+
+/*
+ * Start a packet, with softirqs off. Append exactly @packet->length bytes, and finish
+ * it; or free @builder->skb. With @lend, the payload must not change in flight.
+ */
+int rfv_packet_begin(struct rfv_builder *builder, const struct rfv_packet *packet,
+		     unsigned int headroom, bool lend)
+{
+	const struct opcode *opcode = &opcodes[packet->opcode];
+	bool linear = packet->length < (lend ? MIN_LENT : MAX_LINEAR);
+	u32 pad = -packet->length & 3;
+	u32 trailer = pad + RFV_ICRC_SIZE;
+	u32 used = opcode->size + (linear ? packet->length + trailer : 0);
+	u32 size = SKB_DATA_ALIGN(headroom + used) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+	/* A separate trailer shares the allocation, but lies where no header can be pushed. */
+	u32 before = linear ? 0 : SMP_CACHE_BYTES;
+	struct sk_buff *skb;
+	u8 *memory;
+
+	memory = alloc_fragment(before + size);
+	if (!memory)
+		return -ENOMEM;
+
+	skb = napi_build_skb(memory + before, size);
+	if (!skb) {
+		skb_free_frag(memory);
+		return -ENOMEM;
+	}
+	skb_reserve(skb, headroom);
+	write_headers(__skb_put(skb, used), packet, opcode->traits, pad);
+
+	*builder = (struct rfv_builder){
+		.skb = skb,
+		.room = linear ? skb->data + opcode->size : NULL,
+		.trailer = linear ? NULL : memory,
+		.left = packet->length,
+		.trailer_size = trailer,
+		.lend = lend,
+	};
+	/* Both are a fixed size, which is cheap; the payload overwrites what is too much. */
+	if (!linear)
+		put_unaligned(0, (u64 *)memory);
+	else if (pad)
+		put_unaligned(0, (u64 *)(skb_tail_pointer(skb) - sizeof(u64)));
+	else
+		put_unaligned(0, (u32 *)(skb_tail_pointer(skb) - sizeof(u32)));
+	return 0;
+}
+
+/* The packet takes over a reference to the page that holds @bytes. */
+static void add_fragment(struct sk_buff *skb, void *bytes, u32 length)
+{
+	struct page *page = virt_to_head_page(bytes);
+
+	skb_fill_page_desc_noacc(skb, skb_shinfo(skb)->nr_frags, page,
+				 bytes - page_address(page), length);
+	skb_len_add(skb, length);
+}
+
+/* Refer to as much of @bytes as is possible; return how much that was. */
+static u32 lend_pages(struct sk_buff *skb, void *bytes, u32 length)
+{
+	u32 lent = 0;
+
+	/* Two fragments stay free: for a copy of the rest, and for the trailer. */
+	while (lent < length && skb_shinfo(skb)->nr_frags < MAX_SKB_FRAGS - 2) {
+		u32 piece = min_t(u32, length - lent, PAGE_SIZE - offset_in_page(bytes + lent));
+		struct page *page = virt_to_page(bytes + lent);
+
+		if (!sendpage_ok(page))
+			break;
+		get_page(page);
+		add_fragment(skb, bytes + lent, piece);
+		skb_shinfo(skb)->flags |= SKBFL_SHARED_FRAG;
+		lent += piece;
+	}
+	return lent;
+}
+
+/* Add to the payload. This is an &rfv_visit_fn, whose data is a &struct rfv_builder. */
+int rfv_packet_append(void *data, void *bytes, u32 length)
+{
+	struct rfv_builder *builder = data;
+
+	if (!builder->room) {
+		u32 lent = builder->lend ? lend_pages(builder->skb, bytes, length) : 0;
+
+		builder->left -= lent;
+		if (lent == length)
+			return 0;
+
+		bytes += lent;
+		length -= lent;
+		builder->room = alloc_fragment(builder->left);
+		if (!builder->room)
+			return -ENOMEM;
+		add_fragment(builder->skb, builder->room, builder->left);
+	}
+	memcpy(builder->room, bytes, length);
+	builder->room += length;
+	return 0;
+}
+
+struct sk_buff *rfv_packet_finish(struct rfv_builder *builder)
+{
+	if (builder->trailer) {
+		get_page(virt_to_head_page(builder->trailer));
+		add_fragment(builder->skb, builder->trailer, builder->trailer_size);
+	}
+	return builder->skb;
+}

@@ -10,7 +10,7 @@
 #include "router.h"
 
 /* The work after which no more paths are moved. */
-#define MAX_STEPS	30000000
+#define BALANCE_STEPS	30000000
 /* The busiest cable's load, in the units of strain(). */
 #define FULL_LOAD	512
 
@@ -105,15 +105,15 @@ static bool keeps_lanes(const struct rfv_router *router, unsigned int nr_trails,
 }
 
 /* Move one switch's traffic for one destination to a quieter way, if there is one. */
-static bool relieve(struct rfv_router *router, struct shift shift)
+static void relieve(struct rfv_router *router, struct shift shift)
 {
 	const struct rfv_graph *graph = &router->graph;
-	unsigned int current = router->plan.hops[rfv_pair(graph, shift.sw, shift.dest)];
-	unsigned int i, hop, best = current, nr_trails = 0;
+	unsigned int taken = router->plan.hops[rfv_pair(graph, shift.sw, shift.dest)];
+	unsigned int i, hop, best = taken, nr_trails = 0;
 	u64 cost, least = 0;
 
 	for (hop = 0; hop < rfv_degree(graph, shift.sw); hop++) {
-		if (hop == current ||
+		if (hop == taken ||
 		    !rfv_leads_to(router, rfv_channel(graph, shift.sw, hop), shift.dest))
 			continue;
 		if (!nr_trails)
@@ -124,10 +124,10 @@ static bool relieve(struct rfv_router *router, struct shift shift)
 			for (i = 0; i < nr_trails; i++)
 				shift.flow += router->hosts[router->trails[i].source];
 			if (!shift.flow)
-				return false;
+				return;
 			shift.flow *= router->hosts[shift.dest];
 			add_flow(router, &shift, -1);
-			least = strain(router, &shift, current);
+			least = strain(router, &shift, taken);
 		}
 		cost = strain(router, &shift, hop);
 		if (cost < least) {
@@ -135,34 +135,31 @@ static bool relieve(struct rfv_router *router, struct shift shift)
 			best = hop;
 		}
 	}
-	if (best != current)
+	if (best != taken)
 		rfv_cover_reroute(router, nr_trails, best);
 	if (shift.flow)
 		add_flow(router, &shift, 1);
-	return best != current;
 }
 
-/* Move paths off busy links. Needs the cover of router->plan, and keeps it true. */
-void rfv_balance_links(struct rfv_router *router, unsigned int rounds)
+/*
+ * Offer each path a quieter way, once. Needs the cover of router->plan, and keeps
+ * it true. Returns the load that the busiest cable had, which has not risen.
+ */
+u32 rfv_balance_links(struct rfv_router *router)
 {
+	struct shift shift = { .busiest = rfv_balance_measure(router, router->plan.hops) };
 	const struct rfv_graph *graph = &router->graph;
-	u64 deadline = router->work + MAX_STEPS;
-	struct shift shift = {};
-	bool moved = true;
+	u64 deadline = router->work + BALANCE_STEPS;
 
-	while (moved && rounds--) {
-		moved = false;
-		shift.busiest = rfv_balance_measure(router, router->plan.hops);
-		for (shift.dest = 0; shift.dest < graph->nr_switches; shift.dest++) {
-			if (!rfv_router_spend(router, graph->nr_channels / 8) ||
-			    router->work > deadline)
-				return;
-			if (!router->hosts[shift.dest])
-				continue;
-			for (shift.sw = 0; shift.sw < graph->nr_switches; shift.sw++)
-				moved |= relieve(router, shift);
-		}
+	for (shift.dest = 0; shift.dest < graph->nr_switches; shift.dest++) {
+		if (!rfv_router_spend(router, graph->nr_channels / 8) || router->work > deadline)
+			break;
+		if (!router->hosts[shift.dest])
+			continue;
+		for (shift.sw = 0; shift.sw < graph->nr_switches; shift.sw++)
+			relieve(router, shift);
 	}
+	return shift.busiest;
 }
 
 static unsigned int emptiest(const u64 *loads, u32 lanes)

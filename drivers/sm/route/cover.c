@@ -7,9 +7,9 @@
  */
 #include "router.h"
 
-/* Recompute the lanes that allow the turn from @channel into its far end's @hop. */
-void rfv_cover_update_turn(struct rfv_router *router, const struct rfv_channel *channel,
-			   unsigned int hop)
+/* Compute the lanes that allow the turn from @channel into its far end's @hop. */
+static void judge_turn(struct rfv_router *router, const struct rfv_channel *channel,
+		       unsigned int hop)
 {
 	const struct rfv_graph *graph = &router->graph;
 	unsigned int in = channel - graph->channels, out = graph->first[channel->to] + hop;
@@ -43,7 +43,7 @@ void rfv_cover_compute(struct rfv_router *router)
 
 	for (i = 0; i < graph->nr_channels; i++) {
 		for (hop = 0; hop < rfv_degree(graph, graph->channels[i].to); hop++)
-			rfv_cover_update_turn(router, &graph->channels[i], hop);
+			judge_turn(router, &graph->channels[i], hop);
 		if (!rfv_router_spend(router, hop))
 			return;
 	}
@@ -85,8 +85,7 @@ unsigned int rfv_cover_gather(struct rfv_router *router, unsigned int sw, unsign
 			*trail = trails[head];
 			trail->source = channel->to;
 			if (head)
-				trail->before &= router->turn_lanes[rfv_reverse(graph, channel)->turns +
-								    hops[at]];
+				trail->before &= router->turn_lanes[rfv_turn(graph, at, i, hops[at])];
 			else
 				trail->in = i;
 			count++;

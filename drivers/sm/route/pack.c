@@ -339,9 +339,7 @@ int rfv_pack(struct rfv_router *router, struct rfv_plan *plan, enum rfv_pack_ord
 
 	sort_pairs(&packer, order, cursors);
 	for (plan->nr_lanes = 1; plan->nr_lanes <= limit && !router->error; plan->nr_lanes++) {
-		unsigned int lane = min_t(unsigned int, plan->nr_lanes, RFV_PLAN_LANES) - 1;
-
-		packer.places = &plan->places[lane * graph->nr_channels];
+		packer.places = &plan->places[(plan->nr_lanes - 1) * graph->nr_channels];
 		fill_lane(&packer);
 		if (!packer.nr_pairs)
 			break;

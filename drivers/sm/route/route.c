@@ -5,31 +5,21 @@
 
 #include "router.h"
 
-/* Counting lanes stops one above this. */
-#define MAX_COUNTED_LANES 254
-
 struct recipe {
 	enum rfv_hop_rule rule;
 	enum rfv_pack_order order;
 };
 
-/* Dimension order loads a mesh evenly, and no other rule needs fewer lanes as quickly. */
-static const struct recipe for_meshes[2] = {
-	{ RFV_HOP_FIRST_CHANNEL, RFV_PACK_BY_NUMBER },
-	{ RFV_HOP_FIRST_CHANNEL, RFV_PACK_FARTHEST },
-};
-
-/* Spreading wins in fat trees, where it costs no lane. */
-static const struct recipe for_others[2] = {
-	{ RFV_HOP_FIRST_CHANNEL, RFV_PACK_FARTHEST },
-	{ RFV_HOP_SPREAD, RFV_PACK_FARTHEST },
-};
-
+/* In a mesh these two take dimension order, which loads the links evenly. */
+static const struct recipe in_order = { RFV_HOP_FIRST_CHANNEL, RFV_PACK_BY_NUMBER };
+static const struct recipe farthest_first = { RFV_HOP_FIRST_CHANNEL, RFV_PACK_FARTHEST };
+/* This costs lanes, except in trees. */
+static const struct recipe spread = { RFV_HOP_SPREAD, RFV_PACK_FARTHEST };
 /*
  * This fits a large torus into three lanes where dimension order takes four,
  * but crowds the links near switch 0. So it is tried after the search.
  */
-static const struct recipe last_resort = { RFV_HOP_ROOTWARD, RFV_PACK_BY_ANTIPODES };
+static const struct recipe rootward = { RFV_HOP_ROOTWARD, RFV_PACK_BY_ANTIPODES };
 
 static bool is_valid(const struct rfv_route_request *request)
 {
@@ -49,15 +39,16 @@ static bool is_valid(const struct rfv_route_request *request)
 static int allocate(struct rfv_router *router, struct rfv_routes *routes)
 {
 	const struct rfv_graph *graph = &router->graph;
+	unsigned int nr_places = RFV_ROUTE_COUNTED_LANES * graph->nr_channels;
 	struct rfv_pool *pool = &router->pool;
 
 	rfv_pool_array(pool, router->points, graph->nr_switches);
 	rfv_pool_array(pool, router->hosts, graph->nr_switches);
 	rfv_pool_array(pool, router->distance, rfv_nr_pairs(graph));
 	rfv_pool_array(pool, router->plan.hops, rfv_nr_pairs(graph));
-	rfv_pool_array(pool, router->plan.places, RFV_PLAN_LANES * graph->nr_channels);
+	rfv_pool_array(pool, router->plan.places, nr_places);
 	rfv_pool_array(pool, router->spare.hops, rfv_nr_pairs(graph));
-	rfv_pool_array(pool, router->spare.places, RFV_PLAN_LANES * graph->nr_channels);
+	rfv_pool_array(pool, router->spare.places, nr_places);
 	rfv_pool_array(pool, router->loads, graph->nr_channels);
 	rfv_pool_array(pool, router->turn_lanes, graph->nr_turns);
 	rfv_pool_array(pool, router->path_lanes, rfv_nr_pairs(graph));
@@ -109,8 +100,9 @@ static int try_recipe(struct rfv_router *router, const struct recipe *recipe)
 	int err;
 
 	rfv_paths_choose(router, router->spare.hops, recipe->rule);
-	if (limit < MAX_COUNTED_LANES && rfv_balance_measure(router, router->spare.hops) <
-					 rfv_balance_measure(router, router->plan.hops))
+	if (router->plan.nr_lanes <= RFV_ROUTE_COUNTED_LANES &&
+	    rfv_balance_measure(router, router->spare.hops) <
+	    rfv_balance_measure(router, router->plan.hops))
 		limit++;
 	if (!limit)
 		return router->error;
@@ -120,22 +112,33 @@ static int try_recipe(struct rfv_router *router, const struct recipe *recipe)
 	return err;
 }
 
+static int quick_pass(struct rfv_router *router)
+{
+	int err;
+
+	router->plan.nr_lanes = RFV_ROUTE_COUNTED_LANES + 1;
+	if (router->report->nr_dims)
+		return try_recipe(router, &in_order) ?: try_recipe(router, &farthest_first);
+	err = try_recipe(router, &farthest_first);
+	if (!err && router->plan.nr_lanes == 1)
+		err = try_recipe(router, &spread);
+	return err;
+}
+
 static int plan_lash(struct rfv_router *router)
 {
-	const struct recipe *recipes = router->report->nr_dims ? for_meshes : for_others;
 	const struct rfv_route_request *request = router->request;
 	unsigned int goal = request->method == RFV_ROUTE_FEWEST ? 1 : request->max_lanes;
 	struct rfv_plan *plan = &router->plan;
 	int err;
 
-	plan->nr_lanes = MAX_COUNTED_LANES + 1;
-	err = try_recipe(router, &recipes[0]) ?: try_recipe(router, &recipes[1]);
+	err = quick_pass(router);
 	if (err || request->method == RFV_ROUTE_QUICK || plan->nr_lanes <= goal)
 		return err;
-	if (plan->nr_lanes <= RFV_PLAN_LANES)
-		err = rfv_search(router, goal);
+	if (plan->nr_lanes <= RFV_ROUTE_COUNTED_LANES)
+		err = rfv_search_lanes(router, goal);
 	if (!err && plan->nr_lanes > goal && router->report->nr_dims)
-		err = try_recipe(router, &last_resort);
+		err = try_recipe(router, &rootward);
 	return err;
 }
 
@@ -165,7 +168,10 @@ static int run(struct rfv_router *router, struct rfv_routes *routes)
 		return -ENOSPC;
 
 	rfv_cover_compute(router);
-	rfv_balance_links(router, request->method == RFV_ROUTE_FEWEST ? 32 : 1);
+	rfv_balance_links(router);
+	err = request->method == RFV_ROUTE_FEWEST ? rfv_search_load(router) : router->error;
+	if (err)
+		return err;
 	if (!min_hop)
 		rfv_balance_lanes(router, routes->lanes);
 	memcpy(routes->hops, router->plan.hops, rfv_nr_pairs(&router->graph));

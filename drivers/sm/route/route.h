@@ -14,6 +14,8 @@
 #define RFV_ROUTE_MAX_CABLES	65536
 #define RFV_ROUTE_MAX_LID	0xbfff
 #define RFV_ROUTE_MAX_LANES	15
+/* The router keeps a set of lanes in a u32, and counts no further. */
+#define RFV_ROUTE_COUNTED_LANES	32
 
 #define RFV_ROUTE_NO_SWITCH	0xffff
 #define RFV_ROUTE_NO_PORT	0xff
@@ -81,7 +83,8 @@ struct rfv_route_request {
 
 /**
  * struct rfv_route_report - what a run found
- * @lanes: the lanes used or, with -ENOSPC, needed; counting stops at 255
+ * @lanes: the lanes used or, with -ENOSPC, needed: at most one more than
+ *	RFV_ROUTE_COUNTED_LANES, which stands for any greater number
  * @nr_dims: the dimensions of the mesh or torus, or 0 if the subnet is neither
  * @side: the switches along each dimension
  * @wraps: whether each dimension is a ring

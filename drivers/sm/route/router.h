@@ -22,8 +22,6 @@
 
 #define RFV_NO_HOP		U8_MAX
 #define RFV_UNREACHABLE		U16_MAX
-/* The width of a set of lanes. A plan that needs more is only counted. */
-#define RFV_PLAN_LANES		32
 
 /* Zeroed arrays that are freed together. One failure sets @failed for good. */
 struct rfv_pool {
@@ -216,6 +214,13 @@ static inline struct rfv_channel *rfv_reverse(const struct rfv_graph *graph,
 	return rfv_channel(graph, channel->to, channel->back);
 }
 
+/* The number of the turn at @sw from the far end of its channel @in into its channel @out. */
+static inline unsigned int rfv_turn(const struct rfv_graph *graph, unsigned int sw,
+				    unsigned int in, unsigned int out)
+{
+	return rfv_reverse(graph, rfv_channel(graph, sw, in))->turns + out;
+}
+
 /* Whether a channel lies on a shortest path to @dest. */
 static inline bool rfv_leads_to(const struct rfv_router *router,
 				const struct rfv_channel *channel, unsigned int dest)
@@ -242,8 +247,10 @@ void *rfv_pool_alloc(struct rfv_pool *pool, size_t count, size_t size);
 void rfv_pool_free(struct rfv_pool *pool);
 bool rfv_router_spend(struct rfv_router *router, unsigned int steps);
 
-#define rfv_pool_array(pool, array, count) \
-	((array) = rfv_pool_alloc(pool, count, sizeof(*(array))))
+#define rfv_pool_array(pool, array, count) ({				\
+	__auto_type __array = &(array);					\
+	*__array = rfv_pool_alloc(pool, count, sizeof(**__array));	\
+})
 
 /* graph.c */
 int rfv_graph_build(struct rfv_graph *graph, struct rfv_pool *pool,
@@ -268,8 +275,6 @@ int rfv_pack(struct rfv_router *router, struct rfv_plan *plan, enum rfv_pack_ord
 
 /* cover.c */
 void rfv_cover_compute(struct rfv_router *router);
-void rfv_cover_update_turn(struct rfv_router *router, const struct rfv_channel *channel,
-			   unsigned int hop);
 unsigned int rfv_cover_gather(struct rfv_router *router, unsigned int sw, unsigned int dest,
 			      struct rfv_trail *trails);
 u32 rfv_cover_onward(const struct rfv_router *router, const struct rfv_channel *channel,
@@ -280,19 +285,18 @@ void rfv_cover_reroute(struct rfv_router *router, unsigned int nr_trails, unsign
 static inline u32 rfv_cover_turn(const struct rfv_router *router, const struct rfv_trail *trail,
 				 unsigned int sw, unsigned int hop)
 {
-	const struct rfv_graph *graph = &router->graph;
-
 	if (trail->source == sw)
 		return U32_MAX;
-	return router->turn_lanes[rfv_reverse(graph, rfv_channel(graph, sw, trail->in))->turns + hop];
+	return router->turn_lanes[rfv_turn(&router->graph, sw, trail->in, hop)];
 }
 
 /* search.c */
-int rfv_search(struct rfv_router *router, unsigned int goal);
+int rfv_search_lanes(struct rfv_router *router, unsigned int goal);
+int rfv_search_load(struct rfv_router *router);
 
 /* balance.c */
 u32 rfv_balance_measure(struct rfv_router *router, const u8 *hops);
-void rfv_balance_links(struct rfv_router *router, unsigned int rounds);
+u32 rfv_balance_links(struct rfv_router *router);
 void rfv_balance_lanes(struct rfv_router *router, u8 *lanes);
 
 #endif

@@ -14,8 +14,11 @@
 
 #include "router.h"
 
-/* All the work that a search may do. */
-#define MAX_STEPS	100000000
+/* All the work that the two searches may do. */
+#define LANE_STEPS	200000000
+#define LOAD_STEPS	60000000
+/* Rounds for which the search for a lighter load goes on without finding one. */
+#define LOAD_PATIENCE	24
 /* Rounds for which an attempt goes on without stranding fewer pairs than ever. */
 #define PATIENCE	256
 /* Rounds between halvings of the weights. */
@@ -148,7 +151,10 @@ static unsigned int mark_places(struct search *search, const struct rfv_channel 
 	return count;
 }
 
-/* Choose at random among the places that serve the most weight. */
+/*
+ * Choose at random among the places that serve the most weight. No place ever
+ * equals a mark, so the present one is a candidate, and no weight is lost.
+ */
 static u32 best_place(struct search *search, unsigned int nr_marks, u32 place)
 {
 	unsigned int i, ties = 0;
@@ -219,13 +225,13 @@ static void move_in_lane(struct search *search, const struct rfv_channel *channe
 static void move_channel(struct search *search, const struct rfv_channel *channel)
 {
 	const struct rfv_graph *graph = search->graph;
-	unsigned int nr_in = rfv_degree(graph, channel->from), nr_out = rfv_degree(graph, channel->to);
+	unsigned int nr_in = rfv_degree(graph, channel->from);
+	unsigned int nr_out = rfv_degree(graph, channel->to);
 	unsigned int i, hop = rfv_reverse(graph, channel)->back;
 	struct rfv_router *router = search->router;
-	const struct rfv_channel *outward = rfv_channel(graph, channel->from, 0);
 
 	for (i = 0; i < nr_in; i++)
-		search->entries[i] = router->turn_lanes[rfv_reverse(graph, outward + i)->turns + hop];
+		search->entries[i] = router->turn_lanes[rfv_turn(graph, channel->from, i, hop)];
 	memcpy(search->exits, &router->turn_lanes[channel->turns], nr_out * sizeof(u32));
 	search->entries[nr_in] = U32_MAX;
 	search->exits[nr_out] = U32_MAX;
@@ -235,7 +241,7 @@ static void move_channel(struct search *search, const struct rfv_channel *channe
 		move_in_lane(search, channel, i);
 
 	for (i = 0; i < nr_in; i++)
-		router->turn_lanes[rfv_reverse(graph, outward + i)->turns + hop] = search->entries[i];
+		router->turn_lanes[rfv_turn(graph, channel->from, i, hop)] = search->entries[i];
 	memcpy(&router->turn_lanes[channel->turns], search->exits, nr_out * sizeof(u32));
 	for (i = 0; i < search->nr_trails; i++) {
 		const struct rfv_trail *trail = &search->trails[i];
@@ -265,16 +271,16 @@ static void move_hop(struct search *search, unsigned int sw, unsigned int dest)
 {
 	const struct rfv_graph *graph = search->graph;
 	struct rfv_router *router = search->router;
-	unsigned int current = router->plan.hops[rfv_pair(graph, sw, dest)];
-	unsigned int hop, best = current, nr_trails = 0, ties = 1;
+	unsigned int taken = router->plan.hops[rfv_pair(graph, sw, dest)];
+	unsigned int hop, best = taken, nr_trails = 0, ties = 1;
 	u64 served, most = 0;
 
 	for (hop = 0; hop < rfv_degree(graph, sw); hop++) {
-		if (hop == current || !rfv_leads_to(router, rfv_channel(graph, sw, hop), dest))
+		if (hop == taken || !rfv_leads_to(router, rfv_channel(graph, sw, hop), dest))
 			continue;
 		if (!nr_trails) {
 			nr_trails = rfv_cover_gather(router, sw, dest, router->trails);
-			most = served_by(search, nr_trails, current);
+			most = served_by(search, nr_trails, taken);
 		}
 		served = served_by(search, nr_trails, hop);
 		if (served > most)
@@ -284,7 +290,7 @@ static void move_hop(struct search *search, unsigned int sw, unsigned int dest)
 			best = hop;
 		}
 	}
-	if (best != current)
+	if (best != taken)
 		rfv_cover_reroute(router, nr_trails, best);
 }
 
@@ -322,13 +328,19 @@ static unsigned int weigh(struct search *search)
 	return count;
 }
 
-static void play_round(struct search *search)
+static void move_channels(struct search *search)
+{
+	unsigned int i;
+
+	for (i = 0; i < search->graph->nr_channels && may_go_on(search, 1); i++)
+		move_channel(search, &search->graph->channels[i]);
+}
+
+static void move_hops(struct search *search)
 {
 	const struct rfv_graph *graph = search->graph;
 	unsigned int i, sw;
 
-	for (i = 0; i < graph->nr_channels && may_go_on(search, 1); i++)
-		move_channel(search, &graph->channels[i]);
 	for (i = 0; i < graph->nr_switches && may_go_on(search, graph->nr_channels / 8); i++)
 		for (sw = 0; sw < graph->nr_switches; sw++)
 			move_hop(search, sw, i);
@@ -353,7 +365,8 @@ static bool attempt(struct search *search)
 			record = stranded;
 			record_round = search->round;
 		}
-		play_round(search);
+		move_channels(search);
+		move_hops(search);
 	}
 	return false;
 }
@@ -366,26 +379,60 @@ static void copy_plan(const struct rfv_graph *graph, struct rfv_plan *to,
 	memcpy(to->places, from->places, from->nr_lanes * graph->nr_channels * sizeof(u32));
 }
 
+static struct search *start_search(struct rfv_router *router, unsigned int steps)
+{
+	struct rfv_pool *pool = &router->pool;
+	const struct rfv_graph *graph = &router->graph;
+	struct search *search;
+
+	if (!rfv_pool_array(pool, search, 1))
+		return NULL;
+	search->router = router;
+	search->graph = graph;
+	search->deadline = router->work + steps;
+	rfv_pool_array(pool, search->weights, rfv_nr_pairs(graph));
+	/* No switch is both a source and a destination of the paths through one channel. */
+	rfv_pool_array(pool, search->trails, rfv_nr_pairs(graph) / 4);
+	return pool->failed ? NULL : search;
+}
+
+/*
+ * Lighten the busiest link in the lanes that router->plan has. With no pair
+ * stranded, moving the channels strands none, and opens other ways to the
+ * balancer. Needs the cover of the plan, and keeps it true.
+ */
+int rfv_search_load(struct rfv_router *router)
+{
+	struct search *search = start_search(router, LOAD_STEPS);
+	unsigned int idle;
+	u32 record = U32_MAX;
+
+	if (!search)
+		return -ENOMEM;
+	for (idle = 0; idle < LOAD_PATIENCE && may_go_on(search, 1); idle++) {
+		u32 busiest;
+
+		move_channels(search);
+		busiest = rfv_balance_links(router);
+		if (busiest < record) {
+			record = busiest;
+			idle = 0;
+		}
+	}
+	return router->error;
+}
+
 /*
  * Take lanes from router->plan, one at a time, until it has @goal or an attempt
  * fails. Returns 0 either way, or an error that ends the run.
  */
-int rfv_search(struct rfv_router *router, unsigned int goal)
+int rfv_search_lanes(struct rfv_router *router, unsigned int goal)
 {
+	struct search *search = start_search(router, LANE_STEPS);
 	const struct rfv_graph *graph = &router->graph;
-	struct search *search;
 
-	if (!rfv_pool_array(&router->pool, search, 1))
+	if (!search)
 		return -ENOMEM;
-	rfv_pool_array(&router->pool, search->weights, rfv_nr_pairs(graph));
-	/* No switch is both a source and a destination of the paths through one channel. */
-	rfv_pool_array(&router->pool, search->trails, rfv_nr_pairs(graph) / 4);
-	if (router->pool.failed)
-		return -ENOMEM;
-	search->router = router;
-	search->graph = graph;
-	search->deadline = router->work + MAX_STEPS;
-
 	while (router->plan.nr_lanes > goal) {
 		copy_plan(graph, &router->spare, &router->plan);
 		router->plan.nr_lanes--;

@@ -28,7 +28,7 @@ _COMMENT = r"(?: #.*)?"
 _NODE_LINE = _pattern(
     r'(switch|ca|hca|rt) (\d+) "([^"]+)"(?: #(?: "(.*)")?.*)?')
 _LINK_LINE = _pattern(
-    rf'{_PORT} "([^"]+)" {_PORT}(?: [a-z]= \d+)*{_COMMENT}')
+    rf'{_PORT} "([^"]+)" {_PORT}(?: [a-z] = \d+)*{_COMMENT}')
 _GUID_LINE = _pattern(
     rf"(?:switch|ca|hca|rt|router)guid = {_GUID}(?: \( \w+ \))?{_COMMENT}")
 _IGNORED_LINE = _pattern(

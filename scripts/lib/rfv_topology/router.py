@@ -13,7 +13,7 @@ from .dump import NONE, Tables
 from .model import MAX_LANES, Node, Port, Topology, TopologyError
 
 NO_SWITCH = 0xffff
-MAX_COUNTED_LANES = 254
+MAX_COUNTED_LANES = 32
 
 
 class Method(enum.IntEnum):

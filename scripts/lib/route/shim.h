@@ -6,6 +6,8 @@
 #ifndef RFV_SHIM_H
 #define RFV_SHIM_H
 
+#include <asm/errno.h>
+#include <asm/types.h>
 #include <assert.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -13,21 +15,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef uint8_t u8;
-typedef uint16_t u16;
-typedef uint32_t u32;
-typedef uint64_t u64;
-typedef int16_t s16;
-typedef int64_t s64;
+typedef __u8 u8;
+typedef __u16 u16;
+typedef __u32 u32;
+typedef __u64 u64;
+typedef __s16 s16;
+typedef __s64 s64;
 
 #define U8_MAX		UINT8_MAX
 #define U16_MAX		UINT16_MAX
 #define U32_MAX		UINT32_MAX
 #define S64_MIN		INT64_MIN
 #define U64_MAX		UINT64_MAX
-
-/* The C library's <errno.h> would include the emptied <linux/errno.h>. */
-#include <asm/errno.h>
 
 #define ARRAY_SIZE(array)	(sizeof(array) / sizeof(*(array)))
 #define BIT(nr)			(1UL << (nr))
@@ -42,7 +41,8 @@ typedef int64_t s64;
 #define max_t(type, a, b)	max((type)(a), (type)(b))
 #define DIV_ROUND_UP(n, d)	({ __auto_type _d = (d); ((n) + _d - 1) / _d; })
 #define swap(a, b) \
-	({ __auto_type _a = &(a); __auto_type _b = &(b); __auto_type _t = *_a; *_a = *_b; *_b = _t; })
+	({ __auto_type _a = &(a); __auto_type _b = &(b); \
+	   __auto_type _t = *_a; *_a = *_b; *_b = _t; })
 
 #define ERR_PTR(err)		((void *)(long)(err))
 #define PTR_ERR(pointer)	((long)(pointer))

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The invariant CRC: CRC-32 over eight bytes of ones, which stand for
+ * InfiniBand's local header, and then the packet from its IP header on. Fields
+ * that a switch or router may change count as all ones.
+ *
+ * It is computed in two steps, because a flow's packets of one length share
+ * their IP and UDP headers, and so the first step.
+ */
+#include <crypto/hash.h>
+#include <linux/crc32.h>
+#include <linux/highmem.h>
+
+#include "icrc.h"
+
+/* The CRC's register after the eight bytes of ones. */
+#define ICRC_PREFIX		0xdebb20e3
+/* The byte of the BTH that holds the congestion bits. */
+#define BTH_VARIANT_BYTE	4
+/* Vector code needs an aligned block of 64 bytes, and falls back to tables below this. */
+#define ACCELERATED_MIN		80
+
+/* crc32_le() is table-driven on x86; only the crypto API reaches the vector code. */
+static struct crypto_shash *crc32_tfm __read_mostly;
+
+static u32 crc_accelerated(u32 crc, const void *data, unsigned int length)
+{
+	u8 space[sizeof(struct shash_desc) + sizeof(crc)] __aligned(__alignof__(struct shash_desc));
+	struct shash_desc *desc = (struct shash_desc *)space;
+	u32 *state = shash_desc_ctx(desc);
+
+	desc->tfm = crc32_tfm;
+	*state = crc;
+	if (unlikely(crypto_shash_update(desc, data, length)))
+		return crc32_le(crc, data, length);
+	return *state;
+}
+
+static __always_inline u32 crc_update(u32 crc, const void *data, unsigned int length)
+{
+	if (length >= ACCELERATED_MIN)
+		return crc_accelerated(crc, data, length);
+	return length ? crc32_le(crc, data, length) : crc;
+}
+
+static u32 crc_fragment(u32 crc, const skb_frag_t *frag, unsigned int length)
+{
+	unsigned int offset, size, done;
+	struct page *page;
+
+	skb_frag_foreach_page(frag, skb_frag_off(frag), length, page, offset, size, done) {
+		void *data = kmap_local_page(page);
+
+		crc = crc_update(crc, data + offset, size);
+		kunmap_local(data);
+	}
+	return crc;
+}
+
+/* The first step: what rfv_icrc() starts from, for a packet with these headers. */
+u32 rfv_icrc_seed(const union roce_headers *headers)
+{
+	union roce_headers masked;
+
+	if (headers->v4.ip.version == 4) {
+		masked.v4 = headers->v4;
+		masked.v4.ip.tos = 0xff;
+		masked.v4.ip.ttl = 0xff;
+		masked.v4.ip.check = CSUM_MANGLED_0;
+		masked.v4.udp.check = CSUM_MANGLED_0;
+		return crc32_le(ICRC_PREFIX, (u8 *)&masked, ROCE_HEADERS_V4);
+	}
+	masked.v6 = headers->v6;
+	masked.v6.ip.priority = 0xf;
+	memset(masked.v6.ip.flow_lbl, 0xff, sizeof(masked.v6.ip.flow_lbl));
+	masked.v6.ip.hop_limit = 0xff;
+	masked.v6.udp.check = CSUM_MANGLED_0;
+	return crc32_le(ICRC_PREFIX, (u8 *)&masked, ROCE_HEADERS_V6);
+}
+
+/*
+ * The ICRC of a packet that runs from its BTH, which is linear, to the end of
+ * the ICRC's place. It may have fragments, but no list of further buffers.
+ */
+u32 rfv_icrc(u32 seed, const struct sk_buff *skb)
+{
+	unsigned int left = skb->len - RFV_BTH_SIZE - RFV_ICRC_SIZE;
+	unsigned int piece = min(left, skb_headlen(skb) - RFV_BTH_SIZE);
+	const skb_frag_t *frag = skb_shinfo(skb)->frags;
+	u8 bth[RFV_BTH_SIZE] __aligned(4);
+	u32 crc;
+
+	memcpy(bth, skb->data, sizeof(bth));
+	bth[BTH_VARIANT_BYTE] = 0xff;
+	crc = crc32_le(seed, bth, sizeof(bth));
+	crc = crc_update(crc, skb->data + sizeof(bth), piece);
+
+	for (left -= piece; left; left -= piece, frag++) {
+		piece = min(left, skb_frag_size(frag));
+		crc = crc_fragment(crc, frag, piece);
+	}
+	return ~crc;
+}
+
+int rfv_icrc_init(void)
+{
+	crc32_tfm = crypto_alloc_shash("crc32", 0, 0);
+	if (IS_ERR(crc32_tfm))
+		return PTR_ERR(crc32_tfm);
+
+	/* crc_accelerated() takes the driver's state to be the bare register. */
+	if (crypto_shash_descsize(crc32_tfm) != sizeof(u32)) {
+		crypto_free_shash(crc32_tfm);
+		return -EOPNOTSUPP;
+	}
+	return 0;
+}
+
+void rfv_icrc_exit(void)
+{
+	crypto_free_shash(crc32_tfm);
+}

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Receiving: a link's sockets, and the checks that a packet passes before the
+ * adapter sees it. The packet is only read, and keeps its fragments.
+ */
+#include <net/inet_ecn.h>
+#include <net/udp_tunnel.h>
+
+#include "roce.h"
+
+/* Note the way back. False if the IP header is not one that RoCEv2 allows. */
+static bool read_ip_header(const struct sk_buff *skb, struct rfv_path *from)
+{
+	const struct ipv6hdr *ip6 = ipv6_hdr(skb);
+	const struct iphdr *ip = ip_hdr(skb);
+
+	if (ip->version == 4) {
+		ipv6_addr_set_v4mapped(ip->daddr, &from->sgid);
+		ipv6_addr_set_v4mapped(ip->saddr, &from->dgid);
+		from->traffic_class = ip->tos & ~INET_ECN_MASK;
+		return skb_network_header_len(skb) == sizeof(*ip) &&
+		       skb_rtable(skb)->rt_type == RTN_LOCAL;
+	}
+
+	from->sgid = ip6->daddr;
+	from->dgid = ip6->saddr;
+	from->flow_label = ntohl(ip6_flowlabel(ip6));
+	from->traffic_class = ipv6_get_dsfield(ip6) & ~INET_ECN_MASK;
+	/* A mapped source would pass for an IPv4 peer. */
+	return skb_network_header_len(skb) == sizeof(*ip6) &&
+	       !ipv6_addr_is_multicast(&ip6->daddr) && !ipv6_addr_v4mapped(&ip6->saddr);
+}
+
+static bool icrc_is_good(const struct sk_buff *skb)
+{
+	const __le32 *icrc;
+	__le32 buffer;
+
+	icrc = skb_header_pointer(skb, skb->len - RFV_ICRC_SIZE, RFV_ICRC_SIZE, &buffer);
+	return icrc && get_unaligned_le32(icrc) ==
+		       rfv_icrc(rfv_icrc_seed((union roce_headers *)skb_network_header(skb)), skb);
+}
+
+static int drop(struct roce_link *link, struct sk_buff *skb, enum roce_counter reason)
+{
+	rfv_count_drop(&link->counters, reason, skb->len);
+	kfree_skb(skb);
+	return 0;
+}
+
+/* UDP has checked its own length, and trimmed the packet to that. */
+static int roce_receive(struct sock *sk, struct sk_buff *skb)
+{
+	struct roce_link *link = rcu_dereference_sk_user_data(sk);
+	struct rfv_path from = {};
+
+	if (unlikely(!link)) {
+		kfree_skb(skb);
+		return 0;
+	}
+	if (unlikely(!read_ip_header(skb, &from)))
+		return drop(link, skb, ROCE_DROP_HEADERS);
+
+	__skb_pull(skb, sizeof(struct udphdr));
+	if (unlikely(skb->len < RFV_BTH_SIZE + RFV_ICRC_SIZE))
+		return drop(link, skb, ROCE_DROP_SHORT);
+	if (unlikely(!pskb_may_pull(skb, skb_has_frag_list(skb) ? skb->len : RFV_BTH_SIZE)))
+		return drop(link, skb, ROCE_DROP_NO_MEMORY);
+	if (unlikely(!icrc_is_good(skb)))
+		return drop(link, skb, ROCE_DROP_ICRC);
+
+	rfv_adapter_receive(link->adapter, skb, &from);
+	return 0;
+}
+
+/* The default configuration accepts the UDP checksum 0 that RoCEv2 sends over IPv6. */
+static int socket_open(struct net_device *netdev, u8 family, struct socket **socket)
+{
+	struct udp_port_cfg config = {
+		.family = family,
+		.local_udp_port = htons(ROCE_UDP_PORT),
+		.bind_ifindex = netdev->ifindex,
+		.ipv6_v6only = true,
+	};
+
+	return udp_sock_create(dev_net(netdev), &config, socket);
+}
+
+/* Claim the port on the link's interface: -EADDRINUSE if another has it. */
+int rfv_roce_sockets_open(struct roce_link *link)
+{
+	int err = socket_open(link->netdev, AF_INET, &link->socket4);
+
+	if (err || !ipv6_mod_enabled())
+		return err;
+	err = socket_open(link->netdev, AF_INET6, &link->socket6);
+	if (err)
+		udp_tunnel_sock_release(link->socket4);
+	link->ipv6 = !err;
+	return err;
+}
+
+/* Pass packets to the link's adapter, which must now exist. */
+void rfv_roce_sockets_start(struct roce_link *link)
+{
+	struct udp_tunnel_sock_cfg config = {
+		.sk_user_data = link,
+		.encap_type = 1,
+		.encap_rcv = roce_receive,
+	};
+
+	setup_udp_tunnel_sock(dev_net(link->netdev), link->socket4, &config);
+	if (link->ipv6)
+		setup_udp_tunnel_sock(dev_net(link->netdev), link->socket6, &config);
+}
+
+/* Packets may still be on their way to the adapter until a grace period has passed. */
+void rfv_roce_sockets_close(struct roce_link *link)
+{
+	udp_tunnel_sock_release(link->socket4);
+	if (link->ipv6)
+		udp_tunnel_sock_release(link->socket6);
+}

@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * RoCEv2: the software adapter's link over UDP.
+ *
+ * The only lock is RTNL, which guards the list of links and is held while one
+ * is added or removed. No operation of the link takes it.
+ */
+#ifndef _RFV_ROCE_H
+#define _RFV_ROCE_H
+
+#include <linux/netdevice.h>
+#include <net/ipv6.h>
+#include <refverbs/diag.h>
+
+#include "icrc.h"
+
+#define ROCE_UDP_PORT	4791
+#define ROCE_MTU_MIN	256
+#define ROCE_MTU_MAX	4096
+
+enum roce_counter {
+	ROCE_QUEUE_WAITS,
+	ROCE_DROP_QUEUE_FULL,
+	ROCE_DROP_NO_ROUTE,
+	ROCE_DROP_TOO_BIG,
+	ROCE_DROP_NO_MEMORY,
+	ROCE_DROP_HEADERS,
+	ROCE_DROP_SHORT,
+	ROCE_DROP_ICRC,
+	ROCE_COUNTERS
+};
+
+/**
+ * struct roce_link - a software adapter on one network interface
+ * @netdev: not counted: the link is gone before the interface is unregistered
+ * @adapter: its adapter
+ * @counters: by &enum roce_counter
+ * @ipv6: false if the kernel runs without IPv6
+ * @socket4: receives for IPv4; bound to @netdev, so that each link has its own
+ * @socket6: likewise, with @ipv6
+ * @node: in the list of links, which may also be read under RCU
+ *
+ * The data path writes nothing here.
+ */
+struct roce_link {
+	struct net_device *netdev;
+	struct rfv_adapter *adapter;
+	struct rfv_counters counters;
+	bool ipv6;
+	struct socket *socket4;
+	struct socket *socket6;
+	struct list_head node;
+};
+
+/**
+ * struct roce_flow - what a sender keeps from one packet to the next
+ * @dst: the route, counted; NULL until it is needed
+ * @neighbour: the next hop, counted; NULL if packets must go through the IP layer
+ * @cookie: for checking @dst
+ * @seed: rfv_icrc_seed() of @headers
+ * @length: of the packet that @headers were last completed for, from its BTH on
+ * @refusals: by the interface's queue, since it last took a packet
+ * @congested: the interface has refused a packet, though it may have no queue
+ * @headers: ready for a packet of @length
+ *
+ * It has one user at a time, and so no lock.
+ */
+struct roce_flow {
+	struct dst_entry *dst;
+	struct neighbour *neighbour;
+	u32 cookie;
+	u32 seed;
+	u16 length;
+	u8 refusals;
+	bool congested;
+	union roce_headers headers;
+};
+
+static inline bool roce_has_ipv6(const struct roce_link *link)
+{
+	return IS_ENABLED(CONFIG_IPV6) && link->ipv6;
+}
+
+/* The largest path MTU whose packets fit an IP MTU, or 0 if none does. */
+static inline u16 roce_path_mtu(unsigned int ip_mtu)
+{
+	unsigned int overhead = ROCE_HEADERS_V6 + RFV_PACKET_OVERHEAD;
+
+	if (ip_mtu < overhead + ROCE_MTU_MIN)
+		return 0;
+	return rounddown_pow_of_two(min_t(unsigned int, ip_mtu - overhead, ROCE_MTU_MAX));
+}
+
+/* link.c */
+int rfv_roce_link_add(const char *name, struct net *net, const char *interface);
+int rfv_roce_link_del(const char *name);
+int rfv_roce_links_init(void);
+void rfv_roce_links_exit(void);
+
+/* receive.c */
+int rfv_roce_sockets_open(struct roce_link *link);
+void rfv_roce_sockets_start(struct roce_link *link);
+void rfv_roce_sockets_close(struct roce_link *link);
+
+/* route.c */
+bool rfv_roce_has_address(void *priv, const struct in6_addr *gid);
+int rfv_roce_route(void *priv, const struct in6_addr *sgid, const struct in6_addr *dgid,
+		   struct rfv_path *path);
+int rfv_roce_flow_route(struct roce_link *link, struct roce_flow *flow,
+			const struct rfv_path *path);
+void rfv_roce_flow_unroute(struct roce_flow *flow);
+
+/* transmit.c */
+int rfv_roce_flow_create(void *priv, struct rfv_flow *qp_flow);
+void rfv_roce_flow_destroy(void *priv, struct rfv_flow *qp_flow);
+int rfv_roce_transmit(void *priv, struct rfv_flow *qp_flow, struct sk_buff_head *chunk);
+int rfv_roce_send(void *priv, const struct rfv_path *path, u32 qpn, struct sk_buff *skb);
+
+#endif /* _RFV_ROCE_H */

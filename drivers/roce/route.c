@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Addresses, routes and next hops. All are asked of the IP stack when needed:
+ * a link keeps no table that could fall out of date.
+ */
+#include <linux/inetdevice.h>
+#include <net/addrconf.h>
+#include <net/inet_dscp.h>
+#include <net/ip6_route.h>
+#include <net/ipv6_stubs.h>
+#include <net/lwtunnel.h>
+#include <net/route.h>
+
+#include "roce.h"
+
+static __be32 gid_ipv4(const struct in6_addr *gid)
+{
+	return gid->s6_addr32[3];
+}
+
+static bool gid_is_any(const struct in6_addr *gid)
+{
+	return ipv6_addr_v4mapped(gid) ? !gid_ipv4(gid) : ipv6_addr_any(gid);
+}
+
+static bool has_ipv4_address(const struct net_device *netdev, __be32 address)
+{
+	const struct in_device *in_dev;
+	const struct in_ifaddr *ifa;
+
+	guard(rcu)();
+	in_dev = __in_dev_get_rcu(netdev);
+	if (!in_dev)
+		return false;
+	in_dev_for_each_ifa_rcu(ifa, in_dev) {
+		if (ifa->ifa_local == address)
+			return true;
+	}
+	return false;
+}
+
+bool rfv_roce_has_address(void *priv, const struct in6_addr *gid)
+{
+	struct roce_link *link = priv;
+
+	if (ipv6_addr_v4mapped(gid))
+		return has_ipv4_address(link->netdev, gid_ipv4(gid));
+	return roce_has_ipv6(link) && ipv6_chk_addr(dev_net(link->netdev), gid, link->netdev, true);
+}
+
+static struct dst_entry *lookup_ipv4(struct net *net, int oif, struct rfv_path *path, __be16 port)
+{
+	struct flowi4 fl = {
+		.flowi4_oif = oif,
+		.flowi4_proto = IPPROTO_UDP,
+		.flowi4_tos = path->traffic_class & INET_DSCP_MASK,
+		.saddr = gid_ipv4(&path->sgid),
+		.daddr = gid_ipv4(&path->dgid),
+		.fl4_sport = port,
+		.fl4_dport = htons(ROCE_UDP_PORT),
+	};
+	struct rtable *rt = ip_route_output_key(net, &fl);
+
+	if (IS_ERR(rt))
+		return NULL;
+	if (rt->rt_type != RTN_UNICAST && rt->rt_type != RTN_LOCAL) {
+		ip_rt_put(rt);
+		return NULL;
+	}
+	ipv6_addr_set_v4mapped(fl.saddr, &path->sgid);
+	return &rt->dst;
+}
+
+static struct dst_entry *lookup_ipv6(struct net *net, int oif, struct rfv_path *path, __be16 port)
+{
+	struct flowi6 fl = {
+		.flowi6_oif = oif,
+		.flowi6_proto = IPPROTO_UDP,
+		.flowlabel = ip6_make_flowinfo(path->traffic_class, 0),
+		.saddr = path->sgid,
+		.daddr = path->dgid,
+		.fl6_sport = port,
+		.fl6_dport = htons(ROCE_UDP_PORT),
+	};
+	struct dst_entry *dst;
+
+	if (ipv6_addr_is_multicast(&fl.daddr))
+		return NULL;
+	dst = ipv6_stub->ipv6_dst_lookup_flow(net, NULL, &fl, NULL);
+	if (IS_ERR(dst))
+		return NULL;
+	path->sgid = fl.saddr;
+	return dst;
+}
+
+static bool is_local(const struct dst_entry *dst)
+{
+	return dst->dev->flags & IFF_LOOPBACK;
+}
+
+/*
+ * Return a counted route that leaves by the link's interface or stays in the
+ * host, or NULL. An empty source in @path is filled in.
+ *
+ * With a source, the route is sought on this interface, as for a socket that is
+ * bound to it. Without one the routing table chooses freely, so that of several
+ * links only the right one claims a destination.
+ */
+static struct dst_entry *lookup(struct roce_link *link, struct rfv_path *path, __be16 port)
+{
+	struct net_device *netdev = link->netdev;
+	struct dst_entry *dst = NULL;
+	int oif = 0;
+
+	if (gid_is_any(&path->dgid))
+		return NULL;
+	if (!ipv6_addr_any(&path->sgid) || (ipv6_addr_type(&path->dgid) & IPV6_ADDR_LINKLOCAL))
+		oif = netdev->ifindex;
+
+	if (ipv6_addr_v4mapped(&path->dgid))
+		dst = lookup_ipv4(dev_net(netdev), oif, path, port);
+	else if (roce_has_ipv6(link))
+		dst = lookup_ipv6(dev_net(netdev), oif, path, port);
+
+	if (dst && dst->dev != netdev && !(is_local(dst) && netif_running(dst->dev))) {
+		dst_release(dst);
+		return NULL;
+	}
+	return dst;
+}
+
+int rfv_roce_route(void *priv, const struct in6_addr *sgid, const struct in6_addr *dgid,
+		   struct rfv_path *path)
+{
+	bool ipv4 = ipv6_addr_v4mapped(dgid);
+	struct roce_link *link = priv;
+	struct dst_entry *dst;
+	bool local;
+
+	if (!gid_is_any(sgid)) {
+		if (ipv6_addr_v4mapped(sgid) != ipv4 || !rfv_roce_has_address(link, sgid))
+			return -EADDRNOTAVAIL;
+		path->sgid = *sgid;
+	}
+	path->dgid = *dgid;
+
+	dst = lookup(link, path, 0);
+	if (!dst)
+		return -ENETUNREACH;
+	local = is_local(dst);
+	path->mtu = min(path->mtu, roce_path_mtu(dst_mtu(dst)));
+	path->hop_limit = !ipv4 && roce_has_ipv6(link) ? ip6_dst_hoplimit(dst) :
+							 ip4_dst_hoplimit(dst);
+	dst_release(dst);
+
+	if (!path->mtu)
+		return -ENETUNREACH;
+	if (!rfv_roce_has_address(link, &path->sgid))
+		return local ? -ENETUNREACH : -EADDRNOTAVAIL;
+	return 0;
+}
+
+/* Whether the route does more to a packet than put it on our interface. */
+static bool needs_ip_layer(const struct dst_entry *dst)
+{
+	return is_local(dst) || dst_xfrm(dst) || dst->lwtstate;
+}
+
+/* Replace a flow's route and next hop. On failure it has neither. */
+int rfv_roce_flow_route(struct roce_link *link, struct roce_flow *flow,
+			const struct rfv_path *path)
+{
+	bool ipv4 = ipv6_addr_v4mapped(&path->dgid);
+	struct rfv_path wanted = *path;
+	struct dst_entry *dst;
+
+	rfv_roce_flow_unroute(flow);
+	dst = lookup(link, &wanted, ipv4 ? flow->headers.v4.udp.source :
+					   flow->headers.v6.udp.source);
+	if (!dst)
+		return -ENETUNREACH;
+
+	if (!needs_ip_layer(dst)) {
+		flow->neighbour = dst_neigh_lookup(dst, &path->dgid.s6_addr32[ipv4 ? 3 : 0]);
+		if (!flow->neighbour) {
+			dst_release(dst);
+			return -EHOSTUNREACH;
+		}
+	}
+	flow->cookie = ipv4 ? 0 : rt6_get_cookie(container_of(dst, struct rt6_info, dst));
+	flow->dst = dst;
+	return 0;
+}
+
+void rfv_roce_flow_unroute(struct roce_flow *flow)
+{
+	if (flow->neighbour)
+		neigh_release(flow->neighbour);
+	dst_release(flow->dst);
+	flow->neighbour = NULL;
+	flow->dst = NULL;
+}

@@ -1,0 +1,269 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Sending. A flow keeps its headers, route and next hop ready, and hands each
+ * packet straight to the neighbour, as an adapter's hardware would. Such a
+ * packet has no socket and no route attached, so sending it writes to nothing
+ * that flows share, and it refers to nothing of ours.
+ */
+#include <linux/hash.h>
+#include <net/inet_ecn.h>
+#include <net/ip.h>
+#include <net/sch_generic.h>
+
+#include "roce.h"
+
+/* Source ports come from the dynamic range, 0xc000 to 0xffff. */
+#define SOURCE_PORT_BASE	0xc000
+#define SOURCE_PORT_BITS	14
+
+/* A queue that takes nothing for this many ticks is broken, not busy. */
+#define MAX_REFUSALS		(HZ / 10)
+
+static struct roce_flow *flow_of(struct rfv_flow *qp_flow)
+{
+	return (struct roce_flow *)qp_flow->priv;
+}
+
+static bool is_ipv4(const struct roce_flow *flow)
+{
+	return flow->headers.v4.ip.version == 4;
+}
+
+/*
+ * Fill in all but the lengths. The IPv4 ID stays 0, as RFC 6864 allows for a
+ * packet that is never fragmented; the UDP checksum stays 0, as the ICRC covers
+ * more. We take no notice of congestion marks, and so do not ask for them.
+ */
+static void prepare_headers(struct roce_flow *flow, const struct rfv_path *path, u32 qpn)
+{
+	u8 traffic_class = path->traffic_class & ~INET_ECN_MASK;
+	u8 hop_limit = path->hop_limit ?: IPDEFTTL;
+	struct udphdr *udp;
+
+	if (ipv6_addr_v4mapped(&path->dgid)) {
+		flow->headers.v4.ip = (struct iphdr){
+			.version = 4,
+			.ihl = sizeof(struct iphdr) / 4,
+			.tos = traffic_class,
+			.frag_off = htons(IP_DF),
+			.ttl = hop_limit,
+			.protocol = IPPROTO_UDP,
+			.saddr = path->sgid.s6_addr32[3],
+			.daddr = path->dgid.s6_addr32[3],
+		};
+		udp = &flow->headers.v4.udp;
+	} else {
+		struct ipv6hdr *ip = &flow->headers.v6.ip;
+
+		ip6_flow_hdr(ip, traffic_class, htonl(path->flow_label) & IPV6_FLOWLABEL_MASK);
+		ip->nexthdr = IPPROTO_UDP;
+		ip->hop_limit = hop_limit;
+		ip->saddr = path->sgid;
+		ip->daddr = path->dgid;
+		udp = &flow->headers.v6.udp;
+	}
+	udp->source = htons(SOURCE_PORT_BASE | hash_32(qpn, SOURCE_PORT_BITS));
+	udp->dest = htons(ROCE_UDP_PORT);
+}
+
+static void set_length(struct roce_flow *flow, unsigned int length)
+{
+	__be16 udp_length = htons(sizeof(struct udphdr) + length);
+
+	if (is_ipv4(flow)) {
+		struct iphdr *ip = &flow->headers.v4.ip;
+
+		ip->tot_len = htons(ROCE_HEADERS_V4 + length);
+		ip->check = 0;
+		ip->check = ip_fast_csum(ip, ip->ihl);
+		flow->headers.v4.udp.len = udp_length;
+	} else {
+		flow->headers.v6.ip.payload_len = udp_length;
+		flow->headers.v6.udp.len = udp_length;
+	}
+	flow->seed = rfv_icrc_seed(&flow->headers);
+	flow->length = length;
+}
+
+/* Seal a packet and put its headers on. Returns the ICRC. */
+static __always_inline u32 wrap(struct roce_flow *flow, struct sk_buff *skb)
+{
+	const union roce_headers *headers = &flow->headers;
+	u32 icrc;
+
+	if (skb->len != flow->length)
+		set_length(flow, skb->len);
+	icrc = rfv_icrc(flow->seed, skb);
+	rfv_packet_seal(skb, icrc);
+
+	skb_set_transport_header(skb, -(int)sizeof(struct udphdr));
+	if (is_ipv4(flow)) {
+		memcpy(__skb_push(skb, ROCE_HEADERS_V4), headers, ROCE_HEADERS_V4);
+		skb->protocol = htons(ETH_P_IP);
+		skb->priority = rt_tos2priority(headers->v4.ip.tos);
+	} else {
+		memcpy(__skb_push(skb, ROCE_HEADERS_V6), headers, ROCE_HEADERS_V6);
+		skb->protocol = htons(ETH_P_IPV6);
+		skb->priority = rt_tos2priority(ipv6_get_dsfield(&headers->v6.ip));
+	}
+	skb_reset_network_header(skb);
+	return icrc;
+}
+
+static void unwrap(struct roce_flow *flow, struct sk_buff *skb, u32 icrc)
+{
+	__skb_pull(skb, is_ipv4(flow) ? ROCE_HEADERS_V4 : ROCE_HEADERS_V6);
+	rfv_packet_seal(skb, icrc);
+}
+
+static int output_through_ip(struct roce_link *link, struct roce_flow *flow, struct sk_buff *skb)
+{
+	struct net *net = dev_net(link->netdev);
+
+	memset(skb->cb, 0, sizeof(skb->cb));
+	skb_dst_set(skb, dst_clone(flow->dst));
+	if (!is_ipv4(flow) && roce_has_ipv6(link))
+		return ip6_local_out(net, NULL, skb);
+	return ip_local_out(net, NULL, skb);
+}
+
+/* Consume a wrapped packet. Returns false if the interface dropped it at once. */
+static __always_inline bool output(struct roce_link *link, struct roce_flow *flow,
+				   struct sk_buff *skb)
+{
+	struct neighbour *neighbour = flow->neighbour;
+	int status;
+
+	if (likely(neighbour)) {
+		skb->dev = link->netdev;
+		/* An IPv6 gateway's cached header has the wrong type for an IPv4 packet. */
+		status = neigh_output(neighbour, skb, neighbour->tbl->protocol != skb->protocol);
+	} else {
+		status = output_through_ip(link, flow, skb);
+	}
+	return !net_xmit_eval(status);
+}
+
+static void drop(struct roce_link *link, struct sk_buff *skb, enum roce_counter reason, u32 qpn)
+{
+	rfv_count_drop(&link->counters, reason, qpn);
+	kfree_skb(skb);
+}
+
+/* A path keeps its MTU when the interface's is lowered; drivers trust us to notice. */
+static bool fits(const struct roce_link *link, const struct roce_flow *flow,
+		 const struct sk_buff *skb)
+{
+	unsigned int headers = is_ipv4(flow) ? ROCE_HEADERS_V4 : ROCE_HEADERS_V6;
+
+	return headers + skb->len <= READ_ONCE(link->netdev->mtu);
+}
+
+static bool route_is_current(const struct roce_flow *flow)
+{
+	return flow->dst && dst_check(flow->dst, flow->cookie) &&
+	       !(flow->neighbour && READ_ONCE(flow->neighbour->dead));
+}
+
+/*
+ * A full queue frees the packet that it refuses, and one lost packet costs a
+ * whole window. So where refusals are to be expected, the queue gets a clone,
+ * and the packet itself waits for another try.
+ */
+static bool may_refuse(const struct roce_link *link, const struct roce_flow *flow)
+{
+	return flow->congested ||
+	       rcu_dereference_bh(netdev_get_tx_queue(link->netdev, 0)->qdisc)->enqueue;
+}
+
+/* Returns false, leaving the packet as it was, if it should be offered again. */
+static bool offer(struct roce_link *link, struct roce_flow *flow, struct sk_buff *skb, u32 qpn)
+{
+	u32 icrc = wrap(flow, skb);
+	struct sk_buff *clone = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
+
+	if (clone && output(link, flow, clone)) {
+		flow->refusals = 0;
+		consume_skb(skb);
+		return true;
+	}
+	if (flow->refusals == MAX_REFUSALS) {
+		drop(link, skb, clone ? ROCE_DROP_QUEUE_FULL : ROCE_DROP_NO_MEMORY, qpn);
+		return true;
+	}
+	flow->refusals++;
+	rfv_count(&link->counters, ROCE_QUEUE_WAITS);
+	unwrap(flow, skb, icrc);
+	return false;
+}
+
+int rfv_roce_transmit(void *priv, struct rfv_flow *qp_flow, struct sk_buff_head *chunk)
+{
+	struct roce_flow *flow = flow_of(qp_flow);
+	struct roce_link *link = priv;
+	u32 qpn = qp_flow->qpn;
+	struct sk_buff *skb;
+	bool careful;
+
+	guard(rcu)();
+	if (unlikely(!route_is_current(flow)) && rfv_roce_flow_route(link, flow, &qp_flow->path)) {
+		while ((skb = __skb_dequeue(chunk)))
+			drop(link, skb, ROCE_DROP_NO_ROUTE, qpn);
+		return 0;
+	}
+
+	careful = may_refuse(link, flow);
+	while ((skb = __skb_dequeue(chunk))) {
+		if (unlikely(!fits(link, flow, skb))) {
+			drop(link, skb, ROCE_DROP_TOO_BIG, qpn);
+		} else if (!careful) {
+			wrap(flow, skb);
+			if (likely(output(link, flow, skb)))
+				continue;
+			rfv_count_drop(&link->counters, ROCE_DROP_QUEUE_FULL, qpn);
+			flow->congested = true;
+			careful = true;
+		} else if (!offer(link, flow, skb, qpn)) {
+			__skb_queue_head(chunk, skb);
+			return -EAGAIN;
+		}
+	}
+	return 0;
+}
+
+int rfv_roce_send(void *priv, const struct rfv_path *path, u32 qpn, struct sk_buff *skb)
+{
+	struct roce_link *link = priv;
+	struct roce_flow flow = {};
+	int err;
+
+	guard(rcu)();
+	prepare_headers(&flow, path, qpn);
+	if (!fits(link, &flow, skb)) {
+		drop(link, skb, ROCE_DROP_TOO_BIG, qpn);
+		return -EMSGSIZE;
+	}
+	err = rfv_roce_flow_route(link, &flow, path);
+	if (err) {
+		drop(link, skb, ROCE_DROP_NO_ROUTE, qpn);
+		return err;
+	}
+	wrap(&flow, skb);
+	if (!output(link, &flow, skb)) {
+		rfv_count_drop(&link->counters, ROCE_DROP_QUEUE_FULL, qpn);
+		err = -ENOBUFS;
+	}
+	rfv_roce_flow_unroute(&flow);
+	return err;
+}
+
+int rfv_roce_flow_create(void *priv, struct rfv_flow *qp_flow)
+{
+	prepare_headers(flow_of(qp_flow), &qp_flow->path, qp_flow->qpn);
+	return 0;
+}
+
+void rfv_roce_flow_destroy(void *priv, struct rfv_flow *qp_flow)
+{
+	rfv_roce_flow_unroute(flow_of(qp_flow));
+}

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# shellcheck shell=bash
+
+link_help() {
+	cat <<-EOF
+		rfv link add NAME netdev IFACE    a RoCEv2 device on an Ethernet interface
+		rfv link del NAME                 remove it; its objects close
+		rfv link show [NAME]              list the devices
+	EOF
+}
+
+link_add_netdev() {
+	local holder="another socket"
+
+	# The kernel's rule for an interface's name
+	[[ $2 =~ ^[^[:space:]/]{1,127}$ ]] || bad_usage "'$2' is not an interface's name"
+	[[ -d /sys/module/rdma_rxe && /proc/self/ns/net -ef /proc/1/ns/net ]] &&
+		holder="Linux's rxe; unload rdma_rxe, or use another network namespace"
+	need_configfs rfv_roce
+	control "$RFV_CONFIGFS/rfv_roce/add" "$1 $2" "cannot add $1" \
+		ENODEV="no interface $2 in this network namespace" \
+		EMEDIUMTYPE="$2 is not an Ethernet interface" \
+		EBUSY="$2 already has a device" \
+		EEXIST="that name is taken" \
+		EADDRINUSE="UDP port 4791 is held by $holder"
+}
+
+link_add() {
+	(($# == 3)) || bad_usage "add takes NAME netdev IFACE"
+	check_name "a device's name" "$1"
+	case $2 in
+	netdev) link_add_netdev "$1" "$3" ;;
+	*) bad_usage "unknown kind of link '$2'" ;;
+	esac
+}
+
+link_del() {
+	(($# == 1)) || bad_usage "del takes one NAME"
+	check_name "a device's name" "$1"
+	[[ -d /sys/module/rfv_roce ]] || die "cannot delete $1: no such link"
+	need_configfs rfv_roce
+	control "$RFV_CONFIGFS/rfv_roce/del" "$1" "cannot delete $1" ENODEV="no such link"
+}
+
+link_show() {
+	local line
+
+	(($# <= 1)) || bad_usage "show takes at most one NAME"
+	need_root
+	need_debugfs
+	while read -r line; do
+		(($#)) && [[ $line != "device $1 "* ]] && continue
+		echo "$line"
+		(($#)) && return
+	done <"$RFV_DEBUGFS/devices"
+	(($# == 0)) || die "no device $1"
+}
+
+link_main() {
+	case ${1:-show} in
+	add) link_add "${@:2}" ;;
+	del | delete) link_del "${@:2}" ;;
+	show) link_show "${@:2}" ;;
+	*) bad_usage "unknown command '$1'" ;;
+	esac
+}

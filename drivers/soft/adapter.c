@@ -7,6 +7,7 @@
 #include <linux/seq_file.h>
 #include <refverbs/connector.h>
 
+#include "fault.h"
 #include "soft.h"
 
 #define MAX_HEADROOM	1024
@@ -243,12 +244,13 @@ EXPORT_SYMBOL_GPL(rfv_adapter_send);
 static int __init rfv_soft_init(void)
 {
 	rfv_engine_build_table();
-	return 0;
+	return rfv_fault_control_init();
 }
 
 /* Every adapter has gone with its link's module. */
 static void __exit rfv_soft_exit(void)
 {
+	rfv_fault_control_exit();
 }
 
 module_init(rfv_soft_init);

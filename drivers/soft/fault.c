@@ -8,7 +8,7 @@
 #include <linux/prandom.h>
 #include <linux/seq_file.h>
 #include <linux/timer.h>
-#include <rdma/ib_cm.h>
+#include <rdma/ib_mad.h>
 #include <rdma/ib_pack.h>
 #include <refverbs/link.h>
 #include <refverbs/provider.h>
@@ -23,6 +23,8 @@
 /* A packet's kind is its opcode or, for a CM message, this plus its attribute. */
 #define CM_KIND		0x100
 
+enum { KIND_REQ = CM_KIND + 0x10, KIND_MRA, KIND_REJ, KIND_REP, KIND_RTU, KIND_DREQ, KIND_DREP };
+
 struct kinds {
 	char name[28];
 	u16 first;
@@ -32,18 +34,18 @@ struct kinds {
 #define FAMILY(name, first, last)	{ name, IB_OPCODE_##first, IB_OPCODE_##last }
 #define OPCODE(name)			{ #name, IB_OPCODE_##name, IB_OPCODE_##name }
 #define RDMA_OPCODE(name)		{ #name, IB_OPCODE_RDMA_##name, IB_OPCODE_RDMA_##name }
-#define CM_MESSAGE(name, attribute)	{ name, CM_KIND + (attribute), CM_KIND + (attribute) }
+#define CM_MESSAGE(name)		{ #name, KIND_##name, KIND_##name }
 
 static const struct kinds named_kinds[] = {
 	{ "any", 0, U16_MAX },
 	{ "CM", CM_KIND, U16_MAX },
-	CM_MESSAGE("REQ", 0x10),
-	CM_MESSAGE("MRA", 0x11),
-	CM_MESSAGE("REJ", 0x12),
-	CM_MESSAGE("REP", 0x13),
-	CM_MESSAGE("RTU", 0x14),
-	CM_MESSAGE("DREQ", 0x15),
-	CM_MESSAGE("DREP", 0x16),
+	CM_MESSAGE(REQ),
+	CM_MESSAGE(MRA),
+	CM_MESSAGE(REJ),
+	CM_MESSAGE(REP),
+	CM_MESSAGE(RTU),
+	CM_MESSAGE(DREQ),
+	CM_MESSAGE(DREP),
 	FAMILY("UD", UD_SEND_ONLY, UD_SEND_ONLY_WITH_IMMEDIATE),
 	FAMILY("RC", SEND_FIRST, SEND_ONLY_WITH_INVALIDATE),
 	FAMILY("SEND", SEND_FIRST, SEND_ONLY_WITH_IMMEDIATE),
@@ -198,16 +200,16 @@ static struct held_packet *take_due(struct injector *injector, bool all)
 {
 	struct held_packet *packet;
 
-	guard(spinlock)(&faults_lock);
+	spin_lock(&faults_lock);
 	packet = list_first_entry_or_null(&injector->held, struct held_packet, node);
-	if (!packet)
-		return NULL;
-	if (!all && time_after(packet->due, jiffies)) {
+	if (packet && !all && time_after(packet->due, jiffies)) {
 		timer_reduce(&injector->timer, packet->due);
-		return NULL;
+		packet = NULL;
+	} else if (packet) {
+		list_del(&packet->node);
+		injector->held_count--;
 	}
-	list_del(&packet->node);
-	injector->held_count--;
+	spin_unlock(&faults_lock);
 	return packet;
 }
 
@@ -278,7 +280,7 @@ static void injector_apply(struct rfv_filter *filter, struct rfv_adapter *adapte
 	struct sk_buff *skb;
 
 	__skb_queue_head_init(&out);
-	guard(spinlock)(&faults_lock);
+	spin_lock(&faults_lock);
 	if (!injector->adapter)
 		injector->adapter = adapter;
 	while ((skb = __skb_dequeue(packets))) {
@@ -289,6 +291,7 @@ static void injector_apply(struct rfv_filter *filter, struct rfv_adapter *adapte
 		else
 			__skb_queue_tail(&out, skb);
 	}
+	spin_unlock(&faults_lock);
 	skb_queue_splice(&out, packets);
 }
 

@@ -20,6 +20,8 @@ SOURCES = ("Kbuild", "include", "drivers", "kunit")
 # What init needs before it can see the host's files, where it is not built in.
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "configfs",
                 "virtio_net", "virtio_blk")
+# The stock kernels ask for DWARF and BTF, which slow the build and need pahole.
+NO_DEBUG_INFO = ("CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
 
 
 class BuildError(Exception):
@@ -97,7 +99,7 @@ class Tree:
     def _make(self, *arguments: str) -> str:
         self._link_sources()
         return call("make", "-sk", f"-j{os.cpu_count()}", "-C", self.kernel / "build",
-                    f"M={self.dir}", "W=1", "KCFLAGS=-Werror", *arguments)
+                    f"M={self.dir}", "W=1", "KCFLAGS=-Werror", *NO_DEBUG_INFO, *arguments)
 
     def _link_sources(self) -> None:
         for name in SOURCES:

@@ -1,0 +1,338 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Listeners, and the table of ports.
+ *
+ * The table holds nothing: a listener is in it from its creation until its stop.
+ * One that is closed takes no requests and reserves no port, so the port is free
+ * as soon as close returns.
+ */
+#include <linux/export.h>
+#include <linux/hashtable.h>
+#include <linux/seq_file.h>
+#include <net/net_namespace.h>
+
+#include "objects.h"
+
+#define PORT_TRIES	1024
+
+static DEFINE_HASHTABLE(listeners, 8);
+static DEFINE_SPINLOCK(listeners_lock);		/* @listeners */
+
+static struct rfv_listener *listener_of(struct rfv_object *object)
+{
+	return container_of(object, struct rfv_listener, object);
+}
+
+bool rfv_cm_listener_covers(const struct rfv_listener *listener, const struct rfv_device *device)
+{
+	if (listener->object.device)
+		return listener->object.device == device;
+	return listener->net == device->net;
+}
+
+static bool listeners_overlap(const struct rfv_listener *a, const struct rfv_listener *b)
+{
+	if (a->object.device && b->object.device ? a->object.device != b->object.device :
+						   a->net != b->net)
+		return false;
+	return rfv_cm_address_covers(&a->local.gid, &b->local.gid) ||
+	       rfv_cm_address_covers(&b->local.gid, &a->local.gid);
+}
+
+static bool port_is_free(const struct rfv_listener *listener, u16 port)
+{
+	struct rfv_listener *other;
+
+	lockdep_assert_held(&listeners_lock);
+	hash_for_each_possible(listeners, other, node, port)
+		if (other->local.port == port && listeners_overlap(listener, other) &&
+		    (!other->published || rfv_is_open(other)))
+			return false;
+	return true;
+}
+
+static int reserve_port(struct rfv_listener *listener)
+{
+	unsigned int tries = listener->local.port ? 1 : PORT_TRIES;
+	int err = -EADDRINUSE;
+	u16 port;
+
+	spin_lock(&listeners_lock);
+	while (err && tries--) {
+		port = listener->local.port ?: rfv_cm_random_port();
+		if (port_is_free(listener, port)) {
+			listener->local.port = port;
+			hash_add(listeners, &listener->node, port);
+			err = 0;
+		}
+	}
+	spin_unlock(&listeners_lock);
+	return err;
+}
+
+static void release_port(struct rfv_listener *listener)
+{
+	spin_lock(&listeners_lock);
+	hash_del(&listener->node);
+	spin_unlock(&listeners_lock);
+}
+
+/* The listener for a request, entered; or NULL. */
+struct rfv_listener *rfv_cm_listener_enter(const struct rfv_device *device,
+					   const struct in6_addr *gid, u16 port)
+{
+	struct rfv_listener *listener;
+
+	spin_lock(&listeners_lock);
+	hash_for_each_possible(listeners, listener, node, port)
+		if (listener->local.port == port && READ_ONCE(listener->started) &&
+		    rfv_cm_listener_covers(listener, device) &&
+		    rfv_cm_address_covers(&listener->local.gid, gid) &&
+		    rfv_object_enter(&listener->object))
+			break;
+	spin_unlock(&listeners_lock);
+	return listener;
+}
+
+static struct rfv_listener *pin_predecessor(const struct rfv_listener *listener)
+{
+	struct rfv_listener *other;
+
+	spin_lock(&listeners_lock);
+	hash_for_each_possible(listeners, other, node, listener->local.port) {
+		if (other != listener && other->local.port == listener->local.port &&
+		    other->published && !rfv_is_open(other)) {
+			rfv_object_pin(&other->object);
+			break;
+		}
+	}
+	spin_unlock(&listeners_lock);
+	return other;
+}
+
+/* A provider frees a port only when the listener that had it stops. */
+void rfv_cm_listener_wait_for_port(const struct rfv_listener *listener)
+{
+	struct rfv_listener *old;
+
+	while ((old = pin_predecessor(listener))) {
+		rfv_object_wait_stopped(&old->object);
+		rfv_object_unpin(&old->object);
+	}
+}
+
+/* Of a device's listeners, the one with the lowest ID above @after, pinned; or NULL. */
+static struct rfv_listener *pin_next(const struct rfv_device *device, u32 after)
+{
+	struct rfv_listener *listener, *next = NULL;
+	unsigned int bucket;
+
+	spin_lock(&listeners_lock);
+	hash_for_each(listeners, bucket, listener, node)
+		if (listener->published && listener->object.id > after &&
+		    rfv_cm_listener_covers(listener, device) &&
+		    (!next || listener->object.id < next->object.id))
+			next = listener;
+	if (next)
+		rfv_object_pin(&next->object);
+	spin_unlock(&listeners_lock);
+	return next;
+}
+
+static void for_each_listener(struct rfv_device *device,
+			      void (*visit)(struct rfv_listener *, struct rfv_device *))
+{
+	struct rfv_listener *listener;
+	u32 id = 0;
+
+	while ((listener = pin_next(device, id))) {
+		id = listener->object.id;
+		visit(listener, device);
+		rfv_object_unpin(&listener->object);
+	}
+}
+
+void rfv_cm_listeners_add_device(struct rfv_device *device)
+{
+	if (rfv_cm_offloaded(device))
+		for_each_listener(device, rfv_cm_listener_add_device);
+}
+
+static void check_address(struct rfv_listener *listener, struct rfv_device *device)
+{
+	if (!rfv_cm_address_is_wildcard(&listener->local.gid) &&
+	    !rfv_device_has_address(device, &listener->local.gid))
+		rfv_close(listener, rfv_cm_address_error(device));
+}
+
+void rfv_cm_listeners_check_addresses(struct rfv_device *device)
+{
+	for_each_listener(device, check_address);
+}
+
+/* Listeners on one device have closed with it. A wildcard has none to close with. */
+void rfv_cm_listeners_close_net(const struct net *net)
+{
+	struct rfv_listener *listener;
+	unsigned int bucket;
+
+	spin_lock(&listeners_lock);
+	hash_for_each(listeners, bucket, listener, node)
+		if (listener->net == net)
+			rfv_close(listener, -ENODEV);
+	spin_unlock(&listeners_lock);
+}
+
+static void turn_away(struct rfv_request *request)
+{
+	rfv_cm_request_refuse(request, RFV_REJECT_NO_LISTENER, NULL, 0, NULL);
+}
+
+static void listener_notify(struct rfv_object *object)
+{
+	struct rfv_listener *listener = listener_of(object);
+	struct rfv_request *request;
+
+	while ((request = rfv_cm_backlog_take(listener->backlog))) {
+		if (rfv_is_open(listener) && rfv_is_open(request))
+			listener->request(listener, request);
+		else
+			turn_away(request);
+		rfv_put(request, RFV_CREATOR);
+		cond_resched();
+	}
+}
+
+/* The request callback may be stuck; those who queue behind it are not kept waiting. */
+static void listener_stop(struct rfv_object *object)
+{
+	struct rfv_listener *listener = listener_of(object);
+	struct rfv_request *request;
+
+	release_port(listener);
+	while ((request = rfv_cm_backlog_take(listener->backlog))) {
+		turn_away(request);
+		rfv_put(request, RFV_CREATOR);
+	}
+}
+
+static void listener_closed(struct rfv_object *object)
+{
+	if (listener_of(object)->started)
+		rfv_put(object, RFV_CM_HOLD);
+}
+
+static void listener_free(struct rfv_object *object)
+{
+	rfv_cm_backlog_put(listener_of(object)->backlog);
+}
+
+static void listener_show(struct rfv_object *object, struct seq_file *seq)
+{
+	struct rfv_listener *listener = listener_of(object);
+	struct sockaddr_storage local;
+
+	rfv_cm_address_store(&local, &listener->local.gid, listener->local.port, NULL);
+	seq_printf(seq, " local %pISpc cm %s backlog %u", &local,
+		   READ_ONCE(listener->started) ? "listening" : "bound", listener->max_backlog);
+}
+
+static const struct rfv_class listener_class = {
+	.name = "listener",
+	.stop = listener_stop,
+	.notify = listener_notify,
+	.closed = listener_closed,
+	.free = listener_free,
+	.show = listener_show,
+};
+
+struct place {
+	const struct net *net;
+	struct rfv_cm_address local;
+};
+
+static bool has_place(struct rfv_device *device, void *data)
+{
+	const struct place *place = data;
+
+	return device->net == place->net && rfv_cm_address_in_scope(&place->local, device) &&
+	       rfv_device_has_address(device, &place->local.gid);
+}
+
+static struct rfv_listener *listener_build(const struct rfv_owner *owner,
+					   const struct rfv_listener_attr *attr,
+					   struct rfv_device *device, const struct place *place)
+{
+	struct rfv_listener *listener;
+	int err = -ENOMEM;
+
+	listener = rfv_object_alloc(&listener_class, sizeof(*listener), owner, device);
+	if (IS_ERR(listener))
+		return listener;
+	listener->net = device ? device->net : place->net;
+	listener->local = place->local;
+	listener->request = attr->request;
+	listener->max_backlog = attr->backlog ?: RFV_CM_DEFAULT_BACKLOG;
+	INIT_LIST_HEAD(&listener->bindings);
+	listener->backlog = rfv_cm_backlog_create(listener->max_backlog);
+	if (!listener->backlog)
+		goto discard;
+	err = reserve_port(listener);
+	if (err)
+		goto put_backlog;
+	err = rfv_object_publish(&listener->object);
+	if (err)
+		goto release_port;
+
+	spin_lock(&listeners_lock);
+	listener->published = true;
+	spin_unlock(&listeners_lock);
+	/* An address that went before that has escaped rfv_cm_listeners_check_addresses(). */
+	if (device)
+		check_address(listener, device);
+	return listener;
+
+release_port:
+	release_port(listener);
+put_backlog:
+	rfv_cm_backlog_put(listener->backlog);
+discard:
+	rfv_object_discard(&listener->object);
+	return ERR_PTR(err);
+}
+
+struct rfv_listener *rfv_listener_create(const struct rfv_owner *owner,
+					 const struct rfv_listener_attr *attr)
+{
+	struct place place = { .net = attr->net ?: &init_net };
+	struct rfv_device *device = attr->device;
+	struct rfv_listener *listener;
+	int err;
+
+	if (!rfv_may_sleep(__func__))
+		return ERR_PTR(-EDEADLK);
+	err = attr->request ? rfv_cm_address_parse(&place.local, attr->local) : -EINVAL;
+	if (err)
+		return ERR_PTR(err);
+	if (rfv_cm_address_is_wildcard(&place.local.gid))
+		return listener_build(owner, attr, device, &place);
+
+	if (device) {
+		if (!rfv_device_has_address(device, &place.local.gid))
+			return ERR_PTR(rfv_cm_address_error(device));
+		return listener_build(owner, attr, device, &place);
+	}
+	device = rfv_device_select(has_place, &place);
+	if (!device)
+		return ERR_PTR(-EADDRNOTAVAIL);
+	listener = listener_build(owner, attr, device, &place);
+	rfv_device_put(device);
+	return listener;
+}
+EXPORT_SYMBOL_GPL(rfv_listener_create);
+
+u16 rfv_listener_port(const struct rfv_listener *listener)
+{
+	return listener->local.port;
+}
+EXPORT_SYMBOL_GPL(rfv_listener_port);

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The connection manager as a module, and as a client of the core.
+ */
+#include <linux/module.h>
+#include <net/net_namespace.h>
+
+#include "protocol.h"
+
+struct rfv_cm_limits rfv_cm_limits = {
+	.max_half_open = 4096,
+	.max_timewait = 4096,
+	.retry_ms = 1000,
+	.timewait_ms = 20000,
+	.ack_timeout = 17,
+};
+
+static int set_milliseconds(const char *text, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(text, param, 1, 3600 * MSEC_PER_SEC);
+}
+
+static const struct kernel_param_ops millisecond_ops = {
+	.set = set_milliseconds,
+	.get = param_get_uint,
+};
+
+static int set_exponent(const char *text, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(text, param, 1, 31);
+}
+
+static const struct kernel_param_ops exponent_ops = {
+	.set = set_exponent,
+	.get = param_get_uint,
+};
+
+module_param_named(max_half_open, rfv_cm_limits.max_half_open, uint, 0644);
+MODULE_PARM_DESC(max_half_open, "Requests that are neither established nor refused, in all");
+module_param_named(max_timewait, rfv_cm_limits.max_timewait, uint, 0644);
+MODULE_PARM_DESC(max_timewait, "Records of ended connections, on each device");
+module_param_cb(retry_ms, &millisecond_ops, &rfv_cm_limits.retry_ms, 0644);
+MODULE_PARM_DESC(retry_ms, "Time before an unanswered message is repeated");
+module_param_cb(timewait_ms, &millisecond_ops, &rfv_cm_limits.timewait_ms, 0644);
+MODULE_PARM_DESC(timewait_ms, "Time for which an ended connection is remembered");
+module_param_cb(ack_timeout, &exponent_ops, &rfv_cm_limits.ack_timeout, 0644);
+MODULE_PARM_DESC(ack_timeout, "The transport's timeout: 4.096 us times two to this power");
+
+static const char *const counter_names[RFV_CM_NR_COUNTERS] = {
+	[RFV_CM_SENT]			= "sent",
+	[RFV_CM_RECEIVED]		= "received",
+	[RFV_CM_RETRIES]		= "retries",
+	[RFV_CM_SEND_ERRORS]		= "send_errors",
+	[RFV_CM_REQUESTS]		= "requests",
+	[RFV_CM_CONNECTIONS]		= "established",
+	[RFV_CM_REDIRECTS]		= "redirects",
+	[RFV_CM_STALE_CONNECTIONS]	= "stale",
+	[RFV_CM_EVICTED]		= "timewait_evicted",
+	[RFV_CM_DROP_MALFORMED]		= "drop_malformed",
+	[RFV_CM_DROP_UNSUPPORTED]	= "drop_unsupported",
+	[RFV_CM_DROP_UNKNOWN]		= "drop_unknown",
+	[RFV_CM_DROP_WRONG_PEER]	= "drop_wrong_peer",
+	[RFV_CM_DROP_UNEXPECTED]	= "drop_unexpected",
+	[RFV_CM_DROP_DUPLICATE]		= "drop_duplicate",
+	[RFV_CM_DROP_BAD_PATH]		= "drop_bad_path",
+	[RFV_CM_DROP_NO_LISTENER]	= "drop_no_listener",
+	[RFV_CM_DROP_STALE]		= "drop_stale",
+	[RFV_CM_DROP_BACKLOG]		= "drop_backlog",
+	[RFV_CM_DROP_HALF_OPEN]		= "drop_half_open",
+	[RFV_CM_DROP_NO_MEMORY]		= "drop_no_memory",
+};
+
+struct rfv_counters rfv_cm_counters;
+struct rfv_client *rfv_cm_client;
+static struct rfv_monitor *device_monitor;
+
+static void device_event(struct rfv_monitor *monitor, struct rfv_device *device,
+			 enum rfv_device_event event)
+{
+	struct rfv_cm_port *port;
+
+	if (event == RFV_DEVICE_REMOVED)
+		return;
+	if (event == RFV_DEVICE_ADDED)
+		rfv_cm_listeners_add_device(device);
+	if (event == RFV_DEVICE_ADDRESSES_CHANGED)
+		rfv_cm_listeners_check_addresses(device);
+
+	/* If this fails there is no connection to look after, and the next user tries again. */
+	port = rfv_cm_port_get(device);
+	if (IS_ERR(port))
+		return;
+	if (event == RFV_DEVICE_ADDRESSES_CHANGED)
+		rfv_cm_port_check_addresses(port);
+	else if (event == RFV_DEVICE_PORT_CHANGED)
+		rfv_cm_port_changed(port);
+	else if (event == RFV_DEVICE_PATHS_CHANGED)
+		rfv_cm_paths_changed(port);
+	rfv_cm_port_put(port);
+}
+
+static void __net_exit namespace_exit(struct net *net)
+{
+	rfv_cm_listeners_close_net(net);
+}
+
+static struct pernet_operations namespace_ops = {
+	.exit = namespace_exit,
+};
+
+static int __init rfv_cm_init(void)
+{
+	int err;
+
+	if (WARN_ON(!rfv_cm_table_is_complete()))
+		return -EINVAL;
+
+	err = rfv_counters_init(&rfv_cm_counters, NULL, "cm", counter_names, RFV_CM_NR_COUNTERS);
+	if (err)
+		return err;
+	err = register_pernet_subsys(&namespace_ops);
+	if (err)
+		goto destroy_counters;
+	rfv_cm_client = rfv_client_register("cm");
+	if (IS_ERR(rfv_cm_client)) {
+		err = PTR_ERR(rfv_cm_client);
+		goto unregister_pernet;
+	}
+	device_monitor = rfv_monitor_create(&(struct rfv_owner){ .client = rfv_cm_client },
+					    device_event);
+	if (IS_ERR(device_monitor)) {
+		err = PTR_ERR(device_monitor);
+		goto unregister_client;
+	}
+	return 0;
+
+unregister_client:
+	rfv_client_unregister(rfv_cm_client);
+unregister_pernet:
+	unregister_pernet_subsys(&namespace_ops);
+destroy_counters:
+	rfv_counters_destroy(&rfv_cm_counters);
+	return err;
+}
+
+/* The ULPs link against this module, so they have gone. What lingers goes with the ports. */
+static void __exit rfv_cm_exit(void)
+{
+	rfv_put(device_monitor, RFV_CREATOR);
+	rfv_client_unregister(rfv_cm_client);
+	unregister_pernet_subsys(&namespace_ops);
+	rfv_counters_destroy(&rfv_cm_counters);
+}
+
+module_init(rfv_cm_init);
+module_exit(rfv_cm_exit);
+MODULE_DESCRIPTION("Refverbs connection manager");
+MODULE_LICENSE("GPL");

@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The CM's objects: the ULP's listeners, requests and connections, and its own
+ * port for each device. They behave the same whether the protocol (protocol.h)
+ * or a provider (offload.c) makes the connection.
+ *
+ * Lock order: binding.c's bind_lock; port.c's attach_lock; a port's lock; the
+ * spinlocks, none of which nests in another. Stop operations take a port's lock,
+ * so nobody waits for memory or a ULP under it.
+ */
+#ifndef _RFV_CM_OBJECTS_H
+#define _RFV_CM_OBJECTS_H
+
+#include <linux/mutex.h>
+#include <linux/rbtree.h>
+#include <linux/timerqueue.h>
+#include <net/ipv6.h>
+#include <refverbs/connector.h>
+#include <refverbs/offload.h>
+
+#include "limits.h"
+
+/* The name of the CM's reference to a listener or a connection. */
+#define RFV_CM_HOLD "cm"
+
+enum rfv_cm_counter {
+	RFV_CM_SENT,
+	RFV_CM_RECEIVED,
+	RFV_CM_RETRIES,
+	RFV_CM_SEND_ERRORS,
+	RFV_CM_REQUESTS,
+	RFV_CM_CONNECTIONS,
+	RFV_CM_REDIRECTS,
+	RFV_CM_STALE_CONNECTIONS,
+	RFV_CM_EVICTED,
+	RFV_CM_DROP_MALFORMED,
+	RFV_CM_DROP_UNSUPPORTED,
+	RFV_CM_DROP_UNKNOWN,
+	RFV_CM_DROP_WRONG_PEER,
+	RFV_CM_DROP_UNEXPECTED,
+	RFV_CM_DROP_DUPLICATE,
+	RFV_CM_DROP_BAD_PATH,
+	RFV_CM_DROP_NO_LISTENER,
+	RFV_CM_DROP_STALE,
+	RFV_CM_DROP_BACKLOG,
+	RFV_CM_DROP_HALF_OPEN,
+	RFV_CM_DROP_NO_MEMORY,
+	RFV_CM_NR_COUNTERS
+};
+
+extern struct rfv_counters rfv_cm_counters;
+extern struct rfv_client *rfv_cm_client;
+
+static inline void rfv_cm_count(enum rfv_cm_counter counter)
+{
+	rfv_count(&rfv_cm_counters, counter);
+}
+
+static inline void rfv_cm_drop(enum rfv_cm_counter counter, u32 detail)
+{
+	rfv_count_drop(&rfv_cm_counters, counter, detail);
+}
+
+/* A socket address of either family. IPv4 is mapped, its wildcard too. */
+struct rfv_cm_address {
+	struct in6_addr gid;
+	u16 port;
+	int scope;		/* the interface of a link-local address, or 0 */
+};
+
+/* The CM's presence on one device. */
+struct rfv_cm_port {
+	struct rfv_object object;
+	struct hlist_node node;
+	struct rfv_timer timer;
+	bool held;			/* by the CM */
+	struct mutex lock;		/* all below; the records; each end's @record and @node */
+	struct list_head ends;
+	unsigned int sweep;		/* counts the checks of the ends' addresses */
+	struct rfv_mad_agent *agent;	/* NULL with offload, and once closed */
+	struct rb_root by_id;		/* every record */
+	struct rb_root by_request;	/* the accepting ones, by their REQ's sender and ID */
+	struct rb_root by_qp;		/* the live ones, by the peer's QP */
+	struct timerqueue_head timers;
+	struct list_head lingering;	/* those with no end, oldest first */
+	unsigned int nr_lingering;
+	struct list_head unresolved;	/* those that wait to ask for their path */
+	unsigned int nr_queries;
+};
+
+/* What a request and a connection have in common: being our end of something. */
+struct rfv_cm_end {
+	struct rfv_object *object;
+	struct rfv_cm_port *port;	/* pinned; usable inside the object's gate and stop */
+	struct rfv_cm_record *record;	/* NULL with offload, and once the protocol lets go */
+	struct list_head node;
+	struct in6_addr gid;		/* the local address */
+	unsigned int sweep;
+	bool overtaken;			/* it was the CM that closed the object */
+	struct rfv_conn_info info;
+};
+
+/*
+ * A listener's requests. It is apart from the listener because they outlive that
+ * and must not delay its release. Each slot holds a reference.
+ */
+struct rfv_cm_backlog {
+	struct kref kref;
+	atomic_t free_slots;
+	spinlock_t lock;		/* @queue */
+	struct list_head queue;		/* not yet lent to the ULP; holds them */
+};
+
+struct rfv_listener {
+	struct rfv_object object;
+	const struct net *net;		/* only for comparing; NULL on InfiniBand */
+	struct rfv_cm_address local;
+	unsigned int max_backlog;
+	struct rfv_cm_backlog *backlog;
+	void (*request)(struct rfv_listener *listener, struct rfv_request *request);
+	struct hlist_node node;
+	bool published;			/* under the table's lock, like @node */
+	bool started;			/* and held by the CM; set under bind_lock */
+	struct list_head bindings;	/* under bind_lock */
+};
+
+struct rfv_request {
+	struct rfv_object object;
+	struct rfv_cm_end end;
+	struct rfv_cm_backlog *slot;	/* passes to the connection */
+	struct list_head queue_node;
+	struct rfv_offload_request *offload;	/* until it is answered */
+	struct rfv_qp_peer peer;	/* what the REQ asks for; constant */
+	atomic_t answered;
+	/* The refusal: written inside the gate by whoever answers, and sent by the stop. */
+	u16 reject_reason;
+	u8 reject_length;
+	u8 reject_data[RFV_REJECT_DATA_MAX];
+	struct in6_addr redirect;
+};
+
+/* Whoever takes a connection out of RFV_CONN_CONNECTING may write its information. */
+enum rfv_conn_phase {
+	RFV_CONN_CONNECTING,
+	RFV_CONN_DUE,			/* established; the ULP is yet to hear */
+	RFV_CONN_UP,
+	RFV_CONN_FAILED,		/* never to be established */
+};
+
+struct rfv_conn {
+	struct rfv_qp qp;
+	struct rfv_cm_end end;
+	void (*established)(struct rfv_conn *conn);
+	struct rfv_cm_backlog *slot;
+	struct rfv_timer deadline;
+	atomic_t phase;
+	bool accepted;			/* rather than connected */
+	bool held;			/* by the CM */
+	atomic_t protocol_due;		/* the notify operation has an event to raise */
+};
+
+static inline struct rfv_conn *rfv_cm_end_conn(struct rfv_cm_end *end)
+{
+	return container_of(end, struct rfv_conn, end);
+}
+
+static inline bool rfv_cm_offloaded(const struct rfv_device *device)
+{
+	return !(device->attr.features & RFV_FEATURE_MADS);
+}
+
+/* Why an address is not a device's: a device that is going has none. */
+static inline int rfv_cm_address_error(struct rfv_device *device)
+{
+	struct rfv_port_attr attr;
+
+	return rfv_device_query_port(device, &attr) ?: -EADDRNOTAVAIL;
+}
+
+/* address.c */
+int rfv_cm_address_parse(struct rfv_cm_address *address, const struct sockaddr *sockaddr);
+void rfv_cm_address_store(struct sockaddr_storage *sockaddr, const struct in6_addr *gid, u16 port,
+			  const struct rfv_device *device);
+u16 rfv_cm_address_port(const struct sockaddr_storage *sockaddr);
+bool rfv_cm_address_is_wildcard(const struct in6_addr *gid);
+bool rfv_cm_address_is_unicast(const struct in6_addr *gid);
+bool rfv_cm_address_covers(const struct in6_addr *bound, const struct in6_addr *gid);
+bool rfv_cm_address_in_scope(const struct rfv_cm_address *address,
+			     const struct rfv_device *device);
+u16 rfv_cm_random_port(void);
+
+/* port.c */
+struct rfv_cm_port *rfv_cm_port_get(struct rfv_device *device);
+void rfv_cm_port_check_addresses(struct rfv_cm_port *port);
+void rfv_cm_end_link(struct rfv_cm_end *end, struct rfv_cm_port *port);
+void rfv_cm_end_check_address(struct rfv_cm_end *end, const struct in6_addr *gid);
+void rfv_cm_end_fail(struct rfv_cm_end *end, int error);
+void rfv_cm_end_stop(struct rfv_cm_end *end);
+void rfv_cm_end_show(const struct rfv_cm_end *end, struct seq_file *seq);
+
+static inline void rfv_cm_port_put(struct rfv_cm_port *port)
+{
+	rfv_object_unpin(&port->object);
+}
+
+/* listener.c */
+struct rfv_listener *rfv_cm_listener_enter(const struct rfv_device *device,
+					   const struct in6_addr *gid, u16 port);
+bool rfv_cm_listener_covers(const struct rfv_listener *listener, const struct rfv_device *device);
+void rfv_cm_listener_wait_for_port(const struct rfv_listener *listener);
+void rfv_cm_listeners_add_device(struct rfv_device *device);
+void rfv_cm_listeners_check_addresses(struct rfv_device *device);
+void rfv_cm_listeners_close_net(const struct net *net);
+
+/* request.c */
+struct rfv_cm_backlog *rfv_cm_backlog_create(unsigned int slots);
+void rfv_cm_backlog_put(struct rfv_cm_backlog *backlog);
+struct rfv_request *rfv_cm_backlog_take(struct rfv_cm_backlog *backlog);
+void rfv_cm_slot_free(struct rfv_cm_backlog *slot);
+struct rfv_request *rfv_cm_request_alloc(struct rfv_listener *listener,
+					 struct rfv_device *device);
+int rfv_cm_request_publish(struct rfv_request *request);
+void rfv_cm_request_offer(struct rfv_request *request, struct rfv_listener *listener);
+int rfv_cm_request_claim(struct rfv_request *request);
+int rfv_cm_request_error(const struct rfv_request *request);
+int rfv_cm_request_refuse(struct rfv_request *request, u16 reason, const void *data,
+			  size_t length, const struct in6_addr *redirect);
+
+/* conn.c */
+bool rfv_cm_conn_establish(struct rfv_conn *conn);
+void rfv_cm_conn_refused(struct rfv_conn *conn, u16 reason, const void *data, size_t length);
+void rfv_cm_conn_replied(struct rfv_conn *conn);
+
+/* binding.c */
+void rfv_cm_listener_add_device(struct rfv_listener *listener, struct rfv_device *device);
+
+/* offload.c */
+int rfv_cm_offload_request(struct rfv_listener *listener, struct rfv_device *device,
+			   struct rfv_offload_request *handle, const struct rfv_conn_info *info);
+int rfv_cm_offload_connect(struct rfv_conn *conn, struct rfv_offload_params *params);
+int rfv_cm_offload_accept(struct rfv_conn *conn, struct rfv_request *request,
+			  struct rfv_offload_params *params);
+
+#endif /* _RFV_CM_OBJECTS_H */

@@ -86,7 +86,7 @@ static int server_add(struct place *place, const char *line)
 	char word[64];
 	int err;
 
-	if (sscanf(line, "%63s", word) == 1) {
+	if (sscanf(skip_spaces(line), "%63s", word) == 1) {
 		if (parse_address(word, NULL, &redirect) ||
 		    redirect.ss_family != place->address.ss_family)
 			return -EINVAL;

@@ -85,9 +85,10 @@ static void pause_in_pd_create(struct rfv_mock *mock, enum rfv_mock_op op)
 		pause_at(mock->context);
 }
 
-static void create_doomed_pd(void *test)
+static void create_doomed_pd(void *data)
 {
-	struct fixture *f = ((struct kunit *)test)->priv;
+	struct kunit *test = data;
+	struct fixture *f = test->priv;
 
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_pd_create(&f->owner, f->device)), -ENODEV);
 }

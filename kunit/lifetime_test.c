@@ -545,9 +545,11 @@ static struct rfv_object *create_kind(int kind, const struct rfv_owner *owner, s
 	}
 }
 
-static void must_not_be_called(void *test)
+static void must_not_be_called(void *context)
 {
-	KUNIT_FAIL((struct kunit *)test, "a create that failed made a callback");
+	struct kunit *test = context;
+
+	KUNIT_FAIL(test, "a create that failed made a callback");
 }
 
 static void every_allocation_of_every_create_can_fail(struct kunit *test)

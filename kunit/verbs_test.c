@@ -85,33 +85,38 @@ static void good_requests_ahead_of_a_bad_one_run(struct kunit *test)
 
 static void invalid_requests_are_refused(struct kunit *test)
 {
-	struct rfv_sge sges[3] = { { .length = SZ_1G }, { .length = 1 } };
+	static const struct rfv_sge sges[3] = { { .length = SZ_1G }, { .length = 1 } };
+	static const struct rfv_send_wr invalid[] = {
+		{ .opcode = 200 },
+		{ .flags = BIT(7) },
+		{ .flags = RFV_WR_IMMEDIATE | RFV_WR_INVALIDATE },
+		{ .opcode = RFV_OP_READ, .flags = RFV_WR_IMMEDIATE },
+		{ .sges = sges, .num_sges = 3 },
+		{ .opcode = RFV_OP_FETCH_ADD },
+		{ .opcode = RFV_OP_REGISTER },
+	};
 	struct rfv_cqe *cqe = &probes_create(test, 1)->cqe;
 	struct fixture *f = test->priv;
-	struct rfv_mr *foreign = rfv_test_keep(test, rfv_mr_create(&f->owner, pd_create(test), 1));
 	struct rfv_qp *qp = qp_create(test, &f->owner, (struct rfv_qp_attr){ .send_sges = 2 });
-	const struct rfv_send_wr invalid[] = {
-		{ .opcode = RFV_OP_SEND },
-		{ .cqe = cqe, .opcode = 200 },
-		{ .cqe = cqe, .flags = BIT(7) },
-		{ .cqe = cqe, .flags = RFV_WR_IMMEDIATE | RFV_WR_INVALIDATE },
-		{ .cqe = cqe, .opcode = RFV_OP_READ, .flags = RFV_WR_IMMEDIATE },
-		{ .cqe = cqe, .sges = sges, .num_sges = 3 },
-		{ .cqe = cqe, .opcode = RFV_OP_FETCH_ADD },
-		{ .cqe = cqe, .opcode = RFV_OP_REGISTER },
-		{ .cqe = cqe, .opcode = RFV_OP_REGISTER, .reg.mr = foreign },
-	};
-	const struct rfv_send_wr large = { .cqe = cqe, .sges = sges, .num_sges = 2 };
+	struct rfv_send_wr wr = {};
 	int i;
 
-	for (i = 0; i < ARRAY_SIZE(invalid); i++)
-		KUNIT_EXPECT_EQ_MSG(test, rfv_post_send(qp, &invalid[i], NULL), -EINVAL, "%d", i);
-	KUNIT_EXPECT_EQ(test, rfv_post_send(qp, &large, NULL), -EMSGSIZE);
+	KUNIT_EXPECT_EQ(test, rfv_post_send(qp, &wr, NULL), -EINVAL);
+	for (i = 0; i < ARRAY_SIZE(invalid); i++) {
+		wr = invalid[i];
+		wr.cqe = cqe;
+		KUNIT_EXPECT_EQ_MSG(test, rfv_post_send(qp, &wr, NULL), -EINVAL, "request %d", i);
+	}
+	wr.reg.mr = rfv_test_keep(test, rfv_mr_create(&f->owner, pd_create(test), 1));
+	KUNIT_EXPECT_EQ_MSG(test, rfv_post_send(qp, &wr, NULL), -EINVAL, "an MR of another PD");
+
+	wr = (struct rfv_send_wr){ .cqe = cqe, .sges = sges, .num_sges = 2 };
+	KUNIT_EXPECT_EQ(test, rfv_post_send(qp, &wr, NULL), -EMSGSIZE);
 	KUNIT_EXPECT_EQ(test, with_provider(&qp->sq), 0);
 
 	qp = rfv_test_keep(test, rfv_qp_create_reliable(&f->owner, f->device,
 							&(struct rfv_qp_attr){}));
-	KUNIT_EXPECT_EQ(test, rfv_post_send(qp, &large, NULL), -ENOTCONN);
+	KUNIT_EXPECT_EQ(test, rfv_post_send(qp, &wr, NULL), -ENOTCONN);
 }
 
 static void sizes_past_the_devices_limits_are_refused(struct kunit *test)

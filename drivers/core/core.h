@@ -108,6 +108,8 @@ static inline void rfv_noio_end(unsigned int saved)
 }
 
 /* timer.c */
+void rfv_timers_init(void);
+void rfv_timers_exit(void);
 void rfv_timers_cancel(struct rfv_object *object);
 
 /* device.c */

@@ -26,6 +26,7 @@ static int __init rfv_core_init(void)
 	err = rfv_diag_init();
 	if (err)
 		goto err_timer_wq;
+	rfv_timers_init();
 	rfv_mappings_init();
 	rfv_debugfs_init();
 	return 0;
@@ -41,6 +42,7 @@ module_init(rfv_core_init);
 static void __exit rfv_core_exit(void)
 {
 	rfv_debugfs_exit();
+	rfv_timers_exit();
 	destroy_workqueue(rfv_timer_wq);
 	destroy_workqueue(rfv_stop_wq);
 	rfv_diag_exit();

@@ -7,8 +7,60 @@
  * function that is about to find the gate shut.
  */
 #include <linux/export.h>
+#include <linux/interrupt.h>
 
 #include "core.h"
+
+/* Softirq timers that are due at once. Each keeps its object's gate entered. */
+struct rfv_due_timers {
+	struct llist_head timers;
+	struct tasklet_struct tasklet;
+};
+
+static DEFINE_PER_CPU(struct rfv_due_timers, rfv_due_timers);
+
+static void rfv_timers_run_due(struct tasklet_struct *tasklet)
+{
+	struct rfv_due_timers *due = from_tasklet(due, tasklet, tasklet);
+	struct rfv_timer *timer, *next;
+
+	llist_for_each_entry_safe(timer, next, llist_reverse_order(llist_del_all(&due->timers)),
+				  node) {
+		/* Fully ordered: whoever found it queued has been seen to. */
+		atomic_xchg(&timer->queued, 0);
+		if (rfv_is_open(timer->object))
+			timer->expired(timer);
+		rfv_object_leave(timer->object);
+	}
+}
+
+/* Return true if the caller's entry into the gate has been handed on. */
+static bool rfv_timer_make_due(struct rfv_timer *timer)
+{
+	struct rfv_due_timers *due = raw_cpu_ptr(&rfv_due_timers);
+
+	if (atomic_xchg(&timer->queued, 1))
+		return false;
+	if (llist_add(&timer->node, &due->timers))
+		tasklet_schedule(&due->tasklet);
+	return true;
+}
+
+void rfv_timers_init(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		tasklet_setup(&per_cpu(rfv_due_timers, cpu).tasklet, rfv_timers_run_due);
+}
+
+void rfv_timers_exit(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		tasklet_kill(&per_cpu(rfv_due_timers, cpu).tasklet);
+}
 
 static void rfv_timer_fire(struct timer_list *list)
 {
@@ -43,7 +95,10 @@ void rfv_timer_init(struct rfv_timer *timer, struct rfv_object *object,
 	timer->expired = expired;
 	timer->sleeps = sleeps;
 	timer_setup(&timer->timer, rfv_timer_fire, 0);
-	INIT_WORK(&timer->work, rfv_timer_work);
+	if (sleeps)
+		INIT_WORK(&timer->work, rfv_timer_work);
+	else
+		atomic_set(&timer->queued, 0);
 	timer->next = object->timers;
 	object->timers = timer;
 }
@@ -55,10 +110,12 @@ bool rfv_timer_arm(struct rfv_timer *timer, unsigned long delay)
 
 	if (!rfv_object_enter(object))
 		return false;
-	if (timer->sleeps && !delay)
-		queue_work(rfv_timer_wq, &timer->work);
-	else
+	if (delay)
 		timer_reduce(&timer->timer, jiffies + delay);
+	else if (timer->sleeps)
+		queue_work(rfv_timer_wq, &timer->work);
+	else if (rfv_timer_make_due(timer))
+		return true;
 	rfv_object_leave(object);
 	return true;
 }

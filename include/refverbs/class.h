@@ -15,6 +15,7 @@
 
 #include <linux/kref.h>
 #include <linux/list.h>
+#include <linux/llist.h>
 #include <linux/refcount.h>
 #include <linux/spinlock.h>
 #include <linux/timer.h>
@@ -307,7 +308,13 @@ struct rfv_timer {
 	void (*expired)(struct rfv_timer *timer);
 	bool sleeps;
 	struct timer_list timer;
-	struct work_struct work;
+	union {
+		struct work_struct work;
+		struct {
+			struct llist_node node;
+			atomic_t queued;
+		};
+	};
 };
 
 /**
@@ -316,7 +323,7 @@ struct rfv_timer {
  * @object: not yet published
  * @expired: runs no ULP code
  * @sleeps: run @expired on the stack's worker, in the object's NOIO scope and
- *	never beside itself, instead of in a softirq
+ *	never beside itself. Otherwise it runs in a softirq, maybe on two CPUs at once.
  *
  * Context: Process context.
  */
@@ -326,7 +333,8 @@ void rfv_timer_init(struct rfv_timer *timer, struct rfv_object *object,
 /**
  * rfv_timer_arm() - make a timer expire no later than a given time
  * @timer: of an object that is held, borrowed, pinned or entered
- * @delay: in jiffies. With 0, a timer that sleeps is queued at once.
+ * @delay: in jiffies. With 0 the function is queued at once, for this CPU's worker
+ *	or softirq, and does not wait for a tick.
  *
  * An earlier expiry stands, and there is no cancelling: keep a deadline, and let
  * the function compare it with the clock. That is cheap, and free of races.

@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The send engine: its table, its chunks, and the ways into it.
+ */
+#include "../../drivers/soft/engine.h"
+#include "bench.h"
+
+#define CHUNK RFV_CHUNK_PACKETS
+
+/*
+ * The states in which each event is right, bit by bit from the lowest; '-' is either.
+ * No row relies on the order of the rows, and a state that none covers is idle.
+ *
+ * free, staged, sending, link ready; ack, reply; work, window, turn; retry, paused
+ */
+static const struct {
+	const char *state;
+	enum rfv_event event;
+} expectations[] = {
+	{ "--0- -- --- 1-", RFV_EVENT_REWIND },
+	{ "-101 -- --- 00", RFV_EVENT_SEND },
+	/* Nothing is staged; or the link is full; or another CPU is sending. */
+	{ "100- 10 --- 00", RFV_EVENT_ACK },
+	{ "1100 10 --- 00", RFV_EVENT_ACK },
+	{ "1-1- 10 --- -0", RFV_EVENT_ACK },
+	{ "100- 00 11- 00", RFV_EVENT_REQUEST },
+	{ "1100 00 11- 00", RFV_EVENT_REQUEST },
+	{ "1-1- 00 11- 00", RFV_EVENT_REQUEST },
+	{ "100- -1 111 00", RFV_EVENT_REQUEST },
+	{ "1100 -1 111 00", RFV_EVENT_REQUEST },
+	{ "1-1- -1 111 00", RFV_EVENT_REQUEST },
+	{ "100- -1 0-- 00", RFV_EVENT_REPLY },
+	{ "1100 -1 0-- 00", RFV_EVENT_REPLY },
+	{ "1-1- -1 0-- 00", RFV_EVENT_REPLY },
+	{ "100- -1 10- 00", RFV_EVENT_REPLY },
+	{ "1100 -1 10- 00", RFV_EVENT_REPLY },
+	{ "1-1- -1 10- 00", RFV_EVENT_REPLY },
+	{ "100- -1 110 00", RFV_EVENT_REPLY },
+	{ "1100 -1 110 00", RFV_EVENT_REPLY },
+	{ "1-1- -1 110 00", RFV_EVENT_REPLY },
+	{ "1-1- -1 --- 10", RFV_EVENT_REPLY },
+};
+
+static bool covers(const char *pattern, u32 state)
+{
+	for (; *pattern; pattern++) {
+		if (*pattern == ' ')
+			continue;
+		if (*pattern != '-' && *pattern - '0' != (state & 1))
+			return false;
+		state >>= 1;
+	}
+	return !state;
+}
+
+static void every_state_has_the_expected_event(struct kunit *test)
+{
+	for (u32 state = 0; state < RFV_ENGINE_STATES; state++) {
+		enum rfv_event expected = RFV_EVENT_IDLE;
+
+		for (unsigned int i = 0; i < ARRAY_SIZE(expectations); i++) {
+			if (!covers(expectations[i].state, state))
+				continue;
+			KUNIT_ASSERT_EQ_MSG(test, expected, RFV_EVENT_IDLE, "row %u overlaps", i);
+			expected = expectations[i].event;
+		}
+		KUNIT_ASSERT_EQ_MSG(test, rfv_engine_table[state], expected, "state %#x", state);
+	}
+}
+
+/* Whatever part of a chunk the link takes, and however often it is woken in vain. */
+static void no_packet_of_a_held_chunk_is_sent_twice(struct kunit *test)
+{
+	struct host *a = BENCH(test), *b = a->peer;
+	u32 psn = 0;
+
+	a->credit = 0;
+	post_recv(b, 0, 55 * 256);
+	post_send(a, 0, 55 * 256);
+	for (int credit = 0; credit <= 10; credit++) {
+		unblock(a, credit);
+		await_packets(a, credit);
+		KUNIT_ASSERT_EQ(test, waiting(a), credit);
+		for (int i = 0; i < credit; i++, psn++)
+			deliver(a, expect_packet(a, !psn ? OP(SEND_FIRST) : psn < 54 ?
+						    OP(SEND_MIDDLE) : OP(SEND_LAST), psn));
+	}
+	unblock(a, -1);
+	KUNIT_EXPECT_EQ(test, waiting(a), 0);
+	exchange(a);
+	expect_wc(a, &a->sends, 0);
+	expect_copy(b, 0, a, 0, 55 * 256);
+	check_memory(a);
+}
+
+/* Both chunks hold a retry when the late ack comes. The buffer is the ULP's again. */
+static void a_staged_retry_dies_with_the_ack(struct kunit *test)
+{
+	struct host *a = BENCH(test, .mtu = 1024), *b = a->peer;
+	struct sk_buff *first, *nak;
+
+	post_recv(b, 0, 3 * CHUNK * 1024);
+	post_send(a, 0, 3 * CHUNK * 1024);
+	first = take(a);
+	deliver(a, skb_clone(skb_peek(&a->outbox), GFP_KERNEL));
+	nak = expect_ack(b, RFV_NAK_SEQUENCE, 0);
+	deliver(a, first);
+	carry(a);
+
+	a->credit = 0;
+	deliver(b, nak);
+	KUNIT_ASSERT_EQ(test, soft_qp(a)->engine.staged, 2);
+	carry(b);
+	expect_wc(a, &a->sends, 0);
+
+	unblock(a, -1);
+	KUNIT_EXPECT_EQ(test, waiting(a), 0);
+	post_send(a, 0, 1);
+	kfree_skb(expect_packet(a, OP(SEND_ONLY), 3 * CHUNK));
+	KUNIT_EXPECT_EQ(test, waiting(a), 0);
+}
+
+/* The ack covers only a part of what is staged, and not the requester's place. */
+static void an_overtaken_chunk_is_staged_afresh(struct kunit *test)
+{
+	struct host *a = BENCH(test), *b = a->peer;
+	struct sk_buff *first, *nak;
+
+	for (int i = 0; i < 3; i++) {
+		post_recv(b, i, 1);
+		post_send(a, i, 1);
+	}
+	first = take(a);
+	pass(a, 1);
+	lose(a, 1);
+	nak = take(b);
+	deliver(a, first);
+
+	a->credit = 0;
+	deliver(b, nak);
+	deliver(b, expect_ack(b, RFV_ACK, 0));
+	unblock(a, -1);
+	deliver(a, expect_packet(a, OP(SEND_ONLY), 1));
+	deliver(a, expect_packet(a, OP(SEND_ONLY), 2));
+	KUNIT_EXPECT_EQ(test, waiting(a), 0);
+	expect_copy(b, 0, a, 0, 3);
+	check_memory(a);
+}
+
+/* The retry is due but not yet staged, since acks fill both chunks, when the ack ends it. */
+static void no_send_starts_after_an_ack_has_ended_the_work(struct kunit *test)
+{
+	struct host *a = BENCH(test), *b = a->peer;
+	struct sk_buff *ack;
+
+	post_recv(b, 0, 8);
+	post_send(a, 0, 8);
+	pass(a, 1);
+	ack = take(b);
+
+	a->credit = 0;
+	for (int i = 0; i < 2; i++) {
+		post_recv(a, 0, 0);
+		post_send(b, 0, 0);
+		pass(b, 1);
+	}
+	expire(a);
+	deliver(b, ack);
+	expect_wc(a, &a->sends, 0);
+
+	unblock(a, -1);
+	kfree_skb(expect_ack(a, RFV_ACK, 0));
+	kfree_skb(expect_ack(a, RFV_ACK, 1));
+	KUNIT_EXPECT_EQ(test, waiting(a), 0);
+	KUNIT_EXPECT_EQ(test, counter(a, "resent"), 0);
+}
+
+static void an_ack_arrives_between_two_held_chunks(struct kunit *test)
+{
+	struct host *a = BENCH(test), *b = a->peer;
+
+	post_recv(a, SZ_64K, 4);
+	post_recv(b, 0, CHUNK * 256);
+	post_recv(b, SZ_32K, 3 * CHUNK * 256);
+	a->credit = 0;
+	post_send(a, 0, CHUNK * 256);
+	post_send(a, SZ_32K, 3 * CHUNK * 256);
+	KUNIT_ASSERT_EQ(test, soft_qp(a)->engine.staged, 2);
+
+	/* The first chunk goes; its ack, and a request, find both chunks full again. */
+	unblock(a, CHUNK);
+	await_packets(a, CHUNK);
+	pass(a, CHUNK);
+	post_send(b, SZ_64K, 4);
+	pass(b, 2);
+	expect_wc(a, &a->sends, 0);
+	KUNIT_EXPECT_EQ(test, soft_qp(a)->engine.staged, 2);
+
+	/* What was staged stays, and the ack that is owed precedes what was not. */
+	unblock(a, -1);
+	for (int i = 0; i < 2 * CHUNK; i++)
+		deliver(a, expect_packet(a, i ? OP(SEND_MIDDLE) : OP(SEND_FIRST), CHUNK + i));
+	deliver(a, expect_ack(a, RFV_ACK, 0));
+	KUNIT_EXPECT_EQ(test, waiting(a), CHUNK);
+	exchange(a);
+	expect_wc(a, &a->sends, 0);
+	expect_wc(b, &b->sends, 0);
+	KUNIT_EXPECT_EQ(test, counter(a, "resent"), 0);
+	expect_copy(b, 0, a, 0, CHUNK * 256);
+	expect_copy(b, SZ_32K, a, SZ_32K, 3 * CHUNK * 256);
+	expect_copy(a, SZ_64K, b, SZ_64K, 4);
+	check_memory(a);
+}
+
+static void wake_at_once(struct host *host)
+{
+	unblock(host, -1);
+}
+
+static void a_wake_up_during_the_refusal_is_not_lost(struct kunit *test)
+{
+	struct host *a = BENCH(test);
+
+	a->credit = 0;
+	a->on_transmit = wake_at_once;
+	post_send(a, 0, 1);
+	await_packets(a, 1);
+	KUNIT_EXPECT_EQ(test, counter(a, "link_busy"), 1);
+}
+
+static void a_post_with_interrupts_off_is_sent_later(struct kunit *test)
+{
+	struct rfv_send_wr wr = { .opcode = RFV_OP_SEND, .flags = RFV_WR_UNSIGNALED };
+	struct host *a = BENCH(test);
+	int error;
+
+	local_irq_disable();
+	error = rfv_post_send(a->qp, &wr, NULL);
+	local_irq_enable();
+	KUNIT_ASSERT_EQ(test, error, 0);
+	await_packets(a, 1);
+	kfree_skb(expect_packet(a, OP(SEND_ONLY), 0));
+}
+
+static void acks_are_coalesced(struct kunit *test)
+{
+	struct host *a = BENCH(test), *b = a->peer;
+
+	for (int i = 0; i < 20; i++) {
+		post_recv(b, 0, 0);
+		post_send(a, 0, 0);
+	}
+	KUNIT_ASSERT_EQ(test, waiting(a), 20);
+	local_bh_disable();
+	rfv_adapter_receive_batch(b->adapter, &a->outbox, &b->path);
+	local_bh_enable();
+	deliver(b, expect_ack(b, RFV_ACK, 19));
+	KUNIT_EXPECT_EQ(test, waiting(b), 0);
+	KUNIT_EXPECT_EQ(test, unchecked(a, &a->sends), 20);
+}
+
+static void replies_and_requests_take_turns(struct kunit *test)
+{
+	struct host *a = BENCH(test), *b = a->peer;
+	struct rfv_region at_a = expose(a, 0, SZ_32K, ALL_RIGHTS);
+	struct rfv_region at_b = expose(b, 0, SZ_32K, ALL_RIGHTS);
+
+	post_rdma(a, RFV_OP_READ, SZ_64K, 6 * CHUNK * 256, at_b, 0);
+	b->credit = 0;
+	pass(a, 1);
+	post_rdma(b, RFV_OP_WRITE, SZ_64K, 4 * CHUNK * 256, at_a, 0);
+	unblock(b, -1);
+
+	/* Two chunks of replies were staged before there was a request. */
+	lose(b, 2 * CHUNK);
+	for (int i = 0; i < 8; i++) {
+		struct sk_buff *skb = take(b);
+
+		KUNIT_EXPECT_EQ(test, skb->data[0] >= OP(RDMA_READ_RESPONSE_FIRST), i & 1);
+		kfree_skb(skb);
+		lose(b, CHUNK - 1);
+	}
+}
+
+static struct kunit_case engine_cases[] = {
+	KUNIT_CASE(every_state_has_the_expected_event),
+	KUNIT_CASE(no_packet_of_a_held_chunk_is_sent_twice),
+	KUNIT_CASE(a_staged_retry_dies_with_the_ack),
+	KUNIT_CASE(an_overtaken_chunk_is_staged_afresh),
+	KUNIT_CASE(no_send_starts_after_an_ack_has_ended_the_work),
+	KUNIT_CASE(an_ack_arrives_between_two_held_chunks),
+	KUNIT_CASE(a_wake_up_during_the_refusal_is_not_lost),
+	KUNIT_CASE(a_post_with_interrupts_off_is_sent_later),
+	KUNIT_CASE(acks_are_coalesced),
+	KUNIT_CASE(replies_and_requests_take_turns),
+	{}
+};
+
+static struct kunit_suite engine_suite = { .name = "rfv_soft_engine", .test_cases = engine_cases };
+
+kunit_test_suite(engine_suite);

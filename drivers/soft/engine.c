@@ -219,6 +219,24 @@ void rfv_engine_run(struct rfv_soft_qp *qp)
 }
 
 /*
+ * Packets have arrived. More may be right behind them, so a plain ack waits for the end
+ * of this round of softirqs, and then answers them all.
+ */
+void rfv_engine_answer(struct rfv_soft_qp *qp)
+{
+	const struct rfv_responder *resp = &qp->responder;
+
+	lockdep_assert_held(&qp->lock);
+
+	if (!resp->ack_owed || resp->syndrome != RFV_ACK || resp->replies_owed) {
+		rfv_engine_run(qp);
+	} else if (!qp->engine.ack_deferred) {
+		qp->engine.ack_deferred = true;
+		rfv_timer_arm(&qp->kick, 0);
+	}
+}
+
+/*
  * Empty the engine of a QP whose gate is empty. Requests are discarded, but what was
  * staged for the peer, and an ack that is owed, leave now, back-pressure or not.
  */

@@ -16,22 +16,18 @@ static void run(struct rfv_soft_qp *qp)
 		rfv_datagram_run(qp);
 }
 
-static void lock_and_run(struct rfv_soft_qp *qp)
-{
-	spin_lock_bh(&qp->lock);
-	run(qp);
-	spin_unlock_bh(&qp->lock);
-}
-
 void rfv_soft_send_doorbell(struct rfv_qp *base)
 {
 	struct rfv_soft_qp *qp = base->priv;
 
 	/* The network stack cannot be entered with interrupts off. */
-	if (irqs_disabled() || in_hardirq())
+	if (irqs_disabled() || in_hardirq()) {
 		rfv_timer_arm(&qp->kick, 0);
-	else
-		lock_and_run(qp);
+		return;
+	}
+	spin_lock_bh(&qp->lock);
+	run(qp);
+	spin_unlock_bh(&qp->lock);
 }
 
 void rfv_flow_ready(struct rfv_flow *flow)
@@ -49,7 +45,12 @@ EXPORT_SYMBOL_GPL(rfv_flow_ready);
 
 static void kick_expired(struct rfv_timer *timer)
 {
-	lock_and_run(container_of(timer, struct rfv_soft_qp, kick));
+	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, kick);
+
+	spin_lock_bh(&qp->lock);
+	qp->engine.ack_deferred = false;
+	run(qp);
+	spin_unlock_bh(&qp->lock);
 }
 
 static void clock_expired(struct rfv_timer *timer)
@@ -119,7 +120,7 @@ int rfv_soft_qp_create(struct rfv_qp *base)
 	qp->flow.qpn = base->qpn;
 	rfv_engine_init(&qp->engine);
 	rfv_timer_init(&qp->clock, &base->object, clock_expired, false);
-	rfv_timer_init(&qp->kick, &base->object, kick_expired, true);
+	rfv_timer_init(&qp->kick, &base->object, kick_expired, false);
 	base->priv = qp;
 	return 0;
 }

@@ -108,7 +108,7 @@ void rfv_adapter_receive_batch(struct rfv_adapter *adapter, struct sk_buff_head 
 			skb = next_packet(adapter, packets, &packet);
 		} while (skb && packet.qpn == qpn);
 		if (qp->connected)
-			rfv_engine_run(qp);
+			rfv_engine_answer(qp);
 		spin_unlock(&qp->lock);
 		rfv_object_leave(&qp->base->object);
 	}

@@ -117,6 +117,7 @@ struct rfv_chunk {
  * @link_ready: set by rfv_flow_ready(), which takes no lock
  * @work_turn: see %RFV_WORK_TURN
  * @paused: see %RFV_PAUSED
+ * @ack_deferred: the QP's kick has been armed for an ack
  */
 struct rfv_engine {
 	struct rfv_chunk chunks[2];
@@ -126,6 +127,7 @@ struct rfv_engine {
 	bool link_ready;
 	bool work_turn;
 	bool paused;
+	bool ack_deferred;
 };
 
 /**
@@ -286,7 +288,7 @@ struct rfv_responder {
  * @requester: likewise; a datagram QP uses only its next position
  * @responder: likewise
  * @clock: for every deadline
- * @kick: runs the engine for those who cannot, or who have used up their budget
+ * @kick: runs the engine at the end of the present round of softirqs
  * @flow: the link's part; last, since that sets its size
  */
 struct rfv_soft_qp {
@@ -387,6 +389,7 @@ int rfv_soft_send_mad(struct rfv_device *device, u32 qpn, const struct rfv_endpo
 void rfv_engine_build_table(void);
 void rfv_engine_init(struct rfv_engine *engine);
 void rfv_engine_run(struct rfv_soft_qp *qp);
+void rfv_engine_answer(struct rfv_soft_qp *qp);
 void rfv_engine_stop(struct rfv_soft_qp *qp);
 
 /* memory.c */

@@ -69,6 +69,24 @@ static void response_counts_only_from_where_the_request_went(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, be16_to_cpu(call->response.mad_hdr.status), 0);
 }
 
+static void lid_routed_smp_response_must_come_from_its_lid(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct rfv_endpoint other = rfv_endpoint_of(f, OTHER, 0);
+	struct call *call = rfv_new_call(f, ORIGIN);
+	struct ib_mad mad;
+
+	call->transaction.to = rfv_endpoint_of(f, ORIGIN, 0);
+	call->transaction.mad = rfv_get_of(IB_MGMT_CLASS_SUBN_LID_ROUTED);
+	rfv_start(rfv_new_requester(f, IB_MGMT_CLASS_SUBN_LID_ROUTED), call);
+	mad = rfv_response_to(rfv_take_for(f, ORIGIN, 0), 0);
+
+	rfv_inject(f, 0, &other, &mad);
+	KUNIT_EXPECT_EQ(test, rfv_counter(f, "drop_wrong_source"), 1);
+	rfv_inject(f, 0, &call->transaction.to, &mad);
+	KUNIT_EXPECT_EQ(test, rfv_result(call), 0);
+}
+
 static void directed_route_response_must_retrace_the_route(struct kunit *test)
 {
 	struct fixture *f = test->priv;
@@ -331,6 +349,7 @@ static void path_query_asks_the_provider_only_on_roce(struct kunit *test)
 static struct kunit_case cases[] = {
 	KUNIT_CASE_PARAM(responses_find_their_requests_in_any_order, rfv_any_link),
 	KUNIT_CASE_PARAM(response_counts_only_from_where_the_request_went, rfv_any_link),
+	KUNIT_CASE(lid_routed_smp_response_must_come_from_its_lid),
 	KUNIT_CASE(directed_route_response_must_retrace_the_route),
 	KUNIT_CASE(silence_is_retried_and_then_times_out),
 	KUNIT_CASE(try_that_cannot_be_sent_counts_as_lost),

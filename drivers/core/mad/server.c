@@ -83,7 +83,7 @@ bool rfv_mad_server_deliver(struct rfv_mad_agent *agent)
 
 	if (class_redirect_covers(&target, &request->mad))
 		rfv_mad_redirect(agent, &request->mad, &request->from, &target);
-	else if (rfv_is_open(agent))
+	else if (rfv_object_is_open(&agent->object))
 		agent->attr.receive(agent, &request->mad, &request->from);
 	kfree(request);
 	return true;
@@ -182,7 +182,7 @@ int rfv_mad_redirect_class(struct rfv_mad_agent *agent, const struct rfv_redirec
 
 	if (!agent->attr.receive || (target && !can_redirect(agent, target)))
 		return -EINVAL;
-	if (!rfv_is_open(agent))
+	if (!rfv_object_is_open(&agent->object))
 		return rfv_object_error(&agent->object);
 
 	spin_lock_irqsave(&agent->lock, flags);

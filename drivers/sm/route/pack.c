@@ -250,6 +250,21 @@ static void fill_lane(struct packer *packer)
 	packer->nr_pairs = left;
 }
 
+/* The rings in which the way between two switches leads from the last switch to the first. */
+static unsigned int datelines(const struct rfv_router *router, unsigned int a, unsigned int b)
+{
+	const struct rfv_route_report *mesh = router->report;
+	unsigned int dim, crossed = 0;
+
+	for (dim = 0; dim < mesh->nr_dims; dim++) {
+		int apart = abs(router->points[a].at[dim] - router->points[b].at[dim]);
+
+		if (mesh->wraps[dim] && 2 * apart > mesh->side[dim])
+			crossed |= BIT(dim);
+	}
+	return crossed;
+}
+
 /* The rings in which the way between two switches passes the point farthest from 0. */
 static unsigned int antipodes(const struct rfv_router *router, unsigned int a, unsigned int b)
 {
@@ -273,6 +288,8 @@ static unsigned int key_of(const struct rfv_router *router, unsigned int a, unsi
 	switch (order) {
 	case RFV_PACK_FARTHEST:
 		return NR_KEYS - 1 - router->distance[rfv_pair(&router->graph, b, a)];
+	case RFV_PACK_BY_DATELINES:
+		return NR_KEYS - 1 - datelines(router, a, b);
 	case RFV_PACK_BY_ANTIPODES:
 		/* Starting with the second ring's crossers saves a lane, by measurement. */
 		return antipodes(router, a, b) ^ BIT(1);

@@ -10,8 +10,9 @@ struct recipe {
 	enum rfv_pack_order order;
 };
 
-/* In a mesh these two take dimension order, which loads the links evenly. */
+/* In a mesh these three take dimension order, which loads the links evenly. */
 static const struct recipe in_order = { RFV_HOP_FIRST_CHANNEL, RFV_PACK_BY_NUMBER };
+static const struct recipe by_datelines = { RFV_HOP_FIRST_CHANNEL, RFV_PACK_BY_DATELINES };
 static const struct recipe farthest_first = { RFV_HOP_FIRST_CHANNEL, RFV_PACK_FARTHEST };
 /* This costs lanes, except in trees. */
 static const struct recipe spread = { RFV_HOP_SPREAD, RFV_PACK_FARTHEST };
@@ -118,7 +119,8 @@ static int quick_pass(struct rfv_router *router)
 
 	router->plan.nr_lanes = RFV_ROUTE_COUNTED_LANES + 1;
 	if (router->report->nr_dims)
-		return try_recipe(router, &in_order) ?: try_recipe(router, &farthest_first);
+		return try_recipe(router, &by_datelines) ?: try_recipe(router, &in_order) ?:
+		       try_recipe(router, &farthest_first);
 	err = try_recipe(router, &farthest_first);
 	if (!err && router->plan.nr_lanes == 1)
 		err = try_recipe(router, &spread);

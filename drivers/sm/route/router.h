@@ -182,6 +182,7 @@ enum rfv_hop_rule {
 enum rfv_pack_order {
 	RFV_PACK_BY_NUMBER,
 	RFV_PACK_FARTHEST,
+	RFV_PACK_BY_DATELINES,
 	RFV_PACK_BY_ANTIPODES,
 };
 

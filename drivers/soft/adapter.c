@@ -244,6 +244,7 @@ EXPORT_SYMBOL_GPL(rfv_adapter_send);
 static int __init rfv_soft_init(void)
 {
 	rfv_engine_build_table();
+	rfv_packet_build_table();
 	return rfv_fault_control_init();
 }
 

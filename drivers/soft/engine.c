@@ -153,13 +153,14 @@ static void engine_send(struct rfv_soft_qp *qp)
 
 	if (skb_queue_empty(&chunk->packets)) {
 		engine_free_older_chunk(engine);
+		WRITE_ONCE(engine->link_ready, true);
 	} else if (error == -EBUSY) {
 		rfv_soft_count(qp, RFV_SOFT_LINK_BUSY);
-		return;
 	} else {
+		/* No wake-up is coming, so the clock stands in for it. */
 		rfv_soft_pause(qp, RFV_SOFT_LINK_BUSY);
+		WRITE_ONCE(engine->link_ready, true);
 	}
-	WRITE_ONCE(engine->link_ready, true);
 }
 
 static void engine_stage(struct rfv_soft_qp *qp, enum rfv_event event)

@@ -13,6 +13,12 @@ static struct rfv_reply *reply_at(struct rfv_responder *resp, unsigned int nth)
 	return &resp->replies[(resp->oldest_reply + nth) & (resp->reply_slots - 1)];
 }
 
+/* The memory that a packet's RETH names. */
+static struct rfv_sge named_span(const struct rfv_packet *packet)
+{
+	return (struct rfv_sge){ packet->addr, packet->total, packet->key };
+}
+
 static void set_owed(struct rfv_responder *resp, struct rfv_reply *reply, bool owed)
 {
 	resp->replies_owed += owed - reply->owed;
@@ -141,7 +147,7 @@ static bool place_write(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 	int error = 0;
 
 	if (packet->traits & RFV_FIRST)
-		*target = (struct rfv_sge){ packet->addr, packet->total, packet->key };
+		*target = named_span(packet);
 	if (last ? packet->length != target->length : packet->length >= target->length)
 		return refuse_invalid(qp, RFV_SOFT_DROP_LENGTH);
 	if ((packet->traits & RFV_IMMEDIATE) && !rfv_qp_recv_begin(qp->base, &unused))
@@ -234,7 +240,7 @@ static bool check_read(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 
 	if (packet->total > RFV_SOFT_MAX_MESSAGE)
 		return refuse_invalid(qp, RFV_SOFT_DROP_LENGTH);
-	reply->source = (struct rfv_sge){ packet->addr, packet->total, packet->key };
+	reply->source = named_span(packet);
 	error = rfv_memory_visit(qp, &reply->source, RFV_ACCESS_REMOTE_READ, NULL, NULL);
 	if (error)
 		return refuse_access(qp, error);
@@ -286,7 +292,7 @@ static void repeat_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packet
 		if (!atomic) {
 			if (rfv_soft_packets(qp, packet->total) > reply->end_psn - psn)
 				return;
-			reply->source = (struct rfv_sge){ packet->addr, packet->total, packet->key };
+			reply->source = named_span(packet);
 		}
 		reply->psn = psn;
 		reply->started = false;

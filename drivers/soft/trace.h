@@ -10,22 +10,24 @@
 #include "engine.h"
 #include "wire.h"
 
-#define RFV_FACTS(each, last)						\
-	each(CHUNK_FREE) each(CHUNK_STAGED) each(SENDING) each(LINK_READY) each(ACK_OWED) \
-	each(REPLY_OWED) each(WORK_PENDING) each(WINDOW_OPEN) each(WORK_TURN)	\
-	each(RETRY_DUE) last(PAUSED)
-#define RFV_EVENTS(each, last)						\
-	each(IDLE) each(REWIND) each(SEND) each(ACK) each(REPLY) last(REQUEST)
+TRACE_DEFINE_ENUM(RFV_EVENT_IDLE);
+TRACE_DEFINE_ENUM(RFV_EVENT_REWIND);
+TRACE_DEFINE_ENUM(RFV_EVENT_SEND);
+TRACE_DEFINE_ENUM(RFV_EVENT_ACK);
+TRACE_DEFINE_ENUM(RFV_EVENT_REPLY);
+TRACE_DEFINE_ENUM(RFV_EVENT_REQUEST);
 
-#define RFV_FACT_VALUE(name)	TRACE_DEFINE_ENUM(RFV_##name);
-#define RFV_FACT_LAST(name)	{ RFV_##name, #name }
-#define RFV_FACT_NAME(name)	RFV_FACT_LAST(name),
-#define RFV_EVENT_VALUE(name)	TRACE_DEFINE_ENUM(RFV_EVENT_##name);
-#define RFV_EVENT_LAST(name)	{ RFV_EVENT_##name, #name }
-#define RFV_EVENT_NAME(name)	RFV_EVENT_LAST(name),
-
-RFV_FACTS(RFV_FACT_VALUE, RFV_FACT_VALUE)
-RFV_EVENTS(RFV_EVENT_VALUE, RFV_EVENT_VALUE)
+TRACE_DEFINE_ENUM(RFV_CHUNK_FREE);
+TRACE_DEFINE_ENUM(RFV_CHUNK_STAGED);
+TRACE_DEFINE_ENUM(RFV_SENDING);
+TRACE_DEFINE_ENUM(RFV_LINK_READY);
+TRACE_DEFINE_ENUM(RFV_ACK_OWED);
+TRACE_DEFINE_ENUM(RFV_REPLY_OWED);
+TRACE_DEFINE_ENUM(RFV_WORK_PENDING);
+TRACE_DEFINE_ENUM(RFV_WINDOW_OPEN);
+TRACE_DEFINE_ENUM(RFV_WORK_TURN);
+TRACE_DEFINE_ENUM(RFV_RETRY_DUE);
+TRACE_DEFINE_ENUM(RFV_PAUSED);
 
 TRACE_EVENT(rfv_engine_event,
 	    TP_PROTO(u32 qpn, u32 state, u32 event),
@@ -37,8 +39,25 @@ TRACE_EVENT(rfv_engine_event,
 			   __entry->state = state;
 			   __entry->event = event;),
 	    TP_printk("qpn=%u event=%s state=%s", __entry->qpn,
-		      __print_symbolic(__entry->event, RFV_EVENTS(RFV_EVENT_NAME, RFV_EVENT_LAST)),
-		      __print_flags(__entry->state, "|", RFV_FACTS(RFV_FACT_NAME, RFV_FACT_LAST)))
+		      __print_symbolic(__entry->event,
+				       { RFV_EVENT_IDLE, "IDLE" },
+				       { RFV_EVENT_REWIND, "REWIND" },
+				       { RFV_EVENT_SEND, "SEND" },
+				       { RFV_EVENT_ACK, "ACK" },
+				       { RFV_EVENT_REPLY, "REPLY" },
+				       { RFV_EVENT_REQUEST, "REQUEST" }),
+		      __print_flags(__entry->state, "|",
+				    { RFV_CHUNK_FREE, "CHUNK_FREE" },
+				    { RFV_CHUNK_STAGED, "CHUNK_STAGED" },
+				    { RFV_SENDING, "SENDING" },
+				    { RFV_LINK_READY, "LINK_READY" },
+				    { RFV_ACK_OWED, "ACK_OWED" },
+				    { RFV_REPLY_OWED, "REPLY_OWED" },
+				    { RFV_WORK_PENDING, "WORK_PENDING" },
+				    { RFV_WINDOW_OPEN, "WINDOW_OPEN" },
+				    { RFV_WORK_TURN, "WORK_TURN" },
+				    { RFV_RETRY_DUE, "RETRY_DUE" },
+				    { RFV_PAUSED, "PAUSED" }))
 );
 
 TRACE_EVENT(rfv_packet_received,

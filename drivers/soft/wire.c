@@ -26,49 +26,58 @@
 /* Above this, a copy goes beside the headers, so that no allocation exceeds a page. */
 #define MAX_LINEAR	2048
 
-struct opcode {
-	u16 traits;
-	u8 size;	/* of all its headers; 0 if it is not supported */
-};
-
-#define SIZE_IF(traits, trait, size) ((traits) & (trait) ? (size) : 0)
-#define OPCODE(name, t) [IB_OPCODE_##name] = { (t), RFV_BTH_SIZE +			\
-	SIZE_IF(t, RFV_DETH, 8) + SIZE_IF(t, RFV_RETH, 16) +				\
-	SIZE_IF(t, RFV_ATOMIC_ETH, 28) + SIZE_IF(t, RFV_AETH, 4) +			\
-	SIZE_IF(t, RFV_ATOMIC_ACK_ETH, 8) + SIZE_IF(t, RFV_IMMEDIATE | RFV_IETH, 4) }
-
 #define ONLY		(RFV_FIRST | RFV_LAST)
 #define SEND_DATA	(RFV_SEND | RFV_PAYLOAD)
 #define WRITE_DATA	(RFV_WRITE | RFV_PAYLOAD)
 #define READ_DATA	(RFV_RESPONSE | RFV_READ | RFV_PAYLOAD)
 
-static const struct opcode opcodes[U8_MAX + 1] = {
-	OPCODE(RC_SEND_FIRST, SEND_DATA | RFV_FIRST),
-	OPCODE(RC_SEND_MIDDLE, SEND_DATA),
-	OPCODE(RC_SEND_LAST, SEND_DATA | RFV_LAST),
-	OPCODE(RC_SEND_LAST_WITH_IMMEDIATE, SEND_DATA | RFV_LAST | RFV_IMMEDIATE),
-	OPCODE(RC_SEND_LAST_WITH_INVALIDATE, SEND_DATA | RFV_LAST | RFV_IETH),
-	OPCODE(RC_SEND_ONLY, SEND_DATA | ONLY),
-	OPCODE(RC_SEND_ONLY_WITH_IMMEDIATE, SEND_DATA | ONLY | RFV_IMMEDIATE),
-	OPCODE(RC_SEND_ONLY_WITH_INVALIDATE, SEND_DATA | ONLY | RFV_IETH),
-	OPCODE(RC_RDMA_WRITE_FIRST, WRITE_DATA | RFV_FIRST | RFV_RETH),
-	OPCODE(RC_RDMA_WRITE_MIDDLE, WRITE_DATA),
-	OPCODE(RC_RDMA_WRITE_LAST, WRITE_DATA | RFV_LAST),
-	OPCODE(RC_RDMA_WRITE_LAST_WITH_IMMEDIATE, WRITE_DATA | RFV_LAST | RFV_IMMEDIATE),
-	OPCODE(RC_RDMA_WRITE_ONLY, WRITE_DATA | ONLY | RFV_RETH),
-	OPCODE(RC_RDMA_WRITE_ONLY_WITH_IMMEDIATE, WRITE_DATA | ONLY | RFV_RETH | RFV_IMMEDIATE),
-	OPCODE(RC_RDMA_READ_REQUEST, RFV_READ | ONLY | RFV_RETH),
-	OPCODE(RC_COMPARE_SWAP, ONLY | RFV_ATOMIC_ETH),
-	OPCODE(RC_FETCH_ADD, ONLY | RFV_ATOMIC_ETH),
-	OPCODE(RC_RDMA_READ_RESPONSE_FIRST, READ_DATA | RFV_FIRST | RFV_AETH),
-	OPCODE(RC_RDMA_READ_RESPONSE_MIDDLE, READ_DATA),
-	OPCODE(RC_RDMA_READ_RESPONSE_LAST, READ_DATA | RFV_LAST | RFV_AETH),
-	OPCODE(RC_RDMA_READ_RESPONSE_ONLY, READ_DATA | ONLY | RFV_AETH),
-	OPCODE(RC_ACKNOWLEDGE, RFV_RESPONSE | ONLY | RFV_AETH),
-	OPCODE(RC_ATOMIC_ACKNOWLEDGE, RFV_RESPONSE | ONLY | RFV_AETH | RFV_ATOMIC_ACK_ETH),
-	OPCODE(UD_SEND_ONLY, SEND_DATA | ONLY | RFV_DETH),
-	OPCODE(UD_SEND_ONLY_WITH_IMMEDIATE, SEND_DATA | ONLY | RFV_DETH | RFV_IMMEDIATE),
+/* An opcode that has none is not supported. */
+static const u16 opcode_traits[U8_MAX + 1] = {
+	[IB_OPCODE_RC_SEND_FIRST] = SEND_DATA | RFV_FIRST,
+	[IB_OPCODE_RC_SEND_MIDDLE] = SEND_DATA,
+	[IB_OPCODE_RC_SEND_LAST] = SEND_DATA | RFV_LAST,
+	[IB_OPCODE_RC_SEND_LAST_WITH_IMMEDIATE] = SEND_DATA | RFV_LAST | RFV_IMMEDIATE,
+	[IB_OPCODE_RC_SEND_LAST_WITH_INVALIDATE] = SEND_DATA | RFV_LAST | RFV_IETH,
+	[IB_OPCODE_RC_SEND_ONLY] = SEND_DATA | ONLY,
+	[IB_OPCODE_RC_SEND_ONLY_WITH_IMMEDIATE] = SEND_DATA | ONLY | RFV_IMMEDIATE,
+	[IB_OPCODE_RC_SEND_ONLY_WITH_INVALIDATE] = SEND_DATA | ONLY | RFV_IETH,
+	[IB_OPCODE_RC_RDMA_WRITE_FIRST] = WRITE_DATA | RFV_FIRST | RFV_RETH,
+	[IB_OPCODE_RC_RDMA_WRITE_MIDDLE] = WRITE_DATA,
+	[IB_OPCODE_RC_RDMA_WRITE_LAST] = WRITE_DATA | RFV_LAST,
+	[IB_OPCODE_RC_RDMA_WRITE_LAST_WITH_IMMEDIATE] = WRITE_DATA | RFV_LAST | RFV_IMMEDIATE,
+	[IB_OPCODE_RC_RDMA_WRITE_ONLY] = WRITE_DATA | ONLY | RFV_RETH,
+	[IB_OPCODE_RC_RDMA_WRITE_ONLY_WITH_IMMEDIATE] =
+		WRITE_DATA | ONLY | RFV_RETH | RFV_IMMEDIATE,
+	[IB_OPCODE_RC_RDMA_READ_REQUEST] = RFV_READ | ONLY | RFV_RETH,
+	[IB_OPCODE_RC_COMPARE_SWAP] = ONLY | RFV_ATOMIC_ETH,
+	[IB_OPCODE_RC_FETCH_ADD] = ONLY | RFV_ATOMIC_ETH,
+	[IB_OPCODE_RC_RDMA_READ_RESPONSE_FIRST] = READ_DATA | RFV_FIRST | RFV_AETH,
+	[IB_OPCODE_RC_RDMA_READ_RESPONSE_MIDDLE] = READ_DATA,
+	[IB_OPCODE_RC_RDMA_READ_RESPONSE_LAST] = READ_DATA | RFV_LAST | RFV_AETH,
+	[IB_OPCODE_RC_RDMA_READ_RESPONSE_ONLY] = READ_DATA | ONLY | RFV_AETH,
+	[IB_OPCODE_RC_ACKNOWLEDGE] = RFV_RESPONSE | ONLY | RFV_AETH,
+	[IB_OPCODE_RC_ATOMIC_ACKNOWLEDGE] = RFV_RESPONSE | ONLY | RFV_AETH | RFV_ATOMIC_ACK_ETH,
+	[IB_OPCODE_UD_SEND_ONLY] = SEND_DATA | ONLY | RFV_DETH,
+	[IB_OPCODE_UD_SEND_ONLY_WITH_IMMEDIATE] = SEND_DATA | ONLY | RFV_DETH | RFV_IMMEDIATE,
 };
+
+/* The size of all the headers of each opcode. */
+static u8 header_sizes[U8_MAX + 1] __ro_after_init;
+
+void __init rfv_packet_build_table(void)
+{
+	for (unsigned int opcode = 0; opcode <= U8_MAX; opcode++) {
+		u32 traits = opcode_traits[opcode];
+
+		header_sizes[opcode] = RFV_BTH_SIZE +
+				       (traits & RFV_DETH ? 8 : 0) +
+				       (traits & RFV_RETH ? 16 : 0) +
+				       (traits & RFV_ATOMIC_ETH ? 28 : 0) +
+				       (traits & RFV_AETH ? 4 : 0) +
+				       (traits & RFV_ATOMIC_ACK_ETH ? 8 : 0) +
+				       (traits & (RFV_IMMEDIATE | RFV_IETH) ? 4 : 0);
+	}
+}
 
 static u32 take32(const u8 **cursor)
 {
@@ -123,7 +132,6 @@ static void parse_extensions(struct rfv_packet *packet, const u8 *cursor)
  */
 int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb)
 {
-	const struct opcode *opcode;
 	u8 copy[MAX_HEADERS];
 	const u8 *cursor;
 	u32 word, bare;
@@ -138,17 +146,16 @@ int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb)
 
 	word = take32(&cursor);
 	packet->opcode = FIELD_GET(BTH0_OPCODE, word);
-	opcode = &opcodes[packet->opcode];
-	if (!opcode->size || FIELD_GET(BTH0_VERSION, word))
+	packet->traits = opcode_traits[packet->opcode];
+	packet->offset = header_sizes[packet->opcode];
+	if (!packet->traits || FIELD_GET(BTH0_VERSION, word))
 		return -EOPNOTSUPP;
 
-	bare = opcode->size + FIELD_GET(BTH0_PAD, word) + RFV_ICRC_SIZE;
-	if (skb->len < bare || (skb->len > bare && !(opcode->traits & RFV_PAYLOAD)))
+	bare = packet->offset + FIELD_GET(BTH0_PAD, word) + RFV_ICRC_SIZE;
+	if (skb->len < bare || (skb->len > bare && !(packet->traits & RFV_PAYLOAD)))
 		return -EMSGSIZE;
 
 	packet->skb = skb;
-	packet->traits = opcode->traits;
-	packet->offset = opcode->size;
 	packet->length = skb->len - bare;
 	packet->solicited = word & BTH0_SOLICITED;
 	packet->pkey = FIELD_GET(BTH0_PKEY, word);
@@ -160,8 +167,10 @@ int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb)
 	return 0;
 }
 
-static void write_headers(u8 *cursor, const struct rfv_packet *packet, u32 traits, u32 pad)
+static void write_headers(u8 *cursor, const struct rfv_packet *packet, u32 pad)
 {
+	u32 traits = opcode_traits[packet->opcode];
+
 	give32(&cursor, FIELD_PREP(BTH0_OPCODE, packet->opcode) | BTH0_MIGRATED |
 			(packet->solicited ? BTH0_SOLICITED : 0) |
 			FIELD_PREP(BTH0_PAD, pad) | packet->pkey);
@@ -201,11 +210,11 @@ static void *alloc_fragment(unsigned int size)
 int rfv_packet_begin(struct rfv_builder *builder, const struct rfv_packet *packet,
 		     unsigned int headroom, bool lend)
 {
-	const struct opcode *opcode = &opcodes[packet->opcode];
+	u32 headers = header_sizes[packet->opcode];
 	bool linear = packet->length < (lend ? MIN_LENT : MAX_LINEAR);
 	u32 pad = -packet->length & 3;
 	u32 trailer = pad + RFV_ICRC_SIZE;
-	u32 used = opcode->size + (linear ? packet->length + trailer : 0);
+	u32 used = headers + (linear ? packet->length + trailer : 0);
 	u32 size = SKB_DATA_ALIGN(headroom + used) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
 	/* A separate trailer shares the allocation, but lies where no header can be pushed. */
 	u32 before = linear ? 0 : SMP_CACHE_BYTES;
@@ -222,11 +231,11 @@ int rfv_packet_begin(struct rfv_builder *builder, const struct rfv_packet *packe
 		return -ENOMEM;
 	}
 	skb_reserve(skb, headroom);
-	write_headers(__skb_put(skb, used), packet, opcode->traits, pad);
+	write_headers(__skb_put(skb, used), packet, pad);
 
 	*builder = (struct rfv_builder){
 		.skb = skb,
-		.room = linear ? skb->data + opcode->size : NULL,
+		.room = linear ? skb->data + headers : NULL,
 		.trailer = linear ? NULL : memory,
 		.left = packet->length,
 		.trailer_size = trailer,

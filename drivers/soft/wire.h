@@ -112,6 +112,7 @@ struct rfv_builder {
 	bool lend;
 };
 
+void rfv_packet_build_table(void);
 int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb);
 int rfv_packet_begin(struct rfv_builder *builder, const struct rfv_packet *packet,
 		     unsigned int headroom, bool lend);

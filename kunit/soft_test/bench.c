@@ -50,8 +50,9 @@ static int link_send(void *link, const struct rfv_path *path, u32 qpn, struct sk
 static int link_transmit(void *link, struct rfv_flow *flow, struct sk_buff_head *chunk)
 {
 	struct host *host = link;
-	void (*hook)(struct host *host) = xchg(&host->on_transmit, NULL);
+	void (*hook)(struct host *host);
 
+	hook = xchg(&host->on_transmit, NULL);
 	while (host->credit && !skb_queue_empty(chunk)) {
 		host->credit -= host->credit > 0;
 		link_send(link, &flow->path, flow->qpn, __skb_dequeue(chunk));
@@ -90,8 +91,10 @@ KUNIT_DEFINE_ACTION_WRAPPER(unmap_action, rfv_unmap, struct rfv_mapping *);
 static void map_into(struct host *host, struct rfv_mapping *mapping, void *bytes, u32 length,
 		     enum dma_data_direction direction)
 {
-	KUNIT_ASSERT_EQ(host->test, rfv_map(mapping, host->pd, bytes, length, direction), 0);
-	KUNIT_ASSERT_EQ(host->test, kunit_add_action_or_reset(host->test, unmap_action, mapping), 0);
+	struct kunit *test = host->test;
+
+	KUNIT_ASSERT_EQ(test, rfv_map(mapping, host->pd, bytes, length, direction), 0);
+	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(host->test, unmap_action, mapping), 0);
 }
 
 struct rfv_mapping *map_bytes(struct host *host, void *bytes, u32 length,

@@ -64,8 +64,7 @@ static void try_range(struct host *a, struct rfv_region local, struct rfv_region
 		      u32 length)
 {
 	struct host *b = a->peer;
-	bool inside = addr >= remote.addr &&
-		      (unsigned __int128)addr + length <= remote.addr + EDGE_LENGTH;
+	bool inside = addr >= remote.addr && (u128)addr + length <= remote.addr + EDGE_LENGTH;
 	u32 at = EDGE_AT + addr - remote.addr;
 	struct rfv_sge good = sge_at(a, SZ_64K, length), edge = { addr, length, local.key };
 	struct rfv_region target = expose(b, SZ_32K, 256, ALL_RIGHTS);
@@ -326,8 +325,8 @@ static void scrambled_addresses_work_only_as_mapped(struct kunit *test)
 	expect_copy(a, SZ_64K, a, 9, 5000);
 
 	for (unsigned int i = 0; i < ARRAY_SIZE(bad); i++)
-		KUNIT_EXPECT_EQ_MSG(test, try_rdma(a, RFV_OP_WRITE, bad[i], remote.addr, remote.key),
-				    -EFAULT, "buffer %u", i);
+		KUNIT_EXPECT_EQ_MSG(test, try_rdma(a, RFV_OP_WRITE, bad[i], remote.addr,
+						   remote.key), -EFAULT, "buffer %u", i);
 	KUNIT_EXPECT_EQ(test, try_rdma(a, RFV_OP_READ, good, remote.addr + 1, remote.key), -EFAULT);
 	rfv_unmap(out);
 	KUNIT_EXPECT_EQ(test, try_rdma(a, RFV_OP_WRITE, good, remote.addr, remote.key), -EFAULT);

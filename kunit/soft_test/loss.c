@@ -15,7 +15,8 @@ KUNIT_ARRAY_PARAM(psn, first_psns, describe_psn);
 
 static void the_window_is_the_same_across_the_wrap(struct kunit *test)
 {
-	struct host *a = BENCH(test, .psn = *(const u32 *)test->param_value), *b = a->peer;
+	const u32 *psn = test->param_value;
+	struct host *a = BENCH(test, .psn = *psn), *b = a->peer;
 
 	post_recv(b, 0, 300 * 256);
 	post_send(a, 0, 300 * 256);
@@ -318,7 +319,9 @@ static void empty_requests_need_no_key_even_when_repeated(struct kunit *test)
 /* Five packets from three buffers, one of which has to be copied. */
 static void post_scattered(struct host *a, const struct rfv_mapping *slab, u32 round)
 {
-	struct rfv_sge sges[] = { sge_at(a, 1, 1500), rfv_sge(slab, 0, 900), sge_at(a, 7000, 2600) };
+	struct rfv_sge sges[] = {
+		sge_at(a, 1, 1500), rfv_sge(slab, 0, 900), sge_at(a, 7000, 2600),
+	};
 	struct host *b = a->peer;
 	u32 at = round * SCATTERED;
 

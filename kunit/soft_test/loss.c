@@ -54,6 +54,25 @@ static void a_gap_gets_one_nak_for_each_round(struct kunit *test)
 	check_memory(a);
 }
 
+/* Only the tail was lost, as the answer to the oldest packet shows. */
+static void a_retry_skips_what_has_arrived(struct kunit *test)
+{
+	struct host *a = BENCH(test), *b = a->peer;
+
+	post_recv(b, 0, 6 * 256);
+	post_send(a, 0, 6 * 256);
+	pass(a, 4);
+	lose(a, 2);
+	expire(a);
+	deliver(a, expect_packet(a, OP(SEND_FIRST), 0));
+	deliver(b, expect_ack(b, RFV_ACK, 3));
+	deliver(a, expect_packet(a, OP(SEND_MIDDLE), 4));
+	exchange(a);
+	expect_wc(a, &a->sends, 0);
+	expect_copy(b, 0, a, 0, 6 * 256);
+	check_memory(a);
+}
+
 /* With the real clock: a timeout of 4 ms. */
 static void silence_uses_up_the_retries(struct kunit *test)
 {
@@ -419,6 +438,7 @@ static void a_packet_that_is_sent_again_is_a_copy(struct kunit *test)
 static struct kunit_case loss_cases[] = {
 	KUNIT_CASE_PARAM(the_window_is_the_same_across_the_wrap, psn_gen_params),
 	KUNIT_CASE(a_gap_gets_one_nak_for_each_round),
+	KUNIT_CASE(a_retry_skips_what_has_arrived),
 	KUNIT_CASE(silence_uses_up_the_retries),
 	KUNIT_CASE(after_a_loss_silence_is_probed_early),
 	KUNIT_CASE(the_ack_timeout_does_not_cut_an_rnr_wait_short),

@@ -53,8 +53,8 @@ static void handles_outlive_the_device_and_say_so(struct kunit *test)
 	struct rfv_qp *qp = qp_on(test, &f->owner, NULL);
 	struct rfv_mr *mr = rfv_test_keep(test, rfv_mr_create(&f->owner, pd, 1));
 	struct rfv_mr_pool *pool = rfv_test_keep(test, rfv_mr_pool_create(&f->owner, pd, 1, 1));
-	struct rfv_srq *srq = rfv_test_keep(test, rfv_srq_create(&f->owner, pd,
-								 &(struct rfv_srq_attr){ NULL, 1 }));
+	struct rfv_srq_attr attr = { .depth = 1 };
+	struct rfv_srq *srq = rfv_test_keep(test, rfv_srq_create(&f->owner, pd, &attr));
 	struct probe *probe = probes_create(test, 1);
 	struct rfv_recv_wr wr = { .cqe = &probe->cqe };
 	struct in6_addr gid = f->mock->addresses[0];
@@ -236,7 +236,8 @@ static void a_monitor_hears_of_old_and_new_devices_and_their_ports(struct kunit 
 	struct rfv_mock *later = rfv_mock_create(test,
 						 &(struct rfv_mock_config){ .unregistered = true });
 	struct fixture *f = test->priv;
-	struct journal *old = journal_create(test, f->device), *new = journal_create(test, later->device);
+	struct journal *old = journal_create(test, f->device);
+	struct journal *new = journal_create(test, later->device);
 	struct rfv_port_attr port;
 
 	rfv_test_keep(test, monitor_create(test, old));
@@ -274,7 +275,8 @@ static void a_stuck_monitor_delays_no_removal_and_misses_nothing(struct kunit *t
 	resume(journal->pause);
 	RFV_ASSERT_COMPLETES(test, &journal->heard[RFV_DEVICE_REMOVED]);
 	KUNIT_EXPECT_EQ(test, journal->count[RFV_DEVICE_ADDRESSES_CHANGED], 1);
-	KUNIT_EXPECT_LT(test, journal->at[RFV_DEVICE_ADDED], journal->at[RFV_DEVICE_ADDRESSES_CHANGED]);
+	KUNIT_EXPECT_LT(test, journal->at[RFV_DEVICE_ADDED],
+			journal->at[RFV_DEVICE_ADDRESSES_CHANGED]);
 }
 
 static void raise_until_removed(void *device)
@@ -305,7 +307,8 @@ static void no_event_reaches_a_half_built_or_freed_monitor(struct kunit *test)
 		if (rfv_fail_allocation(0)) {
 			KUNIT_ASSERT_EQ(test, PTR_ERR(monitor), -ENOMEM);
 			settle(test);
-			KUNIT_EXPECT_NULL(test, memchr_inv(journal->count, 0, sizeof(journal->count)));
+			KUNIT_EXPECT_NULL(test, memchr_inv(journal->count, 0,
+							   sizeof(journal->count)));
 		}
 	} while (IS_ERR(monitor));
 

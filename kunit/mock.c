@@ -425,7 +425,8 @@ struct rfv_client *rfv_test_client(struct kunit *test)
 	rfv_test_heap(test);
 	client = rfv_client_register("test");
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, client);
-	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, rfv_test_unregister_action, client), 0);
+	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, rfv_test_unregister_action, client),
+			0);
 	return client;
 }
 EXPORT_SYMBOL_GPL(rfv_test_client);

@@ -129,7 +129,8 @@ static void sizes_past_the_devices_limits_are_refused(struct kunit *test)
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(attrs); i++)
-		KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_qp_create_reliable(&f->owner, f->device, &attrs[i])),
+		KUNIT_EXPECT_EQ(test,
+				PTR_ERR(rfv_qp_create_reliable(&f->owner, f->device, &attrs[i])),
 				-EINVAL);
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_mr_create(&f->owner, pd_create(test), 257)), -EINVAL);
 }
@@ -215,12 +216,12 @@ static void a_receive_reports_what_arrived(struct kunit *test)
 	struct probe *probe = probes_create(test, 1);
 	struct fixture *f = test->priv;
 	struct rfv_qp *qp = qp_on(test, &f->owner, NULL);
+	struct rfv_recv_wr wr = { .cqe = &probe->cqe, .sges = &sge, .num_sges = 1 };
 	const struct rfv_recv_wqe *wqe;
 	const struct rfv_sge *sges;
 
 	KUNIT_EXPECT_NULL(test, rfv_qp_recv_begin(qp, &sges));
-	KUNIT_ASSERT_EQ(test, rfv_post_recv(qp, &((struct rfv_recv_wr){ NULL, &probe->cqe, &sge, 1 }),
-					    NULL), 0);
+	KUNIT_ASSERT_EQ(test, rfv_post_recv(qp, &wr, NULL), 0);
 	wqe = rfv_qp_recv_begin(qp, &sges);
 	KUNIT_ASSERT_NOT_NULL(test, wqe);
 	KUNIT_EXPECT_EQ(test, wqe->length, 64);
@@ -299,12 +300,15 @@ static struct rfv_srq *srq_filled(struct kunit *test, struct rfv_witness *w, str
 				  u32 depth)
 {
 	struct rfv_srq_attr attr = { .depth = depth, .low = note_low };
-	struct rfv_srq *srq = rfv_test_keep(test, rfv_srq_create(&w->owner, pd_create(test), &attr));
+	struct rfv_pd *pd = pd_create(test);
+	struct rfv_srq *srq = rfv_test_keep(test, rfv_srq_create(&w->owner, pd, &attr));
 	u32 i;
 
-	for (i = 0; i <= depth; i++)
-		KUNIT_ASSERT_EQ(test, rfv_srq_post_recv(srq, &(struct rfv_recv_wr){
-			.cqe = &probes[i % depth].cqe }, NULL), i < depth ? 0 : -EAGAIN);
+	for (i = 0; i <= depth; i++) {
+		struct rfv_recv_wr wr = { .cqe = &probes[i % depth].cqe };
+
+		KUNIT_ASSERT_EQ(test, rfv_srq_post_recv(srq, &wr, NULL), i < depth ? 0 : -EAGAIN);
+	}
 	return srq;
 }
 
@@ -314,7 +318,8 @@ static void a_qp_flushes_only_the_srq_receive_that_it_began(struct kunit *test)
 	struct probe *probes = probes_create(test, 4);
 	struct rfv_qp_attr attr = { .srq = srq_filled(test, w, probes, 4) };
 	struct fixture *f = test->priv;
-	struct rfv_qp *a = qp_create(test, &first->owner, attr), *b = qp_create(test, &f->owner, attr);
+	struct rfv_qp *a = qp_create(test, &first->owner, attr);
+	struct rfv_qp *b = qp_create(test, &f->owner, attr);
 	const struct rfv_sge *sges;
 
 	KUNIT_ASSERT_NOT_NULL(test, rfv_qp_recv_begin(a, &sges));
@@ -335,7 +340,7 @@ static void a_qp_flushes_only_the_srq_receive_that_it_began(struct kunit *test)
 	KUNIT_EXPECT_LT(test, probes[3].at, w->closed_at);
 }
 
-static void the_srq_limit_event_comes_once_for_each_arming(struct kunit *test)
+static void an_srq_reports_its_limit_once_per_arming(struct kunit *test)
 {
 	struct completion *low = rfv_test_alloc(test, sizeof(*low));
 	struct rfv_witness *w = witness(test);
@@ -428,8 +433,8 @@ static void the_stack_and_empty_buffers_cannot_be_mapped(struct kunit *test)
 static void a_pool_lends_mrs_that_outlive_its_close(struct kunit *test)
 {
 	struct rfv_witness *w = witness(test);
-	struct rfv_mr_pool *pool = rfv_test_keep(test, rfv_mr_pool_create(&w->owner, pd_create(test),
-									  2, 1));
+	struct rfv_pd *pd = pd_create(test);
+	struct rfv_mr_pool *pool = rfv_test_keep(test, rfv_mr_pool_create(&w->owner, pd, 2, 1));
 	struct rfv_mr *first = rfv_mr_pool_take(pool), *second = rfv_mr_pool_take(pool);
 	struct fixture *f = test->priv;
 
@@ -461,7 +466,7 @@ static struct kunit_case verbs_cases[] = {
 	KUNIT_CASE(queued_chains_wait_in_line_and_are_flushed_in_order),
 	KUNIT_CASE(a_transfer_splits_maps_and_completes_once),
 	KUNIT_CASE(a_qp_flushes_only_the_srq_receive_that_it_began),
-	KUNIT_CASE(the_srq_limit_event_comes_once_for_each_arming),
+	KUNIT_CASE(an_srq_reports_its_limit_once_per_arming),
 	KUNIT_CASE(defaults_are_shared_within_a_client_and_spread_over_cpus),
 	KUNIT_CASE(a_registration_needs_whole_pages_and_gets_a_new_key),
 	KUNIT_CASE(the_stack_and_empty_buffers_cannot_be_mapped),

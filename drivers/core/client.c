@@ -19,6 +19,7 @@ static unsigned int stuck_ms = 5000;
 module_param(stuck_ms, uint, 0644);
 MODULE_PARM_DESC(stuck_ms, "How long an unregister waits before it names what is held");
 
+/* Guards rfv_clients; nothing is allocated under it. */
 DEFINE_MUTEX(rfv_clients_lock);
 LIST_HEAD(rfv_clients);
 
@@ -132,7 +133,8 @@ void rfv_client_unregister(struct rfv_client *client)
 		return;
 	if (rfv_client_is_calling_back(client)) {
 		rfv_misuse(RFV_MISUSE_UNREGISTER,
-			   "client %s is unregistered from its own callback, and stays", client->name);
+			   "client %s is unregistered from its own callback, and stays",
+			   client->name);
 		return;
 	}
 
@@ -145,7 +147,8 @@ void rfv_client_unregister(struct rfv_client *client)
 
 	mappings = rfv_mappings_revoke(NULL, client);
 	if (mappings)
-		rfv_misuse(RFV_MISUSE_MAPPING, "client %s left %u mappings", client->name, mappings);
+		rfv_misuse(RFV_MISUSE_MAPPING, "client %s left %u mappings", client->name,
+			   mappings);
 
 	mutex_lock(&rfv_clients_lock);
 	list_del(&client->node);

@@ -57,6 +57,7 @@ static unsigned long rfv_counter_sum(const struct rfv_counters *counters, unsign
 	int cpu;
 
 	for_each_possible_cpu(cpu)
+		/* Each CPU adds to its own word with no lock; any recent value will do. */
 		sum += data_race(per_cpu_ptr(counters->values, cpu)[index]);
 	return sum;
 }
@@ -92,7 +93,8 @@ void rfv_counters_show(struct seq_file *seq)
 	list_for_each_entry(counters, &rfv_counter_sets, node) {
 		seq_printf(seq, "device %s group %s", counters->device, counters->group);
 		for (i = 0; i < counters->count; i++)
-			seq_printf(seq, " %s %lu", counters->names[i], rfv_counter_sum(counters, i));
+			seq_printf(seq, " %s %lu", counters->names[i],
+				   rfv_counter_sum(counters, i));
 		seq_putc(seq, '\n');
 	}
 	mutex_unlock(&rfv_counter_sets_lock);

@@ -125,7 +125,8 @@ static void rfv_monitor_notify(struct rfv_object *object)
 
 		/* To the back, so that one restless device hides no other. */
 		watch->events &= ~BIT(event);
-		list_move_tail(&watch->monitor_node, watch->events ? &monitor->due : &monitor->idle);
+		list_move_tail(&watch->monitor_node,
+			       watch->events ? &monitor->due : &monitor->idle);
 		spin_unlock_irq(&rfv_watch_lock);
 
 		monitor->event(monitor, watch->device, event);

@@ -184,8 +184,9 @@ unsigned int rfv_rq_deliver(struct rfv_cq_source *source, unsigned int budget, b
 	unsigned int count;
 
 	for (count = 0; count < budget && index != done; count++) {
-		struct rfv_cqe *cqe = rfv_recv_result(&wc, &rq->recv[index], rfv_wq_sges(rq, index));
+		struct rfv_cqe *cqe;
 
+		cqe = rfv_recv_result(&wc, &rq->recv[index], rfv_wq_sges(rq, index));
 		index = rfv_ring_next(&rq->ring, index);
 		rfv_ring_consume(&rq->ring, index);
 		cqe->done(cqe, &wc);

@@ -13,16 +13,13 @@
 #include "core.h"
 #include "trace.h"
 
-#define rfv_for_each_hold(hold, object) \
-	for (hold = (object)->holds; hold < (object)->holds + RFV_HOLD_NAMES; hold++)
-
 static struct rfv_hold *rfv_hold_find(struct rfv_object *object, const char *why)
 {
 	struct rfv_hold *hold;
 
 	lockdep_assert_held(&object->lock);
 	/* The name in an empty slot may have gone with its module. */
-	rfv_for_each_hold(hold, object)
+	for (hold = object->holds; hold < object->holds + RFV_HOLD_NAMES; hold++)
 		if (hold->count && (hold->why == why || !strcmp(hold->why, why)))
 			return hold;
 	return NULL;
@@ -33,7 +30,7 @@ static unsigned int rfv_holds_unnamed(struct rfv_object *object)
 	unsigned int unnamed = object->holders;
 	struct rfv_hold *hold;
 
-	rfv_for_each_hold(hold, object)
+	for (hold = object->holds; hold < object->holds + RFV_HOLD_NAMES; hold++)
 		unnamed -= hold->count;
 	return unnamed;
 }
@@ -47,7 +44,7 @@ static void rfv_hold_add(struct rfv_object *object, const char *why)
 		hold->count++;
 		return;
 	}
-	rfv_for_each_hold(hold, object) {
+	for (hold = object->holds; hold < object->holds + RFV_HOLD_NAMES; hold++) {
 		if (!hold->count) {
 			*hold = (struct rfv_hold){ why, 1 };
 			return;
@@ -76,7 +73,7 @@ void rfv_object_describe_holds(struct rfv_object *object, char *text, size_t siz
 
 	*text = '\0';
 	spin_lock_irq(&object->lock);
-	rfv_for_each_hold(hold, object)
+	for (hold = object->holds; hold < object->holds + RFV_HOLD_NAMES; hold++)
 		if (hold->count)
 			used += scnprintf(text + used, size - used, "%s%s:%u",
 					  used ? "," : "", hold->why, hold->count);

@@ -132,7 +132,7 @@ static void rfv_sq_fill(struct rfv_qp *qp, u32 index, const struct rfv_send_wr *
 	};
 
 	/* Two slots of the ring always report, so a full ring always has one. */
-	if (!(wr->flags & RFV_WR_UNSIGNALED) || !(index & qp->sq.ring.mask >> 1))
+	if (!(wr->flags & RFV_WR_UNSIGNALED) || !(index & (qp->sq.ring.mask >> 1)))
 		wqe->flags |= RFV_WQE_REPORT;
 
 	if (qp->type == RFV_QP_DATAGRAM) {

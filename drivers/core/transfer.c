@@ -59,7 +59,8 @@ static void rfv_transfer_build(struct rfv_transfer_state *state, struct rfv_sge 
 			wr->remote_addr = remote_addr;
 			wr->remote_key = transfer->remote.key;
 		}
-		sges[i] = (struct rfv_sge){ sg_dma_address(sg), sg_dma_len(sg), state->mapping.key };
+		sges[i] = (struct rfv_sge){ sg_dma_address(sg), sg_dma_len(sg),
+					    state->mapping.key };
 		wr->num_sges++;
 		remote_addr += sg_dma_len(sg);
 	}

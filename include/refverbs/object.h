@@ -45,13 +45,19 @@ union rfv_handle {
 	struct rfv_request *request;
 	struct rfv_srq *srq;
 	struct rfv_work *work;
-};
+} __attribute__((__transparent_union__));
 
 /**
  * rfv_object() - view any handle as an object
- * @handle: a pointer to any kind of object. Anything else fails to compile.
+ * @handle: a pointer to any kind of object.
+ *
+ * Context: Any context.
+ * Return: The same pointer.
  */
-#define rfv_object(handle) (((union rfv_handle)(handle)).object)
+static inline struct rfv_object *rfv_object(union rfv_handle handle)
+{
+	return handle.object;
+}
 
 /**
  * struct rfv_owner - whom a new object belongs to, and whom it tells of its end

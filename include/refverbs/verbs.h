@@ -225,13 +225,19 @@ struct rfv_srq_attr {
 union rfv_qp_handle {
 	struct rfv_conn *conn;
 	struct rfv_qp *qp;
-};
+} __attribute__((__transparent_union__));
 
 /**
  * rfv_qp() - view a connection as the QP that it is
  * @handle: a connection or a QP. The macros below take either.
+ *
+ * Context: Any context.
+ * Return: The same pointer.
  */
-#define rfv_qp(handle) (((union rfv_qp_handle)(handle)).qp)
+static inline struct rfv_qp *rfv_qp(union rfv_qp_handle handle)
+{
+	return handle.qp;
+}
 
 /**
  * rfv_cq_create() - make a completion queue

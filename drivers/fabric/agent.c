@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A host's performance management agent, as a user of the core's MAD layer.
+ *
+ * It can send its requesters to a stand-in: an agent with a QP of its own, on the
+ * same host or another, which answers with this host's counters.
+ */
+#include <refverbs/diag.h>
+#include <refverbs/mad.h>
+#include <refverbs/sa.h>
+
+#include "fabric.h"
+
+#define MAX_DETOURS	64
+
+/**
+ * struct rfv_service - the agents that speak for one host; constant but for @detours
+ * @node: the host
+ * @group: the agents' parent, which frees this
+ * @server: on the host's QP 1
+ * @stand_in: optional: where @server sends everybody
+ * @asker: for a redirect by LID: asks the SA
+ * @target: the address of @stand_in
+ * @detours: requests that wait for the SA
+ */
+struct rfv_service {
+	struct rfv_node *node;
+	struct rfv_group *group;
+	struct rfv_mad_agent *server;
+	struct rfv_mad_agent *stand_in;
+	struct rfv_mad_agent *asker;
+	struct rfv_redirect target;
+	atomic_t detours;
+};
+
+/**
+ * struct detour - a request that is about to be redirected by LID
+ * @service: outlives it
+ * @server: the agent that it came to; likewise
+ * @request: a copy
+ * @from: its sender
+ * @transaction: asks for the path from there to the stand-in
+ */
+struct detour {
+	struct rfv_service *service;
+	struct rfv_mad_agent *server;
+	struct ib_mad request;
+	struct rfv_endpoint from;
+	struct rfv_mad_transaction transaction;
+};
+
+static void answer(struct rfv_mad_agent *agent, const struct ib_mad *request,
+		   const struct rfv_endpoint *from)
+{
+	struct rfv_service *service = rfv_context(agent);
+	struct rfv_fabric *fabric = service->node->fabric;
+	struct ib_mad response = *request;
+	bool answered;
+
+	spin_lock_bh(&fabric->lock);
+	answered = rfv_pma_answer(service->node, (struct ib_pma_mad *)&response);
+	spin_unlock_bh(&fabric->lock);
+	if (answered)
+		rfv_mad_send(agent, from, &response);
+}
+
+static void detour_free(struct detour *detour)
+{
+	atomic_dec(&detour->service->detours);
+	kfree(detour);
+}
+
+static void detour_known(struct rfv_mad_transaction *transaction, int status,
+			 const struct ib_mad *response)
+{
+	struct detour *detour = container_of(transaction, struct detour, transaction);
+	const union rfv_path_mad *path = (const void *)response;
+	struct rfv_redirect target = detour->service->target;
+
+	if (!status && !path->hdr.status) {
+		target.sl = be16_get_bits(path->record.qos_sl, RFV_PATH_RECORD_SL);
+		rfv_mad_redirect(detour->server, &detour->request, &detour->from, &target);
+	} else {
+		answer(detour->server, &detour->request, &detour->from);
+	}
+	detour_free(detour);
+}
+
+/*
+ * A requester uses a redirect by LID as it stands, and only the SA knows which
+ * lane is safe from there to the stand-in. If that cannot be learnt, the request
+ * is answered here.
+ */
+static void redirect_by_lid(struct rfv_mad_agent *agent, const struct ib_mad *request,
+			    const struct rfv_endpoint *from)
+{
+	struct rfv_service *service = rfv_context(agent);
+	struct detour *detour = NULL;
+	struct rfv_port_attr port;
+	union rfv_path_mad *query;
+
+	if (atomic_read(&service->detours) < MAX_DETOURS &&
+	    !rfv_device_query_port(rfv_device_of(agent), &port))
+		detour = rfv_zalloc(sizeof(*detour), GFP_KERNEL);
+	if (!detour) {
+		answer(agent, request, from);
+		return;
+	}
+
+	atomic_inc(&service->detours);
+	detour->service = service;
+	detour->server = agent;
+	detour->request = *request;
+	detour->from = *from;
+	detour->transaction.to = (struct rfv_endpoint) {
+		.path = {
+			.slid = port.lid,
+			.dlid = port.sm_lid,
+			.sl = port.sm_sl,
+			.pkey = RFV_DEFAULT_PKEY,
+		},
+		.qpn = 1,
+		.qkey = IB_QP1_QKEY,
+	};
+	detour->transaction.timeout_ms = RFV_PATH_TIMEOUT_MS;
+	detour->transaction.done = detour_known;
+
+	query = (void *)&detour->transaction.mad;
+	query->hdr.base_version = IB_MGMT_BASE_VERSION;
+	query->hdr.mgmt_class = IB_MGMT_CLASS_SUBN_ADM;
+	query->hdr.class_version = IB_SA_CLASS_VERSION;
+	query->hdr.method = IB_MGMT_METHOD_GET;
+	query->hdr.attr_id = cpu_to_be16(IB_SA_ATTR_PATH_REC);
+	query->sa.comp_mask = IB_SA_PATH_REC_SLID | IB_SA_PATH_REC_DLID;
+	query->record.slid = cpu_to_be16(from->path.dlid);
+	query->record.dlid = cpu_to_be16(service->target.lid);
+	if (rfv_mad_transact(service->asker, &detour->transaction))
+		detour_free(detour);
+}
+
+static int add_agent(struct rfv_service *service, struct rfv_mad_agent **agent,
+		     struct rfv_node *node, const struct rfv_mad_agent_attr *attr)
+{
+	const struct rfv_owner owner = { .parent = rfv_object(service->group), .context = service };
+
+	*agent = rfv_mad_agent_create(&owner, rfv_adapter_device(node->adapter), attr);
+	return PTR_ERR_OR_ZERO(*agent);
+}
+
+static int add_agents(struct rfv_service *service, struct rfv_node *stand_in, bool by_gid)
+{
+	static const struct rfv_mad_agent_attr sa = {
+		.mgmt_class = IB_MGMT_CLASS_SUBN_ADM,
+		.class_version = IB_SA_CLASS_VERSION,
+	};
+	struct rfv_mad_agent_attr pma = {
+		.mgmt_class = IB_MGMT_CLASS_PERF_MGMT,
+		.class_version = RFV_PMA_CLASS_VERSION,
+		.own_qp = stand_in,
+		.queue_limit = 256,
+		.receive = answer,
+	};
+	struct rfv_port_attr port;
+	int err;
+
+	if (!stand_in)
+		return add_agent(service, &service->server, service->node, &pma);
+
+	err = rfv_device_query_port(rfv_adapter_device(stand_in->adapter), &port);
+	if (err || !port.active)
+		return err ?: -ENETDOWN;
+	err = add_agent(service, &service->stand_in, stand_in, &pma);
+	if (err)
+		return err;
+
+	service->target.gid = port.gid;
+	service->target.qpn = rfv_mad_agent_qpn(service->stand_in);
+	pma.own_qp = false;
+	if (by_gid)
+		return add_agent(service, &service->server, service->node, &pma) ?:
+		       rfv_mad_redirect_class(service->server, &service->target);
+
+	service->target.lid = port.lid;
+	pma.receive = redirect_by_lid;
+	return add_agent(service, &service->asker, service->node, &sa) ?:
+	       add_agent(service, &service->server, service->node, &pma);
+}
+
+static void service_closed(struct rfv_object *group, int reason)
+{
+	struct rfv_service *service = rfv_context(group);
+
+	rfv_put(service->server, RFV_CREATOR);
+	rfv_put(service->stand_in, RFV_CREATOR);
+	rfv_put(service->asker, RFV_CREATOR);
+}
+
+static void service_release(void *service)
+{
+	kfree(service);
+}
+
+/* Close a node's agents, if it has any. Its class is free for another server at once. */
+void rfv_service_stop(struct rfv_node *node)
+{
+	struct rfv_service *service = node->service;
+
+	if (!service)
+		return;
+	node->service = NULL;
+	rfv_close(service->server, 0);
+	rfv_close(service->group, 0);
+	rfv_put(service->group, RFV_CREATOR);
+}
+
+/* Start the agents of a host that has none; with @stand_in, redirected to that host. */
+int rfv_service_start(struct rfv_node *node, struct rfv_node *stand_in, bool by_gid)
+{
+	struct rfv_service *service = rfv_zalloc(sizeof(*service), GFP_KERNEL);
+	const struct rfv_owner owner = {
+		.client = node->fabric->client,
+		.context = service,
+		.closed = service_closed,
+		.release = service_release,
+	};
+	int err;
+
+	if (!service)
+		return -ENOMEM;
+	service->node = node;
+	service->group = rfv_group_create(&owner);
+	if (IS_ERR(service->group)) {
+		err = PTR_ERR(service->group);
+		kfree(service);
+		return err;
+	}
+
+	node->service = service;
+	err = add_agents(service, stand_in, by_gid);
+	if (err)
+		rfv_service_stop(node);
+	return err;
+}

@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The hardware: nodes and cables, how they are put together, and how they fail.
+ */
+#include <refverbs/compat.h>
+#include <refverbs/diag.h>
+
+#include "fabric.h"
+
+/* Returns a fabric with no node yet, for rfv_fabric_free(), or an ERR_PTR(). */
+struct rfv_fabric *rfv_fabric_alloc(const char *name, unsigned int nodes, unsigned int lanes,
+				    unsigned int credits)
+{
+	struct rfv_fabric *fabric;
+
+	if (!nodes || nodes > RFV_FABRIC_MAX_NODES || !lanes || lanes > RFV_VL15 ||
+	    credits < RFV_FABRIC_MIN_CREDITS || credits > RFV_FABRIC_MAX_CREDITS)
+		return ERR_PTR(-ERANGE);
+
+	fabric = rfv_zalloc(sizeof(*fabric), GFP_KERNEL);
+	if (!fabric)
+		return ERR_PTR(-ENOMEM);
+	fabric->nodes = rfv_alloc_array(nodes, sizeof(*fabric->nodes));
+	if (!fabric->nodes) {
+		kfree(fabric);
+		return ERR_PTR(-ENOMEM);
+	}
+
+	strscpy(fabric->name, name, sizeof(fabric->name));
+	fabric->lanes = lanes;
+	fabric->credits = credits;
+	fabric->max_nodes = nodes;
+	fabric->table_size = round_up(nodes + 1, RFV_LFT_BLOCK);
+	spin_lock_init(&fabric->lock);
+	mutex_init(&fabric->capture_lock);
+	rfv_mover_init(fabric);
+	return fabric;
+}
+
+/* Zeroed memory, within the fabric's limit, or an ERR_PTR(). */
+static void *fabric_zalloc(struct rfv_fabric *fabric, size_t size)
+{
+	void *memory;
+
+	if (size > RFV_FABRIC_MAX_MEMORY - fabric->memory)
+		return ERR_PTR(-E2BIG);
+	memory = rfv_alloc_array(1, size);
+	if (!memory)
+		return ERR_PTR(-ENOMEM);
+
+	fabric->memory += size;
+	return memset(memory, 0, size);
+}
+
+static int port_add_buffers(struct rfv_port *port)
+{
+	struct rfv_fabric *fabric = port->node->fabric;
+	struct rfv_buffer *buffers;
+
+	if (port->buffers)
+		return 0;
+	buffers = fabric_zalloc(fabric, (fabric->lanes + 1) * sizeof(*buffers));
+	if (IS_ERR(buffers))
+		return PTR_ERR(buffers);
+
+	for (unsigned int i = 0; i <= fabric->lanes; i++) {
+		buffers[i].port = port;
+		buffers[i].lane = i < fabric->lanes ? i : RFV_VL15;
+		INIT_LIST_HEAD(&buffers[i].packets);
+		INIT_LIST_HEAD(&buffers[i].senders);
+		INIT_LIST_HEAD(&buffers[i].turn);
+		INIT_LIST_HEAD(&buffers[i].waiters);
+		INIT_LIST_HEAD(&buffers[i].stuck);
+	}
+	port->buffers = buffers;
+	return 0;
+}
+
+static size_t maps_size(unsigned int last_port)
+{
+	return (last_port + 1) * (last_port + 1) * RFV_SL2VL_SIZE;
+}
+
+/* Forget all that a subnet manager has set. */
+static void node_reset(struct rfv_node *node)
+{
+	node->prefix = RFV_LINK_LOCAL_PREFIX;
+	node->lid = 0;
+	node->sm_lid = 0;
+	node->sm_sl = 0;
+	node->table_top = 0;
+	node->lifetime = RFV_LIFETIME_FOREVER;
+	memset(node->maps, 0, maps_size(node->last_port));
+	if (node->spec.is_switch)
+		memset(node->table, RFV_LFT_NO_PORT, node->fabric->table_size);
+}
+
+/* Add the next node to a fabric that has not started. */
+int rfv_fabric_add_node(struct rfv_fabric *fabric, const struct rfv_node_spec *spec)
+{
+	unsigned int last_port = spec->is_switch ? spec->nr_ports : 1;
+	size_t table_size = spec->is_switch ? fabric->table_size : 0;
+	struct rfv_node *node;
+	int err;
+
+	if (fabric->nr_nodes == fabric->max_nodes || !spec->guid || !spec->port_guid ||
+	    !spec->nr_ports || spec->nr_ports > RFV_FABRIC_MAX_PORTS ||
+	    spec->host_port > spec->nr_ports || spec->is_switch != !spec->host_port)
+		return -EINVAL;
+
+	node = fabric_zalloc(fabric, struct_size(node, ports, last_port + 1) +
+				     maps_size(last_port) + table_size);
+	if (IS_ERR(node))
+		return PTR_ERR(node);
+
+	node->fabric = fabric;
+	node->spec = *spec;
+	node->index = fabric->nr_nodes;
+	node->last_port = last_port;
+	node->maps = (void *)&node->ports[last_port + 1];
+	node->table = (u8 *)node->maps + maps_size(last_port);
+	INIT_LIST_HEAD(&node->arrived);
+	INIT_LIST_HEAD(&node->attention);
+	node_reset(node);
+	rfv_for_each_port(port, node) {
+		port->node = node;
+		port->number = port - node->ports;
+		port->state = port->number ? IB_PORT_DOWN : IB_PORT_ACTIVE;
+		port->operational_vls = rfv_code_of_lanes(fabric->lanes);
+	}
+	if (!spec->is_switch)
+		node->ports[1].number = spec->host_port;
+
+	err = port_add_buffers(node->ports);
+	if (err) {
+		kvfree(node);
+		return err;
+	}
+	fabric->nodes[fabric->nr_nodes++] = node;
+	return 0;
+}
+
+/* The port that management knows by a number, or NULL. */
+struct rfv_port *rfv_node_port(struct rfv_node *node, unsigned int number)
+{
+	if (node->spec.is_switch)
+		return number <= node->last_port ? &node->ports[number] : NULL;
+	return !number || number == node->spec.host_port ? &node->ports[1] : NULL;
+}
+
+/* Join two ports of a fabric that has not started. */
+int rfv_fabric_add_cable(struct rfv_port *a, struct rfv_port *b)
+{
+	int err;
+
+	if (a == b || a->peer || b->peer || rfv_port_is_internal(a) || rfv_port_is_internal(b))
+		return -EINVAL;
+
+	err = port_add_buffers(a) ?: port_add_buffers(b);
+	if (err)
+		return err;
+
+	a->peer = b;
+	b->peer = a;
+	a->state = IB_PORT_INIT;
+	b->state = IB_PORT_INIT;
+	return 0;
+}
+
+/* Let packets move. */
+void rfv_fabric_start(struct rfv_fabric *fabric)
+{
+	spin_lock_bh(&fabric->lock);
+	fabric->running = true;
+	spin_unlock_bh(&fabric->lock);
+}
+
+/* On return the fabric discards what is sent, and never calls an adapter again. */
+void rfv_fabric_stop(struct rfv_fabric *fabric)
+{
+	spin_lock_bh(&fabric->lock);
+	fabric->running = false;
+	spin_unlock_bh(&fabric->lock);
+	cancel_work_sync(&fabric->mover);
+	cancel_delayed_work_sync(&fabric->expiry);
+}
+
+/* Free a fabric that is not running and has no adapter, with the packets in it. */
+void rfv_fabric_free(struct rfv_fabric *fabric)
+{
+	rfv_capture_stop(fabric, true);
+	for (unsigned int i = 0; i < fabric->nr_nodes; i++) {
+		struct rfv_node *node = fabric->nodes[i];
+
+		rfv_for_each_port(port, node) {
+			for (unsigned int j = 0; port->buffers && j <= fabric->lanes; j++)
+				rfv_ib_packet_free_list(&port->buffers[j].packets);
+			kvfree(port->buffers);
+		}
+		rfv_ib_packet_free_list(&node->arrived);
+		kvfree(node);
+		cond_resched();
+	}
+	mutex_destroy(&fabric->capture_lock);
+	kvfree(fabric->nodes);
+	kfree(fabric);
+}
+
+/* A node's port as its adapter is to publish it. */
+void rfv_node_port_attr(const struct rfv_node *node, struct rfv_port_attr *attr)
+{
+	lockdep_assert_held(&node->fabric->lock);
+
+	*attr = (struct rfv_port_attr) {
+		.active = node->ports[1].state == IB_PORT_ACTIVE,
+		.mtu = ib_mtu_enum_to_int(RFV_FABRIC_MTU),
+		.lid = node->lid,
+		.sm_lid = node->sm_lid,
+		.sm_sl = node->sm_sl,
+		.pkeys = { RFV_DEFAULT_PKEY },
+	};
+	put_unaligned_be64(node->prefix, &attr->gid.s6_addr[0]);
+	put_unaligned_be64(node->spec.port_guid, &attr->gid.s6_addr[8]);
+}
+
+static void link_set(struct rfv_port *port, bool up)
+{
+	struct rfv_port *ends[] = { port, port->peer };
+
+	lockdep_assert_held(&port->node->fabric->lock);
+	if (up == (port->state != IB_PORT_DOWN))
+		return;
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(ends); i++) {
+		ends[i]->state = up ? IB_PORT_INIT : IB_PORT_DOWN;
+		ends[i]->counters[RFV_PORT_LINK_DOWNED] += !up;
+		rfv_mover_flush(ends[i]);
+		rfv_sma_link_changed(ends[i]->node);
+	}
+}
+
+/* A link is up when its cable and both its nodes work. */
+static void link_update(struct rfv_port *port)
+{
+	if (port->peer)
+		link_set(port, !port->cut && !port->node->failed && !port->peer->node->failed);
+}
+
+/* Take a link down and let it come up again, as a subnet manager may ask. */
+void rfv_port_retrain(struct rfv_port *port)
+{
+	if (port->peer)
+		link_set(port, false);
+	link_update(port);
+}
+
+/* Fail or repair the cable in a port. */
+void rfv_port_set_cut(struct rfv_port *port, bool cut)
+{
+	struct rfv_fabric *fabric = port->node->fabric;
+
+	spin_lock_bh(&fabric->lock);
+	port->cut = cut;
+	port->peer->cut = cut;
+	link_update(port);
+	spin_unlock_bh(&fabric->lock);
+}
+
+/* Switch a node off or on. A switch comes back blank. */
+void rfv_node_set_failed(struct rfv_node *node, bool failed)
+{
+	spin_lock_bh(&node->fabric->lock);
+	node->failed = failed;
+	if (failed && node->spec.is_switch) {
+		node_reset(node);
+		rfv_mover_flush(node->ports);
+	}
+	rfv_for_each_port(port, node)
+		link_update(port);
+	spin_unlock_bh(&node->fabric->lock);
+}

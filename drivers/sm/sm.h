@@ -1,0 +1,295 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The subnet manager. It knows its subnet only through MADs.
+ *
+ * One work does the sweeping, as straight-line code that waits for batches of
+ * SMPs; the subnet that it has found is its own. It shares with the SA only the
+ * paths, which are constant once published.
+ */
+#ifndef RFV_SM_H
+#define RFV_SM_H
+
+#include <linux/hashtable.h>
+#include <linux/mutex.h>
+#include <linux/wait.h>
+#include <refverbs/mad.h>
+#include <refverbs/sa.h>
+#include <refverbs/smp.h>
+
+#include "route/route.h"
+
+#define RFV_SM_WINDOW		32	/* SMPs in flight */
+
+/**
+ * struct rfv_sm_port - a port that discovery has seen
+ * @info: its last PortInfo
+ * @probe: the NodeInfo that came back through it
+ * @peer: the node at the other end of its link, or NULL
+ * @peer_port: the port there
+ */
+struct rfv_sm_port {
+	struct ib_port_info info;
+	struct ib_node_info probe;
+	struct rfv_sm_node *peer;
+	u8 peer_port;
+};
+
+/**
+ * struct rfv_sm_node - what has a LID: a switch, or one port of an adapter
+ * @entry: in the subnet's list
+ * @hash: in the subnet's table
+ * @guid: the port GUID
+ * @is_switch: or else a host
+ * @index: a switch's number for the router
+ * @lid: the LID that it is to have
+ * @hops: the length of @route
+ * @route: the shortest directed route to it
+ * @switch_info: a switch's last SwitchInfo
+ * @first_port: the number of the first of @ports, which has the LID: 0 on a switch
+ * @nr_ports: how many @ports there are: 1 on a host
+ * @ports: the ports
+ */
+struct rfv_sm_node {
+	struct list_head entry;
+	struct hlist_node hash;
+	u64 guid;
+	bool is_switch;
+	u16 index;
+	u16 lid;
+	u8 hops;
+	u8 route[IB_SMP_MAX_PATH_HOPS];
+	struct rfv_switch_info switch_info;
+	u8 first_port;
+	u8 nr_ports;
+	struct rfv_sm_port ports[];
+};
+
+/**
+ * struct rfv_sm_subnet - the result of one discovery
+ * @nodes: nearest first, starting with our own port
+ * @by_guid: the same
+ * @nr_switches: among them
+ * @nr_hosts: the rest
+ * @out_of_reach: links that lead further than a directed route can
+ * @top_lid: the highest LID of a node
+ */
+struct rfv_sm_subnet {
+	struct list_head nodes;
+	DECLARE_HASHTABLE(by_guid, 10);
+	unsigned int nr_switches;
+	unsigned int nr_hosts;
+	unsigned int out_of_reach;
+	unsigned int top_lid;
+};
+
+/**
+ * struct rfv_sm_end - an end of paths
+ * @guid: its port GUID
+ * @lid: its LID
+ */
+struct rfv_sm_end {
+	u64 guid;
+	u16 lid;
+};
+
+/**
+ * struct rfv_sm_paths - a routing, as the SA tells of it
+ * @routes: the router's result, or NULL if there is no switch
+ * @vl_code: the data lanes that every link has, in PortInfo's code
+ * @lanes: how many of them may be used
+ * @mtu: the smallest of any link
+ * @grh: whether hosts are asked to send a GRH
+ * @nr_lids: the highest LID plus one
+ * @guids: indexed by LID; 0 where a LID is not in use
+ * @nr_ends: how many are
+ * @ends: those, sorted by GUID
+ */
+struct rfv_sm_paths {
+	struct rfv_routes *routes;
+	unsigned int vl_code;
+	unsigned int lanes;
+	enum ib_mtu mtu;
+	bool grh;
+	unsigned int nr_lids;
+	u64 *guids;
+	unsigned int nr_ends;
+	struct rfv_sm_end ends[];
+};
+
+/**
+ * struct rfv_sm_slot - room for one SMP in flight
+ * @transaction: the SMP
+ * @window: its window
+ * @reply: where the response's attribute goes
+ * @reply_size: how much of it; may be 0
+ */
+struct rfv_sm_slot {
+	struct rfv_mad_transaction transaction;
+	struct rfv_sm_window *window;
+	void *reply;
+	size_t reply_size;
+};
+
+/**
+ * struct rfv_sm_window - SMPs in flight, of one sender
+ * @agent: sends them
+ * @wait: woken when a slot is freed
+ * @lock: guards @busy and @error
+ * @busy: a bit for each slot in use
+ * @error: the first failure since rfv_sm_wait() last returned
+ * @slots: the slots
+ */
+struct rfv_sm_window {
+	struct rfv_mad_agent *agent;
+	wait_queue_head_t wait;
+	spinlock_t lock;	/* see above */
+	u32 busy;
+	int error;
+	struct rfv_sm_slot slots[RFV_SM_WINDOW];
+};
+
+/**
+ * struct rfv_sm_options - how a subnet is to be managed
+ * @method: for the router
+ * @max_lanes: use no more, even if every link has them
+ * @grh: ask hosts to send a GRH
+ */
+struct rfv_sm_options {
+	enum rfv_route_method method;
+	unsigned int max_lanes;
+	bool grh;
+};
+
+/**
+ * struct rfv_sm_status - the outcome of the last sweep that found a change
+ * @error: 0 if the subnet is up
+ * @nr_switches: as in &struct rfv_sm_subnet
+ * @nr_hosts: likewise
+ * @out_of_reach: likewise
+ * @lanes: used or, with -ENOSPC, needed
+ * @lanes_available: on every link
+ * @routings: how often tables have been installed
+ */
+struct rfv_sm_status {
+	int error;
+	unsigned int nr_switches;
+	unsigned int nr_hosts;
+	unsigned int out_of_reach;
+	unsigned int lanes;
+	unsigned int lanes_available;
+	unsigned long routings;
+};
+
+/**
+ * struct rfv_sm - the manager of one subnet
+ * @device: its port; held
+ * @options: constant
+ * @group: the parent of its objects, which frees this
+ * @sweeper: the work
+ * @traps: the agent that hears traps
+ * @sa: the agent that serves the SA class on QP 1
+ * @window: the sweeper's
+ * @subnet: the sweeper's: as last found, or NULL if it must be found again
+ * @lid_owners: the sweeper's: indexed by LID, the GUID that it was ever given to
+ * @lock: guards the fields from here to @nr_traps
+ * @paths: as installed, or NULL; only the sweeper changes the pointer
+ * @stand_in: the agent that the SA redirects to, or NULL
+ * @target: its address
+ * @status: see there
+ * @sweeps_begun: a count
+ * @sweeps_ended: likewise; also read without the lock
+ * @nr_traps: likewise
+ * @swept: woken when a sweep ends, and when the manager is closed
+ * @debugfs: its directory
+ * @entry: in the module's list
+ */
+struct rfv_sm {
+	struct rfv_device *device;
+	struct rfv_sm_options options;
+	struct rfv_group *group;
+	struct rfv_work *sweeper;
+	struct rfv_mad_agent *traps;
+	struct rfv_mad_agent *sa;
+	struct rfv_sm_window window;
+	struct rfv_sm_subnet *subnet;
+	u64 lid_owners[RFV_MAX_UNICAST_LID + 1];
+	struct mutex lock;	/* see above */
+	struct rfv_sm_paths *paths;
+	struct rfv_mad_agent *stand_in;
+	struct rfv_redirect target;
+	struct rfv_sm_status status;
+	unsigned long sweeps_begun;
+	unsigned long sweeps_ended;
+	unsigned long nr_traps;
+	wait_queue_head_t swept;
+	struct dentry *debugfs;
+	struct list_head entry;
+};
+
+#define rfv_sm_for_each_port(port, node) \
+	for (struct rfv_sm_port *port = (node)->ports; rfv_sm_port_exists(node, port); (port)++)
+
+static inline bool rfv_sm_port_exists(const struct rfv_sm_node *node,
+				      const struct rfv_sm_port *port)
+{
+	return port < node->ports + node->nr_ports;
+}
+
+static inline u8 rfv_sm_port_number(const struct rfv_sm_node *node, const struct rfv_sm_port *port)
+{
+	return node->first_port + (port - node->ports);
+}
+
+static inline enum ib_port_state rfv_sm_port_state(const struct rfv_sm_port *port)
+{
+	return FIELD_GET(RFV_PI_STATE, port->info.linkspeed_portstate);
+}
+
+static inline struct rfv_sm_node *rfv_sm_local(const struct rfv_sm_subnet *subnet)
+{
+	return list_first_entry(&subnet->nodes, struct rfv_sm_node, entry);
+}
+
+/* smp.c */
+void rfv_sm_window_init(struct rfv_sm_window *window);
+void rfv_sm_get(struct rfv_sm_window *window, const struct rfv_sm_node *node, __be16 attribute,
+		u32 modifier, void *reply, size_t size);
+void rfv_sm_set(struct rfv_sm_window *window, const struct rfv_sm_node *node, __be16 attribute,
+		u32 modifier, const void *data, void *reply, size_t size);
+void rfv_sm_probe(struct rfv_sm_window *window, const struct rfv_sm_node *node, u8 port,
+		  struct ib_node_info *reply);
+int rfv_sm_wait(struct rfv_sm_window *window);
+
+/* discover.c */
+struct rfv_sm_subnet *rfv_sm_discover(struct rfv_sm_window *window);
+bool rfv_sm_subnet_changed(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet);
+struct rfv_sm_node *rfv_sm_find(struct rfv_sm_subnet *subnet, u64 guid);
+void rfv_sm_subnet_free(struct rfv_sm_subnet *subnet);
+
+/* lids.c */
+int rfv_sm_assign_lids(struct rfv_sm_subnet *subnet, u64 *owners);
+
+/* paths.c */
+struct rfv_sm_paths *rfv_sm_route(struct rfv_sm *sm, struct rfv_sm_status *status);
+u8 rfv_sm_lane(const struct rfv_sm_paths *paths, unsigned int slid, unsigned int dlid);
+unsigned int rfv_sm_lid_of(const struct rfv_sm_paths *paths, u64 guid);
+void rfv_sm_paths_free(struct rfv_sm_paths *paths);
+
+/* program.c */
+int rfv_sm_program(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
+		   const struct rfv_sm_paths *paths);
+int rfv_sm_activate(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
+		    const struct rfv_sm_paths *paths);
+
+/* sa.c */
+u16 rfv_sa_answer(const struct rfv_sm_paths *paths, union rfv_path_mad *mad, u16 requester);
+struct rfv_mad_agent *rfv_sa_create(const struct rfv_owner *owner, struct rfv_device *device,
+				    bool stand_in);
+int rfv_sa_redirect(struct rfv_sm *sm, struct rfv_device *device, bool by_gid);
+
+/* sweep.c */
+int rfv_sm_start(struct rfv_sm *sm);
+void rfv_sm_put_children(struct rfv_sm *sm);
+int rfv_sm_sweep_now(struct rfv_sm *sm);
+
+#endif /* RFV_SM_H */

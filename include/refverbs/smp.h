@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The wire layouts of subnet management that <rdma/ib_smi.h> lacks.
+ */
+#ifndef _REFVERBS_SMP_H
+#define _REFVERBS_SMP_H
+
+#include <linux/bitfield.h>
+#include <rdma/ib_smi.h>
+
+#define RFV_SMP_CLASS_VERSION	1
+#define RFV_SMP_MAX_HOPS	(IB_SMP_MAX_PATH_HOPS - 1)	/* entry 0 of a path is unused */
+
+#define RFV_MAX_UNICAST_LID	0xbfff
+#define RFV_LINK_LOCAL_PREFIX	0xfe80000000000000ULL
+
+#define RFV_NR_SLS		16
+#define RFV_VL15		15	/* carries SMPs; in an SL-to-VL map, discards */
+
+/* Fields of &struct ib_port_info, each after the byte that holds it. */
+#define RFV_PI_STATE		GENMASK(3, 0)	/* linkspeed_portstate */
+#define RFV_PI_SPEED_SUPPORTED	GENMASK(7, 4)
+#define RFV_PI_PHYS_STATE	GENMASK(7, 4)	/* portphysstate_linkdown */
+#define RFV_PI_SPEED_ACTIVE	GENMASK(7, 4)	/* linkspeedactive_enabled */
+#define RFV_PI_LMC		GENMASK(2, 0)	/* mkeyprot_resv_lmc */
+#define RFV_PI_NEIGHBOR_MTU	GENMASK(7, 4)	/* neighbormtu_mastersmsl */
+#define RFV_PI_SM_SL		GENMASK(3, 0)
+#define RFV_PI_VL_CAP		GENMASK(7, 4)	/* vlcap_inittype */
+#define RFV_PI_MTU_CAP		GENMASK(3, 0)	/* inittypereply_mtucap */
+#define RFV_PI_HOQ_LIFE		GENMASK(4, 0)	/* vlstallcnt_hoqlife */
+#define RFV_PI_OPERATIONAL_VLS	GENMASK(7, 4)	/* operationalvl_pei_peo_fpi_fpo */
+#define RFV_PI_REREGISTER	BIT(7)		/* clientrereg_resv_subnetto */
+
+/**
+ * struct rfv_switch_info - the SwitchInfo attribute
+ * @linear_cap: entries in the linear forwarding table
+ * @random_cap: entries in the random one
+ * @multicast_cap: entries in the multicast one
+ * @linear_top: the highest LID that is forwarded
+ * @default_ports: for LIDs that the random and multicast tables lack
+ * @life_state: the three fields below
+ * @rest: partition enforcement, and the multicast table's top
+ */
+struct rfv_switch_info {
+	__be16 linear_cap;
+	__be16 random_cap;
+	__be16 multicast_cap;
+	__be16 linear_top;
+	u8 default_ports[3];
+	u8 life_state;
+	u8 rest[8];
+};
+
+#define RFV_SI_LIFETIME		GENMASK(7, 3)	/* of a packet: 4.096 us times 2 to this power */
+#define RFV_SI_PORT_CHANGED	BIT(2)		/* writing 1 clears it */
+#define RFV_SI_WILDCARD_MAPS	BIT(0)		/* the two wildcards below work */
+
+#define RFV_LIFETIME_MAX	19		/* anything higher is for ever */
+#define RFV_LIFETIME_FOREVER	31
+
+/* The attribute modifier of an SL-to-VL map. The map has a nibble for each SL, high first. */
+#define RFV_SL2VL_OUT		GENMASK(7, 0)
+#define RFV_SL2VL_IN		GENMASK(15, 8)
+#define RFV_SL2VL_ALL_OUT	BIT(16)
+#define RFV_SL2VL_ALL_IN	BIT(17)
+#define RFV_SL2VL_SIZE		(RFV_NR_SLS / 2)
+
+#define RFV_LFT_BLOCK		IB_SMP_DATA_SIZE
+#define RFV_LFT_NO_PORT		0xff
+
+#define RFV_TRAP_LINK_CHANGED	128
+
+/**
+ * struct rfv_notice - the start of the Notice attribute, as trap 128 fills it in
+ * @type: such as %IB_NOTICE_TYPE_URGENT
+ * @producer_high: with @producer, the kind of node
+ * @producer: such as %IB_NOTICE_PROD_SWITCH
+ * @trap: the trap's number
+ * @issuer_lid: who sends it
+ * @toggle_count: for notice queues
+ * @lid: the switch on which a link changed
+ */
+struct rfv_notice {
+	u8 type;
+	u8 producer_high;
+	__be16 producer;
+	__be16 trap;
+	__be16 issuer_lid;
+	__be16 toggle_count;
+	__be16 lid;
+};
+
+/* The data lanes that a VLCap or OperationalVLs code stands for; 0 if it is no code. */
+static inline unsigned int rfv_lanes_of_code(unsigned int code)
+{
+	return code >= 1 && code <= 5 ? min_t(unsigned int, BIT(code - 1), RFV_VL15) : 0;
+}
+
+/* The lowest code that stands for at least so many lanes. */
+static inline unsigned int rfv_code_of_lanes(unsigned int lanes)
+{
+	return order_base_2(lanes) + 1;
+}
+
+#endif /* _REFVERBS_SMP_H */

@@ -34,7 +34,8 @@ nvme_connect_failure() {
 	# shellcheck disable=SC2154 # set by try_control
 	case $errno_name in
 	ENOENT) echo "the target has no subsystem with the NQN $nqn" ;;
-	EACCES) echo "the target refused this host: $hostnqn is not allowed" ;;
+	EPERM) echo "the target refused this host: $hostnqn is not allowed" ;;
+	EACCES) echo "the target reached for memory that it was not given" ;;
 	ECONNREFUSED) echo "rejected: no NVMe target listens there, or it has no room" ;;
 	ETIMEDOUT) echo "timed out: no answer from that address" ;;
 	EHOSTUNREACH) echo "the host is unreachable" ;;

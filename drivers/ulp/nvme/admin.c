@@ -44,7 +44,7 @@ static int connect_error(const struct rn_slot *slot, u16 qid)
 	case NVME_SC_CONNECT_INVALID_PARAM:
 		return qid ? -EREMOTEIO : -ENOENT;
 	case NVME_SC_CONNECT_INVALID_HOST:
-		return -EACCES;
+		return -EPERM;
 	default:
 		return -EREMOTEIO;
 	}

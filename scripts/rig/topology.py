@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The providers that a ULP's tests can run on, each facing Linux's stack over a veth."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+
+from .build import call
+from .guest import Guest
+from .network import Network
+
+
+@contextmanager
+def software(guest: Guest, scramble: bool) -> Iterator[Network]:
+    """The software adapter on a RoCE link, facing rxe."""
+    guest.run(["modprobe", "rfv_soft", f"scramble={int(scramble)}"])
+    net = Network(guest, mtu=9000)
+    net.add_rxe()
+    net.add_rfv()
+    yield net
+    if guest.machine.alive:
+        guest.run(["rdma", "link", "delete", net.linux.device])
+        guest.ip(f"link del {net.linux.netdev}", f"netns del {net.ours.netns}")
+        guest.rmmod("rfv_roce", "rfv_soft")
+
+
+TOPOLOGIES: dict[str, Callable[[Guest], AbstractContextManager[Network]]] = {
+    "soft": partial(software, scramble=False),
+    "scramble": partial(software, scramble=True),
+}
+
+
+def compile_program(guest: Guest, source: Path, *libraries: str) -> Path:
+    """Compile a C program on the host, into the directory that the guest shares."""
+    program = guest.share / source.stem
+    if not program.exists():
+        call("gcc", "-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-o", program, source,
+             *(f"-l{name}" for name in libraries))
+    return program

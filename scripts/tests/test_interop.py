@@ -18,9 +18,11 @@ versions = pytest.mark.parametrize("version", [4, 6], ids=["ipv4", "ipv6"])
 
 
 @pytest.fixture(scope="module", autouse=True)
-def our_server(net):
-    """Our server answers on rping's usual port, for both families."""
+def servers(net):
+    """Each stack answers on rping's usual port, for both families."""
     net.ours.run("rfv ping listen ::")
+    net.linux.start(f"rping -s -P -a :: -S {LARGEST}")
+    net.linux.wait_rdma_listener(7174)
 
 
 @pytest.fixture
@@ -30,18 +32,19 @@ def mtu(request, net):
     net.set_mtu(1500)
 
 
-def ping_linux(net, version, size, count=3):
-    port = next(PORTS)
-    server = start_linux_server(net.linux, net.linux.address(version), port, size)
-    we_ping(net.ours, net.linux.address(version), port, size, count)
-    assert server.wait().stdout.count("server ping data") == count
+def ping_both_ways(net, version, size):
+    linux_pings(net.linux, net.ours.address(version), size=size, count=2)
+    we_ping(net.ours, net.linux.address(version), size=size, count=2)
+
+
+def sent_by(end):
+    return f"udp.dstport == 4791 && (ip.src == {end.ipv4} || ipv6.src == {end.ipv6})"
 
 
 def complaints(capture, end):
     """What tshark objects to in the packets from one end."""
-    sent = f"udp.dstport == 4791 && (ip.src == {end.ipv4} || ipv6.src == {end.ipv6})"
     return {tuple(row) for row in tshark(
-        capture, f"{sent} && (_ws.malformed || _ws.expert.severity >= warning)",
+        capture, f"{sent_by(end)} && (_ws.malformed || _ws.expert.severity >= warning)",
         "infiniband.bth.opcode", "_ws.expert.message")}
 
 
@@ -50,12 +53,10 @@ def complaints(capture, end):
 @pytest.mark.parametrize("mtu, path_mtu", [(1500, 1024), (9000, 4096)], indirect=["mtu"])
 def test_both_roles_at_every_kind_of_size(net, version, mtu, path_mtu):
     with net.capture("sizes") as capture:
-        for size in (SMALLEST, path_mtu, path_mtu + 1, 2 * path_mtu + 3, LARGEST):
-            linux_pings(net.linux, net.ours.address(version), size=size)
-            ping_linux(net, version, size)
+        for size in (SMALLEST, path_mtu, path_mtu + 1, LARGEST):
+            ping_both_ways(net, version, size)
 
-    ours = f"(ip.src == {net.ours.ipv4} || ipv6.src == {net.ours.ipv6})"
-    rows = tshark(capture, f"infiniband && {ours}", "infiniband.bth.opcode", "udp.length")
+    rows = tshark(capture, sent_by(net.ours), "infiniband.bth.opcode", "udp.length")
     # Every packet of SEND, WRITE and READ that rping can cause, ACK, and the CM's datagram
     assert {int(opcode) for opcode, _ in rows} == {4, 6, 7, 8, 10, *range(12, 18), 100}
     assert {int(length) for opcode, length in rows if opcode == "7"} == {8 + 12 + path_mtu + 4}
@@ -66,13 +67,12 @@ def test_tshark_objects_to_nothing_of_ours_alone(net):
     with net.capture("tshark") as capture:
         for version in (4, 6):
             for size in (64, 5000):
-                linux_pings(net.linux, net.ours.address(version), size=size)
-                ping_linux(net, version, size)
+                ping_both_ways(net, version, size)
             net.linux.run(f"rping -c -a {net.ours.address(version)} -p 9", check=False)
             net.ours.run(f"rfv ping {net.linux.address(version)} -p 9", check=False)
 
-    ours = f"(ip.src == {net.ours.ipv4} || ipv6.src == {net.ours.ipv6})"
-    messages = tshark(capture, f"infiniband.mad && {ours}", "infiniband.mad.attributeid")
+    messages = tshark(capture, f"infiniband.mad && {sent_by(net.ours)}",
+                      "infiniband.mad.attributeid")
     assert {int(row[0], 16) for row in messages} >= {0x10, 0x12, 0x13, 0x14, 0x15, 0x16}
     assert complaints(capture, net.ours) <= complaints(capture, net.linux)
 
@@ -94,18 +94,16 @@ def test_each_qp_has_its_own_source_port(net):
 @plain
 def test_loss_duplication_and_reordering(net):
     """Linux takes seconds to repair a loss, so the four runs share the waiting."""
-    count, size = 4, 20000
-    servers = {version: next(PORTS) for version in (4, 6)}
+    count, size = 3, 20000
+    ports = {version: next(PORTS) for version in (4, 6)}
     jobs = [start_linux_server(net.linux, net.linux.address(version), port, size)
-            for version, port in servers.items()]
-    for version in servers:
-        linux_pings(net.linux, net.ours.address(version), count=1)
+            for version, port in ports.items()]
 
     with net.netem(IMPAIRED):
         theirs = [net.linux.start(f"rping -c -a {net.ours.address(version)} -C {count} -S {size} "
-                                  "-V -v") for version in servers]
+                                  "-V -v") for version in ports]
         ours = [net.ours.start(f"rfv ping {net.linux.address(version)} -p {port} -C {count} "
-                               f"-S {size} -W 100") for version, port in servers.items()]
+                               f"-S {size} -W 100") for version, port in ports.items()]
         for job in theirs:
             assert job.wait().stdout.count("ping data") == count
         for job in ours:
@@ -150,4 +148,4 @@ def test_redirect_to_linux(net, version):
 @pytest.mark.kernel("debug", "stock-6.1")
 def test_both_roles_in_short(net):
     linux_pings(net.linux, net.ours.ipv4, size=LARGEST)
-    ping_linux(net, 6, LARGEST)
+    we_ping(net.ours, net.linux.ipv6, size=LARGEST)

@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The demonstration checks what it shows; this checks that it gets to its end."""
+
+import subprocess
+
+import pytest
+
+from rig.build import TOP
+
+
+@pytest.mark.kernel("stock-6.1", "stock-6.12")
+def test_demo(kernel):
+    demo = subprocess.run([TOP / "scripts/demo", "--kernel", kernel], text=True,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert demo.returncode == 0 and "Every check passed" in demo.stdout, demo.stdout

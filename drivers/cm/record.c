@@ -66,7 +66,7 @@ static void index_remove(struct rfv_cm_entry *entry, struct rb_root *index)
 }
 
 /* Both keys include the peer's address, so that nobody can speak for another's IDs. */
-static struct rfv_cm_key request_key(struct rfv_cm_port *port, const struct rfv_path *from, u32 id)
+static struct rfv_cm_key key_of_req(struct rfv_cm_port *port, const struct rfv_path *from, u32 id)
 {
 	return (struct rfv_cm_key){ .number = id, .peer = rfv_cm_peer_of(port, from) };
 }
@@ -94,7 +94,7 @@ struct rfv_cm_record *rfv_cm_find(struct rfv_cm_port *port, u32 local_id)
 struct rfv_cm_record *rfv_cm_find_request(struct rfv_cm_port *port, const struct rfv_path *from,
 					  u32 remote_id)
 {
-	struct rfv_cm_key key = request_key(port, from, remote_id);
+	struct rfv_cm_key key = key_of_req(port, from, remote_id);
 
 	lockdep_assert_held(&port->lock);
 	return rb_entry_safe(rb_find(&key, &port->by_request, compare_key), struct rfv_cm_record,
@@ -169,7 +169,7 @@ void rfv_cm_record_meet(struct rfv_cm_record *record, const struct rfv_cm_messag
 	record->qp_entry.key = qp_key(port, &record->qp.path, message);
 	rb_add(&record->qp_entry.node, &port->by_qp, key_less);
 	if (record->accepts) {
-		record->request_entry.key = request_key(port, &record->cm.path, record->remote_id);
+		record->request_entry.key = key_of_req(port, &record->cm.path, record->remote_id);
 		rb_add(&record->request_entry.node, &port->by_request, key_less);
 	}
 }

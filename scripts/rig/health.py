@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .build import call
 from .guest import Guest
-from .machine import GuestError
+from .machine import FIND_LEAKS, GuestError
 
 REPORT = re.compile(r"WARNING:|BUG:|kernel BUG|UBSAN:|Oops|general protection fault|Kernel panic"
                     r"|INFO: (task .* blocked|rcu_\w+ .*stall|trying to register)"
@@ -84,7 +84,7 @@ def name_address(guest: Guest, address: int) -> str:
 
 def check_leaks(guest: Guest, idle_since: float) -> None:
     """kmemleak reports an object only once two scans have found it unchanged."""
-    if guest.flavour != "debug":
+    if guest.flavour != "debug" or not FIND_LEAKS:
         return
     guest.write(KMEMLEAK, "scan")
     time.sleep(max(0, idle_since + LEAK_AGE - time.monotonic()))

@@ -19,6 +19,7 @@ from .build import Tree
 
 # In seconds, and generous: a timeout is there to end a hang, not to measure.
 TIMEOUT = 300.0
+FIND_LEAKS = os.environ.get("LEAKS") != "no"
 HEADER = struct.Struct("<4I")
 KERNEL_ARGUMENTS = (
     "console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic kasan_multi_shot nokaslr "
@@ -151,14 +152,15 @@ class Machine:
         self._sending = threading.Lock()
         self._port, port = socket.socketpair()
         self._serial, serial = socket.socketpair()
-        acpi = "" if tree.is_stock else NO_ACPI_CODE
+        arguments = [KERNEL_ARGUMENTS, "" if tree.is_stock else NO_ACPI_CODE,
+                     "" if FIND_LEAKS else "kmemleak=off", hardware.append]
         export = "local,security_model=none,multidevs=remap"
         with port, serial:
             self._qemu = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64",
                  "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
                  "-kernel", str(tree.kernel / "vmlinuz"), "-initrd", str(tree.initramfs),
-                 "-append", f"{KERNEL_ARGUMENTS} {acpi} {hardware.append}",
+                 "-append", " ".join(arguments),
                  "-chardev", f"socket,id=serial,fd={serial.fileno()}", "-serial", "chardev:serial",
                  "-chardev", f"socket,id=port,fd={port.fileno()}", "-device", "virtio-serial-pci",
                  "-device", "virtserialport,chardev=port,nr=1",

@@ -3,15 +3,19 @@
  * The KUnit suites' window on the protocol: they can look, and move the clock.
  */
 #include <linux/export.h>
+#include <linux/wait.h>
 
 #include "inspect.h"
 #include "protocol.h"
 
 static atomic_t visits[RFV_CM_NR_STATES][RFV_CM_NR_EVENTS];
+static DECLARE_WAIT_QUEUE_HEAD(visited);
 
 void rfv_cm_note_visit(enum rfv_cm_state state, enum rfv_cm_event event)
 {
 	atomic_inc(&visits[state][event]);
+	if (wq_has_sleeper(&visited))
+		wake_up(&visited);
 }
 
 /**
@@ -27,6 +31,23 @@ int rfv_cm_inspect_visits(enum rfv_cm_state state, enum rfv_cm_event event)
 	return rfv_cm_cell_can_happen(state, event) ? atomic_read(&visits[state][event]) : -1;
 }
 EXPORT_SYMBOL_GPL(rfv_cm_inspect_visits);
+
+/**
+ * rfv_cm_inspect_await() - wait for a cell to be used again
+ * @state: its row
+ * @event: its column
+ * @seen: an earlier result of rfv_cm_inspect_visits()
+ * @timeout: in jiffies
+ *
+ * Context: Process context; sleeps.
+ * Return: False if the time ran out.
+ */
+bool rfv_cm_inspect_await(enum rfv_cm_state state, enum rfv_cm_event event, int seen,
+			  unsigned long timeout)
+{
+	return wait_event_timeout(visited, atomic_read(&visits[state][event]) != seen, timeout);
+}
+EXPORT_SYMBOL_GPL(rfv_cm_inspect_await);
 
 /**
  * rfv_cm_inspect_limits() - the module's parameters, to change and to restore
@@ -105,3 +126,29 @@ bool rfv_cm_inspect_fire(struct rfv_device *device, u32 local_id)
 	return set;
 }
 EXPORT_SYMBOL_GPL(rfv_cm_inspect_fire);
+
+/**
+ * rfv_cm_inspect_raise() - raise an event that only a lost race could
+ * @device: held
+ * @local_id: the record's
+ * @event: not a message
+ *
+ * Context: Process context; sleeps.
+ * Return: False if there is no such record.
+ */
+bool rfv_cm_inspect_raise(struct rfv_device *device, u32 local_id, enum rfv_cm_event event)
+{
+	struct rfv_cm_port *port = rfv_cm_port_get(device);
+	struct rfv_cm_record *record;
+
+	if (IS_ERR(port))
+		return false;
+	mutex_lock(&port->lock);
+	record = rfv_cm_find(port, local_id);
+	if (record)
+		rfv_cm_raise(record, event, 0);
+	mutex_unlock(&port->lock);
+	rfv_cm_port_put(port);
+	return record;
+}
+EXPORT_SYMBOL_GPL(rfv_cm_inspect_raise);

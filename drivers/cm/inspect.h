@@ -32,6 +32,9 @@ struct rfv_cm_limits *rfv_cm_inspect_limits(void);
 unsigned int rfv_cm_inspect(struct rfv_device *device, struct rfv_cm_view *views,
 			    unsigned int room);
 bool rfv_cm_inspect_fire(struct rfv_device *device, u32 local_id);
+bool rfv_cm_inspect_raise(struct rfv_device *device, u32 local_id, enum rfv_cm_event event);
 int rfv_cm_inspect_visits(enum rfv_cm_state state, enum rfv_cm_event event);
+bool rfv_cm_inspect_await(enum rfv_cm_state state, enum rfv_cm_event event, int seen,
+			  unsigned long timeout);
 
 #endif /* _RFV_CM_INSPECT_H */

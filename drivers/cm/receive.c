@@ -245,13 +245,30 @@ put:
 	rfv_put(request, RFV_CREATOR);
 }
 
+/* In one hold of the lock, so that the REJ leaves ahead of the old connection's DREQ. */
+static bool refuse_if_stale(struct rfv_cm_input *in, const struct rfv_path *path)
+{
+	bool stale;
+
+	mutex_lock(&in->port->lock);
+	stale = end_stale_connection(in, path);
+	if (stale) {
+		rfv_cm_drop(RFV_CM_DROP_STALE, in->message->sender_id);
+		rfv_cm_refuse(in, &(struct rfv_cm_refusal){
+			.subject = RFV_CM_ABOUT_REQ,
+			.reason = IB_CM_REJ_STALE_CONN,
+		});
+	}
+	mutex_unlock(&in->port->lock);
+	return stale;
+}
+
 static void receive_new_req(struct rfv_cm_input *in)
 {
 	const struct rfv_cm_message *req = in->message;
 	struct rfv_listener *listener;
 	struct rfv_path path = {};
 	u16 reason;
-	bool stale;
 
 	if (req->reason) {
 		refuse_req(in, RFV_CM_DROP_UNSUPPORTED, req->reason, 0);
@@ -263,13 +280,8 @@ static void receive_new_req(struct rfv_cm_input *in)
 		return;
 	}
 
-	mutex_lock(&in->port->lock);
-	stale = end_stale_connection(in, &path);
-	mutex_unlock(&in->port->lock);
-	if (stale) {
-		refuse_req(in, RFV_CM_DROP_STALE, IB_CM_REJ_STALE_CONN, 0);
+	if (refuse_if_stale(in, &path))
 		return;
-	}
 
 	listener = rfv_cm_listener_enter(rfv_cm_device(in->port), &path.sgid, req->port);
 	if (!listener) {

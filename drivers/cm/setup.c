@@ -91,7 +91,7 @@ static void confirm(struct rfv_conn *conn)
 	err = rfv_qp_connect(&conn->qp, &peer);
 	if (err)
 		rfv_cm_end_fail(&conn->end, err);
-	else
+	else if (rfv_is_open(conn))
 		raise_if_attached(conn, RFV_CM_ON_READY);
 }
 

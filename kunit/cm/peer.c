@@ -1,0 +1,264 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The other end of the wire: a scripted CM, and an SA.
+ */
+#include "bench.h"
+
+#define SYNC_TID	0x53594e4353594e43ULL
+#define PEER_TID	0x1122334455667788ULL
+#define SA_LID		1
+
+static void sa_reply(struct bench *bench, const union rfv_path_mad *query)
+{
+	struct rfv_endpoint from = {
+		.path = { .slid = OUR_LID, .dlid = SA_LID, .pkey = RFV_DEFAULT_PKEY },
+		.qpn = 1,
+		.qkey = IB_QP1_QKEY,
+	};
+	union rfv_path_mad reply = *query;
+
+	reply.hdr.method = IB_MGMT_METHOD_GET_RESP;
+	reply.hdr.status = cpu_to_be16(bench->sa_status);
+	reply.record.slid = cpu_to_be16(OUR_LID);
+	reply.record.dlid = cpu_to_be16(query->record.dgid.s6_addr[15] + bench->sa_lid_offset);
+	reply.record.qos_sl = cpu_to_be16(bench->sa_sl);
+	reply.record.flow_hops = cpu_to_be32(bench->sa_grh ? 8 : 0);
+	reply.record.mtu = IB_MTU_1024;
+	rfv_mad_received(bench->mock->device, 1, &from, &reply, sizeof(reply));
+}
+
+/* A slow machine may repeat a query; that is the same query. */
+static void sa_receive(struct bench *bench, const union rfv_path_mad *query)
+{
+	bool holds = READ_ONCE(bench->sa_holds), repeated = false;
+	unsigned int i;
+
+	spin_lock_bh(&bench->sa_lock);
+	for (i = 0; i < min(bench->nr_queries, MAX_KEPT); i++)
+		repeated |= bench->queries[i].hdr.tid == query->hdr.tid;
+	if (!repeated)
+		bench->queries[bench->nr_queries++ % MAX_KEPT] = *query;
+	if (!holds)
+		bench->nr_answered = bench->nr_queries;
+	spin_unlock_bh(&bench->sa_lock);
+	if (!holds)
+		sa_reply(bench, query);
+	wake_up(&bench->queried);
+}
+
+/* Wait until the SA has had this many queries in all. */
+void sa_await(struct bench *bench, unsigned int queries)
+{
+	wait_event_timeout(bench->queried, READ_ONCE(bench->nr_queries) >= queries, RFV_PATIENCE);
+	KUNIT_ASSERT_GE(bench->test, READ_ONCE(bench->nr_queries), queries);
+}
+
+/* Answer the oldest query that is held. */
+void sa_answer(struct bench *bench)
+{
+	union rfv_path_mad query;
+
+	sa_await(bench, bench->nr_answered + 1);
+	spin_lock_bh(&bench->sa_lock);
+	query = bench->queries[bench->nr_answered++ % MAX_KEPT];
+	spin_unlock_bh(&bench->sa_lock);
+	sa_reply(bench, &query);
+}
+
+bool peer_intercept(struct rfv_mock *mock, const struct rfv_mock_mad *mad)
+{
+	struct bench *bench = mock->context;
+
+	if (mad->data[AT_CLASS] == IB_MGMT_CLASS_SUBN_ADM)
+		sa_receive(bench, (const void *)mad->data);
+	else if (get_unaligned_be64(mad->data + AT_TID) == SYNC_TID)
+		complete(&bench->synced);
+	else if (READ_ONCE(bench->deaf))
+		atomic_inc(&bench->unheard);
+	else
+		return false;
+	return true;
+}
+
+/* Speak from another address from now on. */
+void peer_move(struct bench *bench, const char *address)
+{
+	bench->from.path.dgid = rfv_mock_gid(address);
+	if (bench->ib)
+		bench->from.path.dlid = bench->from.path.dgid.s6_addr[15];
+}
+
+void peer_next_connection(struct bench *bench)
+{
+	bench->peer_id++;
+	bench->peer_qpn++;
+	bench->our_id = 0;
+}
+
+static void put_ip_address(u8 *at, const struct in6_addr *gid)
+{
+	if (ipv6_addr_v4mapped(gid))
+		memcpy(at + 12, &gid->s6_addr[12], 4);
+	else
+		memcpy(at, gid, 16);
+}
+
+static void fill_req(struct bench *bench, u8 *mad)
+{
+	const struct rfv_path *path = &bench->from.path;
+
+	put_unaligned_be32(0, mad + AT_RECEIVER);
+	put_unaligned_be64(0x01060000 + PORT, mad + REQ_SERVICE);
+	put_unaligned_be64(PEER_GUID, mad + REQ_GUID);
+	put_unaligned_be24(bench->peer_qpn, mad + REQ_QPN);
+	mad[REQ_READS_IN] = 4;
+	mad[REQ_READS_OUT] = 3;
+	put_unaligned_be24(PEER_PSN, mad + REQ_PSN);
+	mad[REQ_RETRIES] = 20 << 3 | 5;
+	put_unaligned_be16(RFV_DEFAULT_PKEY, mad + REQ_PKEY);
+	mad[REQ_MTU_RNR] = IB_MTU_1024 << 4 | 6;
+	put_unaligned_be16(bench->ib ? path->dlid : 0xffff, mad + REQ_SLID);
+	put_unaligned_be16(bench->ib ? path->slid : 0xffff, mad + REQ_DLID);
+	memcpy(mad + REQ_SGID, &path->dgid, 16);
+	memcpy(mad + REQ_DGID, &path->sgid, 16);
+	mad[REQ_SL] = bench->ib ? PATH_SL << 4 | 8 : 0;
+	mad[REQ_ACK_TIMEOUT] = 14 << 3;
+	mad[REQ_IP_VERSION] = ipv6_addr_v4mapped(&path->dgid) ? 0x40 : 0x60;
+	put_unaligned_be16(PEER_PORT, mad + REQ_IP_PORT);
+	put_ip_address(mad + REQ_IP_SOURCE, &path->dgid);
+	put_ip_address(mad + REQ_IP_DESTINATION, &path->sgid);
+	memcpy(mad + REQ_DATA, "hello", 5);
+}
+
+static void fill_rep(struct bench *bench, u8 *mad)
+{
+	put_unaligned_be24(bench->peer_qpn, mad + REP_QPN);
+	put_unaligned_be24(PEER_PSN, mad + REP_PSN);
+	mad[REP_READS_IN] = 4;
+	mad[REP_READS_OUT] = 3;
+	mad[REP_RNR] = 6 << 5;
+	put_unaligned_be64(PEER_GUID, mad + REP_GUID);
+	memcpy(mad + REP_DATA, "welcome", 7);
+}
+
+/* Write a well-formed message for the present connection, to alter and to flush. */
+u8 *peer_make(struct bench *bench, enum attribute attribute)
+{
+	u8 *mad = memset(bench->out, 0, sizeof(bench->out));
+
+	memcpy(mad, "\x01\x07\x02\x03", 4);
+	put_unaligned_be64(PEER_TID, mad + AT_TID);
+	put_unaligned_be16(attribute, mad + AT_ATTRIBUTE);
+	put_unaligned_be32(bench->peer_id, mad + AT_SENDER);
+	put_unaligned_be32(bench->our_id, mad + AT_RECEIVER);
+	if (attribute == REQ)
+		fill_req(bench, mad);
+	else if (attribute == REP)
+		fill_rep(bench, mad);
+	else if (attribute == MRA)
+		mad[MRA_TIMEOUT] = 24 << 3;	/* 69 s, as Linux asks */
+	else if (attribute == DREQ)
+		put_unaligned_be24(bench->our_qpn, mad + DREQ_QPN);
+	return mad;
+}
+
+u8 *peer_make_rej(struct bench *bench, enum reason reason)
+{
+	u8 *mad = peer_make(bench, REJ);
+
+	put_unaligned_be16(reason, mad + REJ_REASON);
+	memcpy(mad + REJ_DATA, "sorry", 5);
+	return mad;
+}
+
+u8 *peer_make_redirect(struct bench *bench, enum reason reason, const char *gid)
+{
+	struct in6_addr to = rfv_mock_gid(gid);
+	u8 *mad = peer_make_rej(bench, reason);
+
+	if (reason == REJ_MOVE_PORT) {
+		mad[REJ_INFO_LENGTH] = 16 << 1;
+		memcpy(mad + REJ_INFO, &to, 16);
+		return mad;
+	}
+	mad[REJ_INFO_LENGTH] = 72 << 1;
+	memcpy(mad + CPI_GID, &to, 16);
+	put_unaligned_be16(RFV_DEFAULT_PKEY, mad + CPI_PKEY);
+	put_unaligned_be32(1, mad + CPI_QP);
+	put_unaligned_be32(IB_QP1_QKEY, mad + CPI_QKEY);
+	return mad;
+}
+
+void peer_flush(struct bench *bench)
+{
+	struct rfv_endpoint from = bench->from;
+
+	/* With no GRH, a packet on InfiniBand shows no GID. */
+	if (bench->ib && !from.path.grh) {
+		memset(&from.path.sgid, 0, 16);
+		memset(&from.path.dgid, 0, 16);
+	}
+	rfv_mad_received(bench->mock->device, 1, &from, bench->out, sizeof(bench->out));
+}
+
+void peer_send(struct bench *bench, enum attribute attribute)
+{
+	peer_make(bench, attribute);
+	peer_flush(bench);
+}
+
+void peer_reject(struct bench *bench, enum reason reason)
+{
+	peer_make_rej(bench, reason);
+	peer_flush(bench);
+}
+
+void peer_redirect(struct bench *bench, enum reason reason, const char *gid)
+{
+	peer_make_redirect(bench, reason, gid);
+	peer_flush(bench);
+}
+
+/* Wait until the CM has dealt with all that was sent: it answers any DREQ, in order. */
+void peer_sync(struct bench *bench)
+{
+	u8 *mad = peer_make(bench, DREQ);
+
+	put_unaligned_be64(SYNC_TID, mad + AT_TID);
+	put_unaligned_be32(0, mad + AT_RECEIVER);
+	peer_flush(bench);
+	RFV_ASSERT_COMPLETES(bench->test, &bench->synced);
+}
+
+/* Take the CM's next message, and learn its ID and QP from a REQ or a REP. */
+const u8 *peer_expect(struct bench *bench, enum attribute attribute)
+{
+	struct kunit *test = bench->test;
+	const u8 *mad = bench->in.data;
+
+	KUNIT_ASSERT_TRUE_MSG(test, rfv_mock_next_mad(bench->mock, &bench->in, RFV_PATIENCE),
+			      "no message %#x", attribute);
+	KUNIT_ASSERT_EQ(test, get_unaligned_be16(mad + AT_ATTRIBUTE), attribute);
+	KUNIT_EXPECT_MEMEQ(test, mad, "\x01\x07\x02\x03\0\0\0\0", 8);
+	KUNIT_EXPECT_EQ(test, bench->in.qpn, 1);
+	if (attribute == REQ || attribute == REP) {
+		bench->our_id = get_unaligned_be32(mad + AT_SENDER);
+		bench->our_qpn = get_unaligned_be24(mad + (attribute == REQ ? REQ_QPN : REP_QPN));
+	}
+	return mad;
+}
+
+const u8 *peer_expect_rej(struct bench *bench, enum reason reason)
+{
+	const u8 *mad = peer_expect(bench, REJ);
+
+	KUNIT_EXPECT_EQ(bench->test, get_unaligned_be16(mad + REJ_REASON), reason);
+	return mad;
+}
+
+void peer_expect_silence(struct bench *bench)
+{
+	peer_sync(bench);
+	KUNIT_EXPECT_FALSE_MSG(bench->test, rfv_mock_next_mad(bench->mock, &bench->in, 0),
+			       "message %#x", get_unaligned_be16(bench->in.data + AT_ATTRIBUTE));
+}

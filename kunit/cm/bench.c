@@ -40,6 +40,12 @@ void bench_pause(struct bench *bench)
 	wait_for_completion(&bench->resumed);
 }
 
+/* Fit to be @on_request. */
+void bench_pause_in_request(struct bench *bench, struct rfv_request *request)
+{
+	bench_pause(bench);
+}
+
 static void pause_hook(struct rfv_mock *mock, enum rfv_mock_op op)
 {
 	struct bench *bench = mock->context;

@@ -36,7 +36,7 @@
 #define HOUR_MS		3600000
 #define MAX_KEPT	64
 
-enum attribute { NO_MESSAGE, REQ = 0x10, MRA, REJ, REP, RTU, DREQ, DREP };
+enum kind { NO_MESSAGE, REQ = 0x10, MRA, REJ, REP, RTU, DREQ, DREP };
 
 /* Offsets in a MAD. */
 enum {
@@ -116,8 +116,7 @@ struct bench {
 	u32 our_qpn;
 	u8 out[RFV_MAD_SIZE];		/* the next message to the CM */
 	struct rfv_mock_mad in;		/* the last one from it */
-	bool deaf;			/* count what the CM sends, and keep none of it */
-	atomic_t unheard;
+	bool deaf;			/* keep nothing that the CM sends */
 	struct completion synced;
 
 	/* The SA. */
@@ -162,6 +161,7 @@ struct rfv_listener *bench_listener(struct bench *bench, const struct rfv_owner 
 				    const char *address, u16 port, unsigned int backlog);
 void bench_listen_at(struct bench *bench, const char *address, u16 port, unsigned int backlog);
 void bench_listen(struct bench *bench);
+void bench_pause_in_request(struct bench *bench, struct rfv_request *request);
 void bench_keep(struct bench *bench, struct rfv_request *request);
 struct rfv_request *bench_request(struct bench *bench);
 void bench_unregister(struct bench *bench);
@@ -192,15 +192,16 @@ struct side *scene_accepted(struct bench *bench);
 bool peer_intercept(struct rfv_mock *mock, const struct rfv_mock_mad *mad);
 void peer_move(struct bench *bench, const char *address);
 void peer_next_connection(struct bench *bench);
-u8 *peer_make(struct bench *bench, enum attribute attribute);
+u8 *peer_make(struct bench *bench, enum kind kind);
 u8 *peer_make_rej(struct bench *bench, enum reason reason);
 u8 *peer_make_redirect(struct bench *bench, enum reason reason, const char *gid);
 void peer_flush(struct bench *bench);
-void peer_send(struct bench *bench, enum attribute attribute);
+void peer_send(struct bench *bench, enum kind kind);
 void peer_reject(struct bench *bench, enum reason reason);
 void peer_redirect(struct bench *bench, enum reason reason, const char *gid);
+void peer_sync_begin(struct bench *bench);
 void peer_sync(struct bench *bench);
-const u8 *peer_expect(struct bench *bench, enum attribute attribute);
+const u8 *peer_expect(struct bench *bench, enum kind kind);
 const u8 *peer_expect_rej(struct bench *bench, enum reason reason);
 void peer_expect_silence(struct bench *bench);
 void sa_await(struct bench *bench, unsigned int queries);

@@ -73,10 +73,8 @@ bool peer_intercept(struct rfv_mock *mock, const struct rfv_mock_mad *mad)
 		sa_receive(bench, (const void *)mad->data);
 	else if (get_unaligned_be64(mad->data + AT_TID) == SYNC_TID)
 		complete(&bench->synced);
-	else if (READ_ONCE(bench->deaf))
-		atomic_inc(&bench->unheard);
 	else
-		return false;
+		return READ_ONCE(bench->deaf);
 	return true;
 }
 
@@ -142,22 +140,22 @@ static void fill_rep(struct bench *bench, u8 *mad)
 }
 
 /* Write a well-formed message for the present connection, to alter and to flush. */
-u8 *peer_make(struct bench *bench, enum attribute attribute)
+u8 *peer_make(struct bench *bench, enum kind kind)
 {
 	u8 *mad = memset(bench->out, 0, sizeof(bench->out));
 
 	memcpy(mad, "\x01\x07\x02\x03", 4);
 	put_unaligned_be64(PEER_TID, mad + AT_TID);
-	put_unaligned_be16(attribute, mad + AT_ATTRIBUTE);
+	put_unaligned_be16(kind, mad + AT_ATTRIBUTE);
 	put_unaligned_be32(bench->peer_id, mad + AT_SENDER);
 	put_unaligned_be32(bench->our_id, mad + AT_RECEIVER);
-	if (attribute == REQ)
+	if (kind == REQ)
 		fill_req(bench, mad);
-	else if (attribute == REP)
+	else if (kind == REP)
 		fill_rep(bench, mad);
-	else if (attribute == MRA)
+	else if (kind == MRA)
 		mad[MRA_TIMEOUT] = 24 << 3;	/* 69 s, as Linux asks */
-	else if (attribute == DREQ)
+	else if (kind == DREQ)
 		put_unaligned_be24(bench->our_qpn, mad + DREQ_QPN);
 	return mad;
 }
@@ -201,9 +199,9 @@ void peer_flush(struct bench *bench)
 	rfv_mad_received(bench->mock->device, 1, &from, bench->out, sizeof(bench->out));
 }
 
-void peer_send(struct bench *bench, enum attribute attribute)
+void peer_send(struct bench *bench, enum kind kind)
 {
-	peer_make(bench, attribute);
+	peer_make(bench, kind);
 	peer_flush(bench);
 }
 
@@ -219,31 +217,37 @@ void peer_redirect(struct bench *bench, enum reason reason, const char *gid)
 	peer_flush(bench);
 }
 
-/* Wait until the CM has dealt with all that was sent: it answers any DREQ, in order. */
-void peer_sync(struct bench *bench)
+/* The CM answers any DREQ, in order. The answer to this one completes @synced. */
+void peer_sync_begin(struct bench *bench)
 {
 	u8 *mad = peer_make(bench, DREQ);
 
 	put_unaligned_be64(SYNC_TID, mad + AT_TID);
 	put_unaligned_be32(0, mad + AT_RECEIVER);
 	peer_flush(bench);
+}
+
+/* Wait until the CM has dealt with all that was sent. */
+void peer_sync(struct bench *bench)
+{
+	peer_sync_begin(bench);
 	RFV_ASSERT_COMPLETES(bench->test, &bench->synced);
 }
 
 /* Take the CM's next message, and learn its ID and QP from a REQ or a REP. */
-const u8 *peer_expect(struct bench *bench, enum attribute attribute)
+const u8 *peer_expect(struct bench *bench, enum kind kind)
 {
 	struct kunit *test = bench->test;
 	const u8 *mad = bench->in.data;
 
 	KUNIT_ASSERT_TRUE_MSG(test, rfv_mock_next_mad(bench->mock, &bench->in, RFV_PATIENCE),
-			      "no message %#x", attribute);
-	KUNIT_ASSERT_EQ(test, get_unaligned_be16(mad + AT_ATTRIBUTE), attribute);
+			      "no message %#x", kind);
+	KUNIT_ASSERT_EQ(test, get_unaligned_be16(mad + AT_ATTRIBUTE), kind);
 	KUNIT_EXPECT_MEMEQ(test, mad, "\x01\x07\x02\x03\0\0\0\0", 8);
 	KUNIT_EXPECT_EQ(test, bench->in.qpn, 1);
-	if (attribute == REQ || attribute == REP) {
+	if (kind == REQ || kind == REP) {
 		bench->our_id = get_unaligned_be32(mad + AT_SENDER);
-		bench->our_qpn = get_unaligned_be24(mad + (attribute == REQ ? REQ_QPN : REP_QPN));
+		bench->our_qpn = get_unaligned_be24(mad + (kind == REQ ? REQ_QPN : REP_QPN));
 	}
 	return mad;
 }

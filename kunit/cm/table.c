@@ -289,7 +289,7 @@ static void cause_path_event(struct scene *scene, bool gone)
 
 static void cause_event(struct scene *scene)
 {
-	static const enum attribute messages[RFV_CM_NR_EVENTS] = {
+	static const enum kind messages[RFV_CM_NR_EVENTS] = {
 		[RFV_CM_ON_REQ] = REQ, [RFV_CM_ON_MRA] = MRA, [RFV_CM_ON_REP] = REP,
 		[RFV_CM_ON_RTU] = RTU, [RFV_CM_ON_DREQ] = DREQ, [RFV_CM_ON_DREP] = DREP,
 		[RFV_CM_ON_REP_STALE] = REP,

@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The caps, floods, and allocations that fail.
+ */
+#include "bench.h"
+
+#define FLOOD		2000
+#define SILENT_CONNECTS	1000
+
+static void full_backlog_drops_and_the_retry_gets_in(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	long dropped = cm_counter("drop_backlog");
+	struct side *first;
+	u32 first_id;
+
+	bench_listen_at(bench, OUR_IP, PORT, 1);
+	first = scene_rep_sent(bench);
+	first_id = bench->our_id;
+
+	/* Accepted is not yet established. */
+	peer_next_connection(bench);
+	peer_send(bench, REQ);
+	peer_expect_silence(bench);
+	KUNIT_EXPECT_EQ(test, cm_counter("drop_backlog"), dropped + 1);
+
+	side_receive(first);
+	side_await_established(first);
+	peer_send(bench, REQ);
+	bench_request(bench);
+	KUNIT_EXPECT_NE(test, bench_record(bench, first_id).state, RFV_CM_IDLE);
+
+	/* While the ULP decides, a copy gets an MRA, although the backlog is full. */
+	peer_send(bench, REQ);
+	KUNIT_EXPECT_EQ(test, peer_expect(bench, MRA)[MRA_SUBJECT], 0);
+	KUNIT_EXPECT_EQ(test, atomic_read(&bench->nr_requests), 2);
+}
+
+static void flood(struct bench *bench, bool withdraw)
+{
+	int i;
+
+	for (i = 0; i < FLOOD; i++) {
+		peer_next_connection(bench);
+		peer_send(bench, REQ);
+		if (withdraw)
+			peer_reject(bench, REJ_TIMEOUT);
+	}
+	peer_sync(bench);
+}
+
+static void flood_stays_within_the_half_open_cap(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	long dropped = cm_counter("drop_half_open");
+	struct side *side = scene_connected(bench);
+	u32 our_id = bench->our_id, peer_id = bench->peer_id;
+
+	bench->limits->max_half_open = 20;
+	bench_listen_at(bench, OUR_IP, PORT, INT_MAX);
+	flood(bench, false);
+	KUNIT_EXPECT_EQ(test, bench_records(bench), 1 + 20);
+	KUNIT_EXPECT_EQ(test, cm_counter("drop_half_open"), dropped + FLOOD - 20);
+
+	KUNIT_EXPECT_TRUE(test, rfv_is_open(side->conn));
+	bench->our_id = our_id;
+	bench->peer_id = peer_id;
+	peer_send(bench, DREQ);
+	peer_expect(bench, DREP);
+	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNRESET);
+}
+
+static void flood_of_withdrawals_stays_within_both_caps(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	long requests = cm_counter("requests"), evicted = cm_counter("timewait_evicted");
+
+	bench->limits->max_timewait = 4;
+	bench->on_request = bench_pause_in_request;
+	bench_listen_at(bench, OUR_IP, PORT, 16);
+	peer_send(bench, REQ);
+	bench_await_pause(bench);
+
+	flood(bench, true);
+	requests = cm_counter("requests") - requests;
+	KUNIT_EXPECT_GE(test, requests, 16);
+	KUNIT_EXPECT_EQ(test, bench_records(bench), 1 + 4);
+	KUNIT_EXPECT_EQ(test, cm_counter("timewait_evicted"), evicted + requests - 1 - 4);
+}
+
+static void time_wait_ends_by_itself(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	int visits = rfv_cm_inspect_visits(RFV_CM_TIMEWAIT, RFV_CM_ON_TIMER);
+
+	bench->limits->timewait_ms = 10;
+	scene_connected(bench);
+	peer_send(bench, DREQ);
+	KUNIT_ASSERT_TRUE(test, rfv_cm_inspect_await(RFV_CM_TIMEWAIT, RFV_CM_ON_TIMER, visits,
+						     RFV_PATIENCE));
+	KUNIT_EXPECT_EQ(test, bench_records(bench), 0);
+}
+
+struct crowd {
+	atomic_t left;
+	atomic_t timed_out;
+	atomic_t closed;
+	struct completion gone;
+};
+
+static void crowd_closed(struct rfv_object *object, int reason)
+{
+	struct crowd *crowd = rfv_context(object);
+
+	if (reason == -ETIMEDOUT)
+		atomic_inc(&crowd->timed_out);
+	else if (reason == -EIO)
+		atomic_inc(&crowd->closed);
+	if (atomic_dec_and_test(&crowd->left))
+		complete(&crowd->gone);
+}
+
+static void many_timeouts_at_once_each_come_once(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	struct side *bystander = scene_connected(bench), *side = side_create(bench);
+	struct crowd *crowd = rfv_test_alloc(test, sizeof(*crowd));
+	struct rfv_owner owner = { bench->client, .context = crowd, .closed = crowd_closed };
+	struct rfv_conn_attr attr = { .qp = side->attr.qp, .timeout_ms = 500 };
+	struct rfv_conn *conn;
+	int i;
+
+	atomic_set(&crowd->left, SILENT_CONNECTS);
+	init_completion(&crowd->gone);
+	bench->limits->retry_ms = 200;
+	WRITE_ONCE(bench->deaf, true);
+	for (i = 0; i < SILENT_CONNECTS; i++) {
+		conn = rfv_connect(&owner, &side->to, &attr);
+		KUNIT_ASSERT_NOT_ERR_OR_NULL(test, conn);
+		if (i % 10 == 0)
+			rfv_close(conn, -EIO);
+		rfv_put(conn, RFV_CREATOR);
+	}
+	peer_send(bench, DREQ);
+	KUNIT_EXPECT_EQ(test, side_await_closed(bystander), -ECONNRESET);
+
+	RFV_ASSERT_COMPLETES(test, &crowd->gone);
+	KUNIT_EXPECT_EQ(test, atomic_read(&crowd->timed_out) + atomic_read(&crowd->closed),
+			SILENT_CONNECTS);
+	KUNIT_EXPECT_GE(test, atomic_read(&crowd->timed_out), SILENT_CONNECTS / 10 * 9);
+}
+
+static void stop_failing(void *unused)
+{
+	rfv_fail_allocation(0);
+}
+
+static void connect_survives_each_failed_allocation(struct kunit *test)
+{
+	struct bench *bench = bench_ib(test);
+	unsigned int nth = 0;
+	struct rfv_conn *conn;
+	struct side *side;
+	bool failed;
+
+	KUNIT_ASSERT_EQ(test, kunit_add_action(test, stop_failing, NULL), 0);
+	/* What the client shares among its connections is made once, here. */
+	scene_req_sent(bench);
+	do {
+		side = side_create(bench);
+		rfv_fail_allocation(++nth);
+		conn = rfv_connect(&side->witness->owner, &side->to, &side->attr);
+		failed = rfv_fail_allocation(0);
+		if (IS_ERR(conn)) {
+			KUNIT_EXPECT_EQ(test, PTR_ERR(conn), -ENOMEM);
+			continue;
+		}
+		/* If it was the path query's memory, the query is made later. */
+		rfv_test_keep(test, conn);
+		peer_expect(bench, REQ);
+	} while (failed);
+	KUNIT_EXPECT_GT(test, nth, 3);
+}
+
+static void req_that_finds_no_memory_is_dropped_not_rejected(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	long dropped = cm_counter("drop_no_memory");
+	unsigned int nth = 0;
+
+	KUNIT_ASSERT_EQ(test, kunit_add_action(test, stop_failing, NULL), 0);
+	bench_listen(bench);
+	do {
+		/* Get both messages queued, which allocates, before the CM starts on the REQ. */
+		reinit_completion(&bench->resumed);
+		bench_pause_in(bench, RFV_MOCK_ROUTE);
+		peer_send(bench, REQ);
+		bench_await_pause(bench);
+		peer_sync_begin(bench);
+		rfv_fail_allocation(++nth);
+		bench_resume(bench);
+		RFV_ASSERT_COMPLETES(test, &bench->synced);
+	} while (rfv_fail_allocation(0));
+
+	bench_request(bench);
+	peer_expect_silence(bench);
+	KUNIT_EXPECT_GT(test, nth, 1);
+	KUNIT_EXPECT_EQ(test, cm_counter("drop_no_memory"), dropped + nth - 1);
+	KUNIT_EXPECT_EQ(test, bench_records(bench), 1);
+}
+
+static void close_needs_no_memory(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	struct side *side = scene_accepted(bench);
+	struct rfv_request *request;
+
+	peer_next_connection(bench);
+	request = scene_req_received(bench);
+	KUNIT_ASSERT_EQ(test, kunit_add_action(test, stop_failing, NULL), 0);
+	rfv_fail_allocation(1);
+	rfv_close(side->conn, 0);
+	peer_expect(bench, DREQ);
+	rfv_reject(request, NULL, 0);
+	peer_expect(bench, REJ);
+	rfv_close(bench->listener, 0);
+	side_await_closed(side);
+	RFV_ASSERT_COMPLETES(test, &bench->listening->closed);
+	KUNIT_EXPECT_FALSE(test, rfv_fail_allocation(0));
+}
+
+static struct kunit_case cases[] = {
+	KUNIT_CASE(full_backlog_drops_and_the_retry_gets_in),
+	KUNIT_CASE(flood_stays_within_the_half_open_cap),
+	KUNIT_CASE(flood_of_withdrawals_stays_within_both_caps),
+	KUNIT_CASE(time_wait_ends_by_itself),
+	KUNIT_CASE(many_timeouts_at_once_each_come_once),
+	KUNIT_CASE(connect_survives_each_failed_allocation),
+	KUNIT_CASE(req_that_finds_no_memory_is_dropped_not_rejected),
+	KUNIT_CASE(close_needs_no_memory),
+	{}
+};
+
+static struct kunit_suite suite = { .name = "rfv_cm_limits", .test_cases = cases };
+
+kunit_test_suite(suite);

@@ -2,6 +2,7 @@
 """Sphinx's settings. "make docs" puts the path of Linux's source in $srctree."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -22,3 +23,7 @@ kerneldoc_bin = str(linux / "scripts/kernel-doc")
 kerneldoc_srctree = str(Path(__file__).resolve().parents[1])
 c_id_attributes = ["__always_inline", "__force", "__init", "__must_check", "__percpu", "__rcu",
                    "__user"]
+
+top = Path(kerneldoc_srctree)
+(top / "build").mkdir(exist_ok=True)
+(top / "build/cm-states.dot").write_bytes(subprocess.check_output(top / "scripts/cm-diagram"))

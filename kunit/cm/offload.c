@@ -2,6 +2,8 @@
 /*
  * The CM over a provider that makes connections itself. The test is that provider.
  */
+#include <refverbs/offload.h>
+
 #include "bench.h"
 
 /* What the provider of one mock has been asked to do. */

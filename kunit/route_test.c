@@ -179,6 +179,7 @@ static struct kunit_suite route_test_suite = {
 	.init = make_torus,
 	.test_cases = route_test_cases,
 };
+
 kunit_test_suite(route_test_suite);
 
 MODULE_DESCRIPTION("Tests of the Refverbs router");

@@ -68,6 +68,7 @@ unsigned int rfv_cover_gather(struct rfv_router *router, unsigned int sw, unsign
 {
 	const struct rfv_graph *graph = &router->graph;
 	const u8 *hops = &router->plan.hops[rfv_pair(graph, 0, dest)];
+	const u32 *turn_lanes = router->turn_lanes;
 	unsigned int head, count = 1;
 
 	trails[0] = (struct rfv_trail){
@@ -85,7 +86,7 @@ unsigned int rfv_cover_gather(struct rfv_router *router, unsigned int sw, unsign
 			*trail = trails[head];
 			trail->source = channel->to;
 			if (head)
-				trail->before &= router->turn_lanes[rfv_turn(graph, at, i, hops[at])];
+				trail->before &= turn_lanes[rfv_turn(graph, at, i, hops[at])];
 			else
 				trail->in = i;
 			count++;

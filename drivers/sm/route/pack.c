@@ -286,6 +286,8 @@ static unsigned int key_of(const struct rfv_router *router, unsigned int a, unsi
 			   enum rfv_pack_order order)
 {
 	switch (order) {
+	case RFV_PACK_BY_HIGHER:
+		return b;
 	case RFV_PACK_FARTHEST:
 		return NR_KEYS - 1 - router->distance[rfv_pair(&router->graph, b, a)];
 	case RFV_PACK_BY_DATELINES:
@@ -294,7 +296,7 @@ static unsigned int key_of(const struct rfv_router *router, unsigned int a, unsi
 		/* Starting with the second ring's crossers saves a lane, by measurement. */
 		return antipodes(router, a, b) ^ BIT(1);
 	default:
-		return 0;
+		return a;
 	}
 }
 

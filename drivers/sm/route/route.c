@@ -10,8 +10,9 @@ struct recipe {
 	enum rfv_pack_order order;
 };
 
-/* In a mesh these three take dimension order, which loads the links evenly. */
-static const struct recipe in_order = { RFV_HOP_FIRST_CHANNEL, RFV_PACK_BY_NUMBER };
+/* In a mesh these four take dimension order, which loads the links evenly. */
+static const struct recipe by_lower = { RFV_HOP_FIRST_CHANNEL, RFV_PACK_BY_LOWER };
+static const struct recipe by_higher = { RFV_HOP_FIRST_CHANNEL, RFV_PACK_BY_HIGHER };
 static const struct recipe by_datelines = { RFV_HOP_FIRST_CHANNEL, RFV_PACK_BY_DATELINES };
 static const struct recipe farthest_first = { RFV_HOP_FIRST_CHANNEL, RFV_PACK_FARTHEST };
 /* This costs lanes, except in trees. */
@@ -113,14 +114,19 @@ static int try_recipe(struct rfv_router *router, const struct recipe *recipe)
 	return err;
 }
 
+static bool has_rings(const struct rfv_route_report *mesh)
+{
+	return memchr(mesh->wraps, true, sizeof(mesh->wraps));
+}
+
 static int quick_pass(struct rfv_router *router)
 {
 	int err;
 
 	router->plan.nr_lanes = RFV_ROUTE_COUNTED_LANES + 1;
 	if (router->report->nr_dims)
-		return try_recipe(router, &by_datelines) ?: try_recipe(router, &in_order) ?:
-		       try_recipe(router, &farthest_first);
+		return try_recipe(router, has_rings(router->report) ? &by_datelines : &by_higher) ?:
+		       try_recipe(router, &by_lower) ?: try_recipe(router, &farthest_first);
 	err = try_recipe(router, &farthest_first);
 	if (!err && router->plan.nr_lanes == 1)
 		err = try_recipe(router, &spread);

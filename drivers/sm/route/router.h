@@ -180,7 +180,8 @@ enum rfv_hop_rule {
 
 /* Which pairs are offered to a lane first. */
 enum rfv_pack_order {
-	RFV_PACK_BY_NUMBER,
+	RFV_PACK_BY_LOWER,
+	RFV_PACK_BY_HIGHER,
 	RFV_PACK_FARTHEST,
 	RFV_PACK_BY_DATELINES,
 	RFV_PACK_BY_ANTIPODES,

@@ -6,12 +6,11 @@
  * "Best" serves the greatest weight of pairs, and a pair gains weight for each
  * round that it stays stranded, until it is worth stranding others for.
  *
+ * Once the lanes are settled, the first move also serves to lighten the load.
+ *
  * Effort is counted in steps and chance comes from a fixed seed, so the result
  * depends on the request alone.
  */
-#include <linux/bitops.h>
-#include <linux/log2.h>
-
 #include "router.h"
 
 /* All the work that the two searches may do. */

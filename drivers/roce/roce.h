@@ -58,6 +58,8 @@ struct roce_link {
  * @neighbour: the next hop, counted; NULL if packets must go through the IP layer
  * @cookie: for checking @dst
  * @seed: rfv_icrc_seed() of @headers
+ * @backlog_mark: how far the backlog of @cpu reached after the last packet
+ * @cpu: where that packet was sent
  * @length: of the packet that @headers were last completed for, from its BTH on
  * @refusals: by the interface's queue, since it last took a packet
  * @congested: the interface has refused a packet, though it may have no queue
@@ -70,6 +72,8 @@ struct roce_flow {
 	struct neighbour *neighbour;
 	u32 cookie;
 	u32 seed;
+	u32 backlog_mark;
+	u16 cpu;
 	u16 length;
 	u8 refusals;
 	bool congested;

@@ -197,10 +197,45 @@ static bool offer(struct roce_link *link, struct roce_flow *flow, struct sk_buff
 	return false;
 }
 
-int rfv_roce_transmit(void *priv, struct rfv_flow *qp_flow, struct sk_buff_head *chunk)
+/*
+ * A veth leaves packets in the backlog of the CPU that sent them, so a flow that
+ * moves to another CPU could overtake itself. That costs a window, and an ack
+ * that arrives amid a READ's responses is fatal to rxe. So, as in RFS, a flow
+ * moves only when the old backlog has passed its last packet.
+ */
+#ifdef CONFIG_RPS
+static void mark_backlog(struct roce_flow *flow)
+{
+	flow->cpu = smp_processor_id();
+	flow->backlog_mark = READ_ONCE(this_cpu_ptr(&softnet_data)->input_queue_tail);
+}
+
+static bool would_overtake(const struct roce_flow *flow)
+{
+	const struct softnet_data *old = &per_cpu(softnet_data, flow->cpu);
+	u32 head;
+
+	if (likely(flow->cpu == smp_processor_id()))
+		return false;
+	head = READ_ONCE(old->input_queue_head);
+	/* However old the mark is, it counts only while it lies within the backlog. */
+	return flow->backlog_mark - head - 1 < READ_ONCE(old->input_queue_tail) - head;
+}
+#else
+static void mark_backlog(struct roce_flow *flow)
+{
+}
+
+static bool would_overtake(const struct roce_flow *flow)
+{
+	return false;
+}
+#endif
+
+static int transmit_chunk(struct roce_link *link, struct rfv_flow *qp_flow,
+			  struct sk_buff_head *chunk)
 {
 	struct roce_flow *flow = flow_of(qp_flow);
-	struct roce_link *link = priv;
 	u32 qpn = qp_flow->qpn;
 	struct sk_buff *skb;
 	bool careful;
@@ -229,6 +264,20 @@ int rfv_roce_transmit(void *priv, struct rfv_flow *qp_flow, struct sk_buff_head 
 		}
 	}
 	return 0;
+}
+
+int rfv_roce_transmit(void *priv, struct rfv_flow *qp_flow, struct sk_buff_head *chunk)
+{
+	int err;
+
+	if (would_overtake(flow_of(qp_flow))) {
+		/* The wait is a softirq's at most, so have the engine try again at once. */
+		rfv_flow_ready(qp_flow);
+		return -EBUSY;
+	}
+	err = transmit_chunk(priv, qp_flow, chunk);
+	mark_backlog(flow_of(qp_flow));
+	return err;
 }
 
 int rfv_roce_send(void *priv, const struct rfv_path *path, u32 qpn, struct sk_buff *skb)

@@ -30,7 +30,7 @@ static void the_window_is_the_same_across_the_wrap(struct kunit *test)
 	check_memory(a);
 }
 
-static void a_gap_gets_one_nak_for_each_round(struct kunit *test)
+static void a_gap_gets_one_nak_in_a_round(struct kunit *test)
 {
 	struct host *a = BENCH(test), *b = a->peer;
 
@@ -437,7 +437,7 @@ static void a_packet_that_is_sent_again_is_a_copy(struct kunit *test)
 
 static struct kunit_case loss_cases[] = {
 	KUNIT_CASE_PARAM(the_window_is_the_same_across_the_wrap, psn_gen_params),
-	KUNIT_CASE(a_gap_gets_one_nak_for_each_round),
+	KUNIT_CASE(a_gap_gets_one_nak_in_a_round),
 	KUNIT_CASE(a_retry_skips_what_has_arrived),
 	KUNIT_CASE(silence_uses_up_the_retries),
 	KUNIT_CASE(after_a_loss_silence_is_probed_early),

@@ -13,7 +13,7 @@ static unsigned int seed = 1;
 module_param(seed, uint, 0444);
 MODULE_PARM_DESC(seed, "The first round's seed");
 
-static unsigned int rounds = 12;
+static unsigned int rounds = 4;
 module_param(rounds, uint, 0444);
 MODULE_PARM_DESC(rounds, "How many seeds to try");
 

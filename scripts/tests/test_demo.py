@@ -8,8 +8,9 @@ import pytest
 from rig.build import TOP
 
 
-@pytest.mark.kernel("stock-6.1", "stock-6.12")
-def test_demo(kernel):
-    demo = subprocess.run([TOP / "scripts/demo", "--kernel", kernel], text=True,
+@pytest.mark.parametrize("flavour", ["stock-6.12",
+                                     pytest.param("stock-6.1", marks=pytest.mark.torture)])
+def test_demo(flavour):
+    demo = subprocess.run([TOP / "scripts/demo", "--kernel", flavour], text=True,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     assert demo.returncode == 0 and "Every check passed" in demo.stdout, demo.stdout

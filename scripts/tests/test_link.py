@@ -32,7 +32,7 @@ class Cable:
         for end in (self.near, self.far):
             end.bring_up()
             end.write(f"{CONFIGFS}/rfv_roce/add", f"{end.device} {end.netdev}")
-        self.far.run("rfv ping listen ::")
+        self.far.write(f"{CONFIGFS}/rfv_ping/listen", ":: 7174 -")
 
     def device(self, name):
         return next(iter(listing(self.guest, "devices", device=name)), None)
@@ -220,7 +220,7 @@ def test_vlan_to_linux(net):
     for end, host in ((net.linux, 1), (net.ours, 2)):
         end.ip(f"link add link {end.netdev} name vlan5 up type vlan id 5",
                f"address add 198.51.100.{host}/24 dev vlan5")
-    net.linux.run("rdma link add rxe5 type rxe netdev vlan5", check=False)
+    # rxe refuses a VLAN interface: its device serves the VLANs of its own.
     net.ours.run("rfv link add rfv5 netdev vlan5")
     net.ours.run("rfv ping listen 198.51.100.2")
     linux_pings(net.linux, "198.51.100.2", size=5000)

@@ -20,13 +20,7 @@ struct rfv_cm_view {
 	unsigned int timer_ms;
 };
 
-#if IS_ENABLED(CONFIG_KUNIT)
 void rfv_cm_note_visit(enum rfv_cm_state state, enum rfv_cm_event event);
-#else
-static inline void rfv_cm_note_visit(enum rfv_cm_state state, enum rfv_cm_event event)
-{
-}
-#endif
 
 struct rfv_cm_limits *rfv_cm_inspect_limits(void);
 unsigned int rfv_cm_inspect(struct rfv_device *device, struct rfv_cm_view *views,

@@ -139,8 +139,8 @@ static struct rfv_listener *pin_next(const struct rfv_device *device, u32 after)
 	return next;
 }
 
-static void for_each_listener(struct rfv_device *device,
-			      void (*visit)(struct rfv_listener *, struct rfv_device *))
+static void visit_listeners(struct rfv_device *device,
+			    void (*visit)(struct rfv_listener *, struct rfv_device *))
 {
 	struct rfv_listener *listener;
 	u32 id = 0;
@@ -155,7 +155,7 @@ static void for_each_listener(struct rfv_device *device,
 void rfv_cm_listeners_add_device(struct rfv_device *device)
 {
 	if (rfv_cm_offloaded(device))
-		for_each_listener(device, rfv_cm_listener_add_device);
+		visit_listeners(device, rfv_cm_listener_add_device);
 }
 
 static void check_address(struct rfv_listener *listener, struct rfv_device *device)
@@ -167,7 +167,7 @@ static void check_address(struct rfv_listener *listener, struct rfv_device *devi
 
 void rfv_cm_listeners_check_addresses(struct rfv_device *device)
 {
-	for_each_listener(device, check_address);
+	visit_listeners(device, check_address);
 }
 
 /* Listeners on one device have closed with it. A wildcard has none to close with. */

@@ -50,6 +50,7 @@ static void port_free(struct rfv_object *object)
 
 static void port_show(struct rfv_object *object, struct seq_file *seq)
 {
+	/* Without the lock: a listing may be a little out of date. */
 	seq_printf(seq, " timewait %u", data_race(port_of(object)->nr_lingering));
 }
 

@@ -158,11 +158,11 @@ static struct handle *report_request(struct provider *provider, int expected)
 	struct bench *bench = provider->bench;
 	struct handle *handle = rfv_test_alloc(bench->test, sizeof(*handle));
 	struct rfv_offload_listener *listener = provider->listener;
+	struct rfv_conn_info *info = make_info(bench, PORT, PEER_PORT);
 
 	init_completion(&handle->answered);
 	KUNIT_ASSERT_NOT_NULL(bench->test, listener);
-	KUNIT_ASSERT_EQ(bench->test, listener->request(listener, &handle->request,
-						       make_info(bench, PORT, PEER_PORT)), expected);
+	KUNIT_ASSERT_EQ(bench->test, listener->request(listener, &handle->request, info), expected);
 	return handle;
 }
 

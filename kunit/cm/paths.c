@@ -129,7 +129,8 @@ static void connect_comes_down_to_the_mtu_of_the_peer(struct kunit *test)
 		rej[REJ_INFO] = IB_MTU_256 << 4;
 		peer_flush(bench);
 		if (!i)
-			KUNIT_EXPECT_EQ(test, peer_expect(bench, REQ)[REQ_MTU_RNR] >> 4, IB_MTU_256);
+			KUNIT_EXPECT_EQ(test, peer_expect(bench, REQ)[REQ_MTU_RNR] >> 4,
+					IB_MTU_256);
 	}
 	/* To ask for the same again is a refusal. */
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNREFUSED);

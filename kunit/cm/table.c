@@ -22,7 +22,8 @@ struct cell {
 
 #define CELL(s, e, a, ...) \
 	{ #s " + " #e, RFV_CM_##s, RFV_CM_ON_##e, RFV_CM_##a, __VA_ARGS__ }
-#define DROPS(s, e, why)	CELL(s, e, s, .counts = "drop_" why)
+#define DROPS(s, e, why) \
+	{ #s " + " #e, RFV_CM_##s, RFV_CM_ON_##e, RFV_CM_##s, .counts = "drop_" why }
 
 static const struct cell cells[] = {
 	CELL(IDLE, CONNECT, RESOLVING, .sends = ASKS_SA),
@@ -56,7 +57,8 @@ static const struct cell cells[] = {
 	CELL(REQ_SENT, CLOSE, REJ_SENT, .sends = REJ, .reason = REJ_TIMEOUT, .closes = ULP_REASON),
 	CELL(REQ_SENT, REROUTE, REQ_SENT, .sends = ASKS_SA),
 	CELL(REQ_SENT, PATH, REQ_SENT),
-	CELL(REQ_SENT, NO_PATH, REJ_SENT, .sends = REJ, .reason = REJ_TIMEOUT, .closes = -ENETRESET),
+	CELL(REQ_SENT, NO_PATH, REJ_SENT, .sends = REJ, .reason = REJ_TIMEOUT,
+	     .closes = -ENETRESET),
 	DROPS(REQ_SENT, DREP, "unexpected"),
 
 	CELL(REP_RCVD, READY, ESTABLISHED, .sends = RTU, .counts = "established"),
@@ -365,7 +367,8 @@ static void expect_sent(struct scene *scene, unsigned int queries)
 		KUNIT_EXPECT_EQ(test, get_unaligned_be32(mad + AT_SENDER), bench->our_id);
 		KUNIT_EXPECT_EQ(test, bench->in.to.path.sl, PATH_SL);
 		if (cell->sends != REQ && cell->reason != REJ_TIMEOUT) {
-			KUNIT_EXPECT_EQ(test, get_unaligned_be32(mad + AT_RECEIVER), bench->peer_id);
+			KUNIT_EXPECT_EQ(test, get_unaligned_be32(mad + AT_RECEIVER),
+					bench->peer_id);
 			KUNIT_EXPECT_EQ(test, bench->in.to.path.dlid, PEER_LID);
 		}
 	}

@@ -154,7 +154,7 @@ static int pinger_ping(struct pinger *pinger)
 	return 0;
 }
 
-static int pinger_converse(struct pinger *pinger)
+static noinline_for_stack int pinger_converse(struct pinger *pinger)
 {
 	u32 size = sizeof(struct ping_advert);
 	struct ping_run *run = pinger->run;

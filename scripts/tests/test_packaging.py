@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Each way to install, from a clone of the last commit, in a guest that lacks our modules."""
+
+import os
+import shlex
+import shutil
+
+import pytest
+
+from rig.build import TOP, call, kernel_dir
+from rig.network import Network
+
+pytestmark = pytest.mark.kernel("plain")
+
+# The host's database of packages is slow to read from a guest, so the guest has its own.
+DPKG = ["dpkg", "--admindir=/run/dpkg", "--force-depends"]
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory, kernel):
+    """Built as a user would build it, but with only the modules that a ping needs."""
+    path = tmp_path_factory.mktemp("packaging") / "clone"
+    call("git", "clone", "--quiet", TOP.as_uri(), path)
+    call("make", f"-j{os.cpu_count()}", "deb", f"KDIR={kernel_dir(kernel)}/build",
+         "ONLY=core cm soft roce ping", cwd=path)
+    return path
+
+
+@pytest.fixture
+def bare(clone, boot):
+    """A guest with the kernel's modules alone. It boots after the build, as it caches files."""
+    guest = boot()
+    guest.reusable = False
+    tree = guest.tree
+    guest.home = f"/lib/modules/{tree.modules_dir.name}"
+    guest.remove(guest.home)
+    guest.run(["cp", "-rsT", tree.kernel_modules, guest.home])
+    guest.mkdir("/run/dpkg")
+    assert "not found" in guest.run("modprobe rfv_core", check=False).stderr
+    return guest
+
+
+def package(clone, name):
+    (path,) = clone.glob(f"build/refverbs-{name}*.deb")
+    return path
+
+
+def ping_linux(guest, rfv):
+    net = Network(guest)
+    net.add_rxe()
+    net.ours.run(f"{rfv} link add rfv0 netdev {net.ours.netdev}", cwd="/")
+    server = net.linux.start(f"rping -s -v -a {net.linux.ipv4} -p 7174")
+    net.linux.wait_rdma_listener(7174)
+    net.ours.run(f"{rfv} ping {net.linux.ipv4} -p 7174 -C 3", cwd="/")
+    assert server.wait(check=False).stdout.count("ping data") == 3
+    assert guest.run("modinfo -n rfv_core").stdout.startswith(f"{guest.home}/updates/")
+    return net
+
+
+def test_make_install_gives_a_stack_that_needs_no_checkout(clone, bare):
+    bare.run("make install", cwd=clone)
+    bare.call("mount", "tmpfs", clone, "tmpfs", "")
+    ping_linux(bare, "/usr/local/bin/rfv")
+    ring = bare.run("/usr/local/bin/rfv fabric generate ring 3", cwd="/")
+    assert ring.stdout.count("Switch") == 3
+
+
+def test_packages_run_a_ulp_built_elsewhere_and_leave_nothing(clone, bare, kernel):
+    modules, sample = package(clone, "modules"), bare.share / "echo"
+    call("dpkg", "-x", modules, clone.parent / "unpacked")
+    shutil.copytree(clone / "samples/echo", sample)
+    call("make", "modules", "echo-client", f"KDIR={kernel_dir(kernel)}/build", "W=1",
+         "KCFLAGS=-Werror", f"REFVERBS={clone.parent}/unpacked{bare.home}/refverbs", cwd=sample)
+
+    bare.run([*DPKG, "-i", modules, package(clone, "tools")])
+    net = ping_linux(bare, "/usr/bin/rfv")
+    net.ours.run(["insmod", sample / "rfv_echo.ko"])
+    for address in (net.ours.ipv4, net.ours.ipv6):
+        echoed = net.linux.run([sample / "echo-client", address, "one", "x" * 4096])
+        assert echoed.stdout.split() == ["one", "x" * 4096]
+
+    bare.run([*DPKG, "-r", modules.name.split("_")[0], "refverbs-tools"])
+    assert not {"updates", "refverbs"} & {*bare.listdir(bare.home)}
+    assert "rfv_" not in bare.read(f"{bare.home}/modules.dep")
+
+
+@pytest.mark.torture
+def test_dkms_installs_and_removes_every_module(clone, bare):
+    """Compiling is far too slow in an emulated guest, so DKMS is handed the host's build."""
+    built = [ko.relative_to(bare.tree.dir) for ko in bare.tree.modules()]
+    drivers = [ko for ko in built if ko.parts[0] == "drivers"]
+    bare.write("/run/copy", f"cd {shlex.quote(str(bare.tree.dir))} && cp --parents "
+               f"Module.symvers {' '.join(map(str, drivers))} $OLDPWD")
+    bare.write("/etc/dkms/refverbs.conf", "CLEAN=true\nMAKE='sh /run/copy'\n")
+
+    bare.run([*DPKG, "-i", package(clone, "dkms"), package(clone, "tools")])
+    assert bare.listdir(f"{bare.home}/updates/dkms") == sorted(ko.name for ko in drivers)
+    assert bare.listdir(f"{bare.home}/refverbs") == ["Module.symvers", "include"]
+    ping_linux(bare, "/usr/bin/rfv")
+
+    bare.run([*DPKG, "-r", "refverbs-dkms"])
+    assert "refverbs" not in bare.listdir(bare.home)
+    assert "rfv_" not in bare.read(f"{bare.home}/modules.dep")

@@ -53,8 +53,8 @@ def test_modules_come_from_the_checkout_when_none_is_installed(boot):
     guest.remove(home)
     guest.symlink(guest.tree.kernel_modules, home)
     guest.run("mkdir -p /run/tree/scripts; cp -r scripts/rfv scripts/rfv.d /run/tree/scripts")
-    add = "/run/tree/scripts/rfv link add rfv0 netdev veth0"
-    guest.ip("link add veth0 up type veth")
+    add = "/run/tree/scripts/rfv link add rfv0 netdev wire"
+    guest.ip("link add wire up type veth")
 
     assert "neither installed nor built" in guest.run(add, check=False).stderr
     guest.symlink(guest.tree.dir / "drivers", "/run/tree/drivers")

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * Listeners and connections. A connection is also its QP: post to it.
+ * Documentation/cm.rst has the order of the callbacks, and the reasons for a close.
  */
 #ifndef _REFVERBS_CM_H
 #define _REFVERBS_CM_H
@@ -55,7 +56,8 @@ struct rfv_conn_info {
  * @max_reads_out: READs and atomics that we want in flight. By default 16, or what
  *	the device and the peer allow.
  * @max_reads_in: likewise, for the peer's
- * @retries: resends of a lost packet, up to 7, the default
+ * @retries: resends of a lost packet, up to 7. By default 7, or when accepting, as
+ *	many as the peer asks for.
  * @rnr_retries: the peer's resends when we have no receive posted, up to 6; by
  *	default without end
  * @timeout_ms: the deadline for being established, whatever the peer asks for,
@@ -171,7 +173,8 @@ const struct rfv_conn_info *rfv_request_info(const struct rfv_request *request);
  *
  * Context: Process context; sleeps.
  * Return: The connection, with the caller's %RFV_CREATOR reference, or an ERR_PTR():
- * -ESHUTDOWN if the request was answered or withdrawn.
+ * -ESHUTDOWN if the request was answered or withdrawn. After any other error but
+ * -ENODEV, the request is still open.
  */
 struct rfv_conn *rfv_accept(const struct rfv_owner *owner, struct rfv_request *request,
 			    const struct rfv_conn_attr *attr);

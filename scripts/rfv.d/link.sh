@@ -3,9 +3,10 @@
 
 link_help() {
 	cat <<-EOF
-		rfv link add NAME netdev IFACE    a RoCEv2 device on an Ethernet interface
-		rfv link del NAME                 remove it; its objects close
-		rfv link show [NAME]              list the devices
+		rfv link add NAME netdev IFACE             a RoCEv2 device on an Ethernet interface
+		rfv link add NAME ibdev DEVICE [port N]    a port of one of Linux's RDMA devices
+		rfv link del NAME                          remove it; its objects close
+		rfv link show [NAME]                       list the devices
 	EOF
 }
 
@@ -25,21 +26,42 @@ link_add_netdev() {
 		EADDRINUSE="UDP port 4791 is held by $holder"
 }
 
+link_add_ibdev() {
+	local port=${4-1}
+
+	[[ $2 =~ ^[^[:space:]/]{1,63}$ ]] || bad_usage "'$2' is not an RDMA device's name"
+	[[ $port =~ ^[0-9]{1,9}$ ]] || bad_usage "'$port' is not a port's number"
+	need_configfs rfv_bridge
+	control "$RFV_CONFIGFS/rfv_bridge/add" "$1 $2 $port" "cannot add $1" \
+		ENODEV="Linux has no RDMA device $2" \
+		ENXIO="$2 has no port $port" \
+		EBUSY="port $port of $2 already has a device" \
+		EEXIST="that name is taken" \
+		EXDEV="the bridge works only in the initial network namespace" \
+		EOPNOTSUPP="$2 lacks fast registration or connections"
+}
+
 link_add() {
-	(($# == 3)) || bad_usage "add takes NAME netdev IFACE"
+	(($# == 3)) || [[ $# == 5 && $2 == ibdev && $4 == port ]] ||
+		bad_usage "add takes NAME netdev IFACE, or NAME ibdev DEVICE [port N]"
 	check_name "a device's name" "$1"
 	case $2 in
 	netdev) link_add_netdev "$1" "$3" ;;
+	ibdev) link_add_ibdev "$1" "${@:3}" ;;
 	*) bad_usage "unknown kind of link '$2'" ;;
 	esac
 }
 
 link_del() {
+	local module=rfv_roce
+
 	(($# == 1)) || bad_usage "del takes one NAME"
 	check_name "a device's name" "$1"
-	[[ -d /sys/module/rfv_roce ]] || die "cannot delete $1: no such link"
-	need_configfs rfv_roce
-	control "$RFV_CONFIGFS/rfv_roce/del" "$1" "cannot delete $1" ENODEV="no such link"
+	[[ -d /sys/module/rfv_bridge && $(link_show "$1" 2>/dev/null) == *" ibdev "* ]] &&
+		module=rfv_bridge
+	[[ -d /sys/module/$module ]] || die "cannot delete $1: no such link"
+	need_configfs "$module"
+	control "$RFV_CONFIGFS/$module/del" "$1" "cannot delete $1" ENODEV="no such link"
 }
 
 link_show() {

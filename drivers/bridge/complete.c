@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * From the adapter's completions and events to the core.
+ *
+ * Only successes and real errors are passed on. The core flushes the rest when
+ * the QP stops, so nothing depends on the adapter flushing anything.
+ */
+#include "bridge.h"
+
+#define POLL_BATCH	8
+#define POLL_ROUNDS	16
+
+/* How long a broken QP waits for a completion or for rdma_cm to give the reason. */
+#define VERDICT_DELAY	(2 * HZ)
+
+static int error_of(enum ib_wc_status status)
+{
+	switch (status) {
+	case IB_WC_LOC_LEN_ERR:
+		return -EMSGSIZE;
+	case IB_WC_LOC_PROT_ERR:
+		return -EFAULT;
+	case IB_WC_LOC_QP_OP_ERR:
+	case IB_WC_MW_BIND_ERR:
+		return -EINVAL;
+	case IB_WC_LOC_ACCESS_ERR:
+	case IB_WC_REM_ACCESS_ERR:
+		return -EACCES;
+	case IB_WC_REM_INV_REQ_ERR:
+	case IB_WC_BAD_RESP_ERR:
+		return -EPROTO;
+	case IB_WC_REM_OP_ERR:
+		return -EREMOTEIO;
+	case IB_WC_RETRY_EXC_ERR:
+	case IB_WC_RESP_TIMEOUT_ERR:
+		return -ETIMEDOUT;
+	case IB_WC_RNR_RETRY_EXC_ERR:
+		return -ENOBUFS;
+	default:
+		return -EIO;
+	}
+}
+
+/* The adapter has stopped the QP. A flush is often the first sign of a disconnect. */
+void rfv_bridge_qp_broken(struct bridge_qp *qp)
+{
+	rfv_timer_arm(&qp->verdict, VERDICT_DELAY);
+}
+
+void rfv_bridge_verdict(struct rfv_timer *timer)
+{
+	struct bridge_qp *qp = container_of(timer, struct bridge_qp, verdict);
+
+	rfv_qp_fail(qp->owner, READ_ONCE(qp->fault) ?: -ECONNABORTED);
+}
+
+/* On iWARP a request may finish ahead of an earlier READ; the core hears in order. */
+static void send_succeeded(struct bridge_qp *qp, u64 id)
+{
+	const struct bridge_sinks *sinks = &qp->sinks;
+	const struct rfv_wq *sq = &qp->owner->sq;
+	u32 count = rfv_ring_distance(&sq->ring, sq->done, bridge_wr_slot(id));
+
+	if (bridge_wr_kind(id) == BRIDGE_WR_SEND || rfv_bridge_piece_done(qp))
+		count++;
+	count = max(count, rfv_ring_distance(&sq->ring, sq->done, qp->send_reached));
+	qp->send_reached = rfv_ring_add(&sq->ring, sq->done, count);
+	if (sinks->busy)
+		count = min(count, rfv_ring_distance(&sq->ring, sq->done,
+						     sinks->stock[sinks->oldest].slot));
+	rfv_qp_send_complete(qp->owner, count);
+}
+
+static void send_failed(struct bridge_qp *qp, const struct ib_wc *wc)
+{
+	const struct rfv_wq *sq = &qp->owner->sq;
+	u32 slot = bridge_wr_slot(wc->wr_id);
+
+	/* Where completions are in order, the silent requests before the first error succeeded. */
+	if (!qp->send_failed && !qp->bridge->iwarp)
+		rfv_qp_send_complete(qp->owner, rfv_ring_distance(&sq->ring, sq->done, slot));
+	qp->send_failed = true;
+	qp->sending = false;
+
+	if (wc->status == IB_WC_WR_FLUSH_ERR)
+		rfv_bridge_qp_broken(qp);
+	else
+		rfv_qp_send_fail(qp->owner, slot, error_of(wc->status));
+}
+
+static void send_done(struct bridge_qp *qp, const struct ib_wc *wc)
+{
+	guard(spinlock)(&qp->send_lock);
+	if (unlikely(wc->status != IB_WC_SUCCESS))
+		send_failed(qp, wc);
+	else if (likely(!qp->send_failed))
+		send_succeeded(qp, wc->wr_id);
+}
+
+static void recv_succeeded(struct bridge_qp *qp, const struct ib_wc *wc)
+{
+	bool write = wc->opcode == IB_WC_RECV_RDMA_WITH_IMM;
+	u32 flags = 0, value = 0;
+
+	/* A message shows that the peer has our acceptance, whatever became of its RTU. */
+	if (unlikely(READ_ONCE(qp->unheard))) {
+		WRITE_ONCE(qp->unheard, false);
+		rdma_notify(qp->id, IB_EVENT_COMM_EST);
+		rfv_qp_first_packet(qp->owner);
+	}
+
+	if (wc->wc_flags & IB_WC_WITH_IMM) {
+		flags = RFV_WR_IMMEDIATE;
+		value = be32_to_cpu(wc->ex.imm_data);
+	} else if (wc->wc_flags & IB_WC_WITH_INVALIDATE) {
+		flags = RFV_WR_INVALIDATE;
+		value = wc->ex.invalidate_rkey;
+	}
+	rfv_qp_recv_complete(qp->owner, write ? RFV_OP_RECEIVE_WRITE : RFV_OP_RECEIVE,
+			     wc->byte_len, flags, value);
+}
+
+static void recv_done(struct bridge_qp *qp, const struct ib_wc *wc)
+{
+	if (bridge_wr_kind(wc->wr_id) == BRIDGE_WR_SRQ)
+		rfv_qp_recv_claim(qp->owner, (struct rfv_srq_entry *)(uintptr_t)wc->wr_id);
+	if (unlikely(qp->recv_failed))
+		return;
+	if (likely(wc->status == IB_WC_SUCCESS)) {
+		recv_succeeded(qp, wc);
+		return;
+	}
+
+	qp->recv_failed = true;
+	if (wc->status == IB_WC_WR_FLUSH_ERR)
+		rfv_bridge_qp_broken(qp);
+	else if (wc->status == IB_WC_REM_INV_REQ_ERR)	/* rxe's word for a long message */
+		rfv_qp_recv_fail(qp->owner, -EMSGSIZE);
+	else
+		rfv_qp_recv_fail(qp->owner, error_of(wc->status));
+}
+
+/* Pass on a bounded number of completions, with softirqs off. Returns true if more may wait. */
+bool rfv_bridge_poll(struct bridge_qp *qp)
+{
+	struct ib_wc wcs[POLL_BATCH];
+	int round, count, i;
+
+	guard(spinlock)(&qp->poll_lock);
+	for (round = 0; round < POLL_ROUNDS; round++) {
+		count = ib_poll_cq(qp->cq, POLL_BATCH, wcs);
+		for (i = 0; i < count; i++) {
+			if (bridge_wr_kind(wcs[i].wr_id) >= BRIDGE_WR_SEND)
+				send_done(qp, &wcs[i]);
+			else
+				recv_done(qp, &wcs[i]);
+		}
+		if (count < POLL_BATCH)
+			return false;
+	}
+	return true;
+}
+
+/* In process context, for a QP whose traffic has ended. */
+void rfv_bridge_poll_all(struct bridge_qp *qp)
+{
+	bool more;
+
+	do {
+		local_bh_disable();
+		more = rfv_bridge_poll(qp);
+		local_bh_enable();
+	} while (more);
+}
+
+void rfv_bridge_service(struct rfv_timer *timer)
+{
+	struct bridge_qp *qp = container_of(timer, struct bridge_qp, service);
+	const struct rfv_qp *owner = qp->owner;
+
+	if (rfv_bridge_poll(qp) ||
+	    ib_req_notify_cq(qp->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0)
+		rfv_timer_arm(&qp->service, 0);
+
+	/* A cursor only moves towards its head, so a stale one costs no more than a look. */
+	if (data_race(qp->recv_cursor) != rfv_ring_head(&owner->rq.ring))
+		rfv_bridge_post_receives(qp);
+	spin_lock(&qp->send_lock);
+	if (qp->send_cursor != rfv_ring_head(&owner->sq.ring))
+		rfv_bridge_post_sends(qp);
+	spin_unlock(&qp->send_lock);
+}
+
+/* In any context, maybe under the adapter's CQ lock. The core frees the owner after RCU. */
+void rfv_bridge_cq_event(struct ib_cq *cq, void *context)
+{
+	struct bridge_qp *qp = context;
+
+	guard(rcu)();
+	if (READ_ONCE(qp->owner))
+		rfv_timer_arm(&qp->service, 0);
+}
+
+static int fault_of(enum ib_event_type event)
+{
+	switch (event) {
+	case IB_EVENT_QP_ACCESS_ERR:
+		return -EACCES;
+	case IB_EVENT_QP_REQ_ERR:
+		return -EPROTO;
+	case IB_EVENT_QP_FATAL:
+	case IB_EVENT_CQ_ERR:
+		return -EIO;
+	default:
+		return 0;
+	}
+}
+
+/* An asynchronous event of the QP or its CQ, in any context. A completion may say more. */
+void rfv_bridge_qp_event(struct ib_event *event, void *context)
+{
+	int fault = fault_of(event->event);
+	struct bridge_qp *qp = context;
+
+	if (event->event == IB_EVENT_QP_LAST_WQE_REACHED)
+		complete(&qp->last_receive);
+	if (!fault)
+		return;
+
+	cmpxchg(&qp->fault, 0, fault);
+	guard(rcu)();
+	if (READ_ONCE(qp->owner))
+		rfv_bridge_qp_broken(qp);
+}

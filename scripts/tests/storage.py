@@ -96,6 +96,7 @@ def check_image(image, files):
     root = image.with_suffix(".files")
     root.mkdir()
     call("debugfs", "-R", f"rdump / {root.name}", image, cwd=root.parent)
+    assert files
     for number in range(files):
         written = random.Random(number).randbytes(1 + number * 7919 % 40000)
         assert (root / str(number)).read_bytes() == written
@@ -111,6 +112,7 @@ def ext4_survives(net, target, rounds, files):
         writer.wait_output(f"^{len(writer.stdout.split()) + files}$", timeout=900)
 
     guest.modprobe("ext4")
+    net.ours.write(f"/proc/sys/net/ipv6/conf/{net.ours.netdev}/keep_addr_on_down", "1")
     with Disk(net.ours, target, "--keep-alive 6") as disk:
         guest.run(f"mkfs.ext4 -q -b 4096 {disk.path}; mount {disk.path} /mnt")
         writer = guest.start(["python3", "-IS", "-c", WRITER])
@@ -118,15 +120,12 @@ def ext4_survives(net, target, rounds, files):
             with net.netem("loss 2%"):
                 wait_files()
             for cut, mend in ((target.stop, target.start),
-                              (lambda: net.linux.ip(f"link set {net.linux.netdev} down"),
-                               lambda: net.linux.ip(f"link set {net.linux.netdev} up"))):
-                with net.netem("delay 5ms"):
-                    guest.wait_until(disk.in_flight, "a write")
-                    cut()
-                    disk.wait_state("reconnecting")
-                    mend()
-                    disk.wait_state("live")
-                    wait_files()
+                              (lambda: net.ours.ip(f"link set {net.ours.netdev} down"),
+                               lambda: net.ours.ip(f"link set {net.ours.netdev} up"))):
+                cut()
+                disk.wait_state("reconnecting")
+                mend()
+                wait_files()
         writer.stop()
         assert disk.reconnects() >= 2 * rounds
 

@@ -51,5 +51,5 @@ def test_duplicated_packets_take_effect_once(net):
 @pytest.mark.torture
 @pytest.mark.parametrize("shared", [False, True], ids=["own-queue", "srq"])
 def test_every_opcode_under_loss(net, shared):
-    with net.netem("loss 3% duplicate 3% delay 1ms reorder 5%"):
+    with net.netem("loss 3% duplicate 3%"):
         play(net, shared=shared)

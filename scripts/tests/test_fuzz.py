@@ -2,6 +2,7 @@
 """The long form of the fuzzer. SEED repeats a run."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -13,10 +14,14 @@ LOADS = 20
 
 @pytest.mark.torture
 def test_a_million_mutants(guest, kunit):
-    total = 0
+    total, states = 0, Counter()
     for seed in range(SEED, SEED + LOADS):
         print(f"seed {seed}")
-        case, = kunit(guest, "rfv_fuzz_test", seed=seed, packets=1_000_000 // LOADS)
+        case, = kunit(guest, "rfv_fuzz_test", seed=seed, packets=1_000_000 // LOADS,
+                      burst=40)
         total += int(re.search(r"mutants (\d+)", case.log)[1])
-    print(f"mutants {total}")
+        for count, state in re.findall(r"(\d+) messages in CM state (\d+)", case.log):
+            states[state] += int(count)
+    print(f"mutants {total}; CM messages by state {dict(states)}")
+    assert states and all(states.values())
     assert total >= 1_000_000

@@ -10,7 +10,7 @@ from rig.network import tshark
 from rping import linux_pings, start_linux_server, we_ping
 
 SMALLEST, LARGEST = 23, 65535
-IMPAIRED = "loss 5% duplicate 5% delay 2ms reorder 25%"
+LOSSY = "loss 5% duplicate 5%"
 PORTS = itertools.count(7200)
 
 plain = pytest.mark.kernel("plain")
@@ -91,19 +91,17 @@ def test_each_qp_has_its_own_source_port(net):
     assert len(ports) >= 3 and min(ports) >= 0xc000
 
 
-@plain
-def test_loss_duplication_and_reordering(net):
-    """Linux takes seconds to repair a loss, so the four runs share the waiting."""
-    count, size = 3, 20000
+def ping_impaired(net, impairment, linux_size, our_size, count):
+    """Linux takes seconds to repair a loss, so both roles and families share the waiting."""
     ports = {version: next(PORTS) for version in (4, 6)}
-    jobs = [start_linux_server(net.linux, net.linux.address(version), port, size)
-            for version, port in ports.items()]
+    servers = [start_linux_server(net.linux, net.linux.address(version), port, our_size)
+               for version, port in ports.items()]
 
-    with net.netem(IMPAIRED):
-        theirs = [net.linux.start(f"rping -c -a {net.ours.address(version)} -C {count} -S {size} "
-                                  "-V -v") for version in ports]
+    with net.netem(impairment):
+        theirs = [net.linux.start(f"rping -c -a {net.ours.address(version)} -C {count} "
+                                  f"-S {linux_size} -V -v") for version in ports]
         ours = [net.ours.start(f"rfv ping {net.linux.address(version)} -p {port} -C {count} "
-                               f"-S {size} -W 100") for version, port in ports.items()]
+                               f"-S {our_size} -W 100") for version, port in ports.items()]
         for job in theirs:
             assert job.wait().stdout.count("ping data") == count
         for job in ours:
@@ -111,8 +109,19 @@ def test_loss_duplication_and_reordering(net):
         for end in (net.linux, net.ours):
             statistics = end.run(f"tc -s qdisc show dev {end.netdev}").stdout
             assert int(re.search(r"dropped (\d+)", statistics)[1]) > 0
-    for job in jobs:
-        job.stop()
+    for server in servers:
+        server.stop()
+
+
+@plain
+def test_loss_duplication_and_reordering(net):
+    """rxe fails its QP if a late ack lands amid a READ's responses, so its READs get one each."""
+    ping_impaired(net, f"{LOSSY} delay 2ms reorder 25%", linux_size=30000, our_size=1024, count=4)
+
+
+@plain
+def test_loss_and_duplication_in_long_reads_by_linux(net):
+    ping_impaired(net, LOSSY, linux_size=30000, our_size=16000, count=2)
 
 
 @plain

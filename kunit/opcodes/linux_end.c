@@ -194,7 +194,7 @@ int main(int argc, char **argv)
 	accept_request(actions, atoi(argv[3]));
 	if (play(actions, 0))
 		return 1;
-	/* The other end still needs our acknowledgement of its last token. */
+	/* The other end still needs our ack for its last token. */
 	return rdma_get_cm_event(id->channel, &event) ||
 	       event->event != RDMA_CM_EVENT_DISCONNECTED;
 }

@@ -232,7 +232,8 @@ static int converse(struct rfv_client *client, struct rfv_pd *pd)
 		.remote = (struct sockaddr *)&remote,
 	};
 	struct rfv_conn_attr attr = {
-		.qp = { .pd = pd, .send_depth = 2, .recv_depth = 2, .send_sges = 2, .recv_sges = 2 },
+		.qp = { .send_depth = 2, .recv_depth = 2, .send_sges = 2, .recv_sges = 2 },
+		.qp.pd = pd,
 		.qp.atomics = actions & BIT(FETCH_ADD),
 		.established = on_established,
 	};
@@ -266,7 +267,10 @@ static int converse(struct rfv_client *client, struct rfv_pd *pd)
 
 static int run(struct rfv_device *adapter)
 {
-	struct rfv_owner owner = { .client = rfv_client_register("opcodes"), .release = on_release };
+	struct rfv_owner owner = {
+		.client = rfv_client_register("opcodes"),
+		.release = on_release,
+	};
 	struct rfv_pd *pd;
 	int err;
 

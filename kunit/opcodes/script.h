@@ -100,7 +100,7 @@ static void fill(__u8 *memory, __u32 offset, __u32 length, __u32 turn, int respo
 	__u32 i;
 
 	for (i = 0; i < length; i++)
-		memory[i] = ((offset + i + 977 * turn) * 2654435761U >> 24) ^ (responder ? 0xa5 : 0);
+		memory[i] = ((offset + i + 977 * turn) * 2654435761U >> 24) ^ 0xa5 * responder;
 }
 
 static void start_turn(__u32 turn, int responder)
@@ -152,7 +152,7 @@ static const char *request(__u32 turn, struct step step)
 	step.remote = theirs;
 	end_sync_for_device();
 	if (end_request(&step))
-		return "the request failed";
+		return "it did not complete";
 	end_sync_for_cpu();
 	if (step.action >= READ_PLAIN)
 		fill(expected + step.offset, step.offset, step.length, turn, 1);

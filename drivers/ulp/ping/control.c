@@ -70,7 +70,8 @@ static void servers_stop(const struct net *net)
 
 	mutex_lock(&servers_lock);
 	list_for_each_entry_safe(entry, next, &servers, node) {
-		if (READ_ONCE(entry->server.ended) || (net && net->net_cookie == entry->net_cookie)) {
+		if (READ_ONCE(entry->server.ended) ||
+		    (net && net->net_cookie == entry->net_cookie)) {
 			list_del(&entry->node);
 			server_destroy(entry);
 		}

@@ -108,18 +108,20 @@ static void server_request(struct rfv_listener *listener, struct rfv_request *re
 	};
 	struct ping_server *server = rfv_context(listener);
 	struct rfv_owner owner = { .client = server->client, .release = session_release };
+	struct session *session;
 	struct rfv_conn *conn;
 
 	if (server->redirect.ss_family != AF_UNSPEC) {
 		rfv_redirect(request, (struct sockaddr *)&server->redirect);
 		return;
 	}
-	owner.context = kzalloc(sizeof(struct session), GFP_KERNEL);
-	if (!owner.context)
+	session = kzalloc(sizeof(*session), GFP_KERNEL);
+	if (!session)
 		return;
+	owner.context = session;
 	conn = rfv_accept(&owner, request, &attr);
 	if (IS_ERR(conn))
-		kfree(owner.context);
+		kfree(session);
 	rfv_put(conn, RFV_CREATOR);
 }
 

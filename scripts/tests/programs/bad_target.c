@@ -5,6 +5,7 @@
  */
 #include <endian.h>
 #include <err.h>
+#include <linux/types.h>
 #include <stdint.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,18 +15,18 @@ enum { IDENTIFY = 0x06, FABRICS = 0x7f, CONNECT = 1, GET_PROPERTY = 4, READY = 1
 
 static struct {
 	struct {
-		uint8_t opcode, flags;
-		uint16_t id;
-		uint8_t fabrics_type, reserved[19];
-		uint64_t addr;
-		uint8_t length[3], key[4], sgl_type;
-		uint32_t dwords[6];
+		__u8 opcode, flags;
+		__u16 id;
+		__u8 fabrics_type, reserved[19];
+		__u64 addr;
+		__u8 length[3], key[4], sgl_type;
+		__u32 dwords[6];
 	} command;
 	struct {
-		uint64_t result;
-		uint16_t head, queue, id, status;
+		__u64 result;
+		__u16 head, queue, id, status;
 	} response;
-	uint8_t data[4097];
+	__u8 data[4097];
 } memory;
 
 static struct rdma_cm_id *id;
@@ -37,7 +38,7 @@ static int is(const char *name)
 	return !strcmp(fault, name);
 }
 
-static void post(enum ibv_wr_opcode opcode, void *buffer, uint32_t length, uint32_t key)
+static void post(enum ibv_wr_opcode opcode, void *buffer, __u32 length, __u32 key)
 {
 	struct ibv_sge sge = { (uintptr_t)buffer, length, mr->lkey };
 	struct ibv_send_wr *bad, wr = {
@@ -56,7 +57,7 @@ static void post(enum ibv_wr_opcode opcode, void *buffer, uint32_t length, uint3
 
 static void identify(void)
 {
-	uint8_t *data = memory.data;
+	__u8 *data = memory.data;
 
 	memset(data, 0, sizeof(memory.data));
 	switch (le32toh(memory.command.dwords[0]) & 0xff) {
@@ -76,13 +77,14 @@ static void identify(void)
 
 static void answer(void)
 {
-	uint8_t type = memory.command.opcode == FABRICS ? memory.command.fabrics_type : 0;
-	uint32_t key;
+	__u8 type = memory.command.opcode == FABRICS ? memory.command.fabrics_type : 0;
+	__u32 key;
 
 	memcpy(&key, memory.command.key, sizeof(key));
 	key = le32toh(key);
 	memset(&memory.response, 0, sizeof(memory.response));
-	memory.response.id = memory.command.id ^ (is("stale-id") ? 0x100 : is("wild-id") ? 0xff : 0);
+	memory.response.id = memory.command.id;
+	memory.response.id ^= is("stale-id") ? 0x100 : is("wild-id") ? 0xff : 0;
 	if (type == CONNECT && is("authentication"))
 		memory.response.result = htole64(1 << 17);
 	if (type == GET_PROPERTY)	/* for CAP, the largest queue; for CSTS, ready */

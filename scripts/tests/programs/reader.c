@@ -19,11 +19,11 @@
 #define DEPTH	32
 #define BUFFERS	256
 #define WORDS	2048
-#define BYTES	(WORDS * sizeof(uint64_t))
+#define BYTES	(WORDS * sizeof(__u64))
 #define BLOCKS	127	/* the part of the device that is used */
 #define POISON	0x6b6b6b6b6b6b6b6bULL
 
-static uint64_t buffers[BUFFERS][WORDS] __attribute__((__aligned__(4096)));
+static _Alignas(4096) __u64 buffers[BUFFERS][WORDS];
 static struct iocb requests[BUFFERS];
 static int busy[BUFFERS];
 static long submitted, succeeded, failed;
@@ -65,7 +65,7 @@ static void submit(int fd)
 static void reap(void)
 {
 	struct io_event event;
-	uint64_t offset;
+	__u64 offset;
 
 	if (syscall(SYS_io_getevents, context, 1, 1, &event, NULL) != 1)
 		err(1, "io_getevents");
@@ -74,7 +74,7 @@ static void reap(void)
 	busy[event.data] = 0;
 	offset = requests[event.data].aio_offset;
 	for (int i = 0; event.res == BYTES && i < WORDS; i++)
-		if (buffers[event.data][i] != offset + i * sizeof(uint64_t))
+		if (buffers[event.data][i] != offset + i * sizeof(__u64))
 			errx(1, "a read succeeded with the wrong data");
 	poison(event.data);
 	if (event.res != BYTES)
@@ -114,7 +114,7 @@ static void watch(int fd)
 static void fill(int fd)
 {
 	for (size_t i = 0; i < BLOCKS * WORDS; i++)
-		buffers[i / WORDS][i % WORDS] = i * sizeof(uint64_t);
+		buffers[i / WORDS][i % WORDS] = i * sizeof(__u64);
 	if (write(fd, buffers, BLOCKS * BYTES) != BLOCKS * BYTES)
 		err(1, "write");
 }

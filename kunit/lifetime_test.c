@@ -762,6 +762,31 @@ static void misuse_is_counted_and_does_no_harm(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, core_counter("misuse_unregister"), unregisters + 1);
 }
 
+static void count_reports(void *count, const char *text, size_t length)
+{
+	if (strnstr(text, "misuse: put \"twice\" on group", length))
+		atomic_inc(count);
+}
+
+static void the_first_misuse_is_a_warning(struct kunit *test)
+{
+	struct rfv_group *group = group_create(test, witness(test));
+	atomic_t reports = ATOMIC_INIT(0);
+
+	pr_info("expect report: rfv_misuse\n");
+	KUNIT_ASSERT_EQ(test, register_trace_console(count_reports, &reports), 0);
+	rfv_misuse_mute(false);
+	rfv_get(group, "twice");
+	rfv_put(group, "twice");
+	KUNIT_EXPECT_EQ(test, atomic_read(&reports), 0);
+	rfv_put(group, "twice");
+	KUNIT_EXPECT_EQ(test, atomic_read(&reports), 1);
+	rfv_put(group, "twice");
+	KUNIT_EXPECT_EQ(test, atomic_read(&reports), 1);
+	unregister_trace_console(count_reports, &reports);
+	tracepoint_synchronize_unregister();
+}
+
 static void an_object_cannot_have_another_clients_parent(struct kunit *test)
 {
 	struct rfv_owner owner = { .client = rfv_test_client(test) };
@@ -799,6 +824,7 @@ static struct kunit_case lifetime_cases[] = {
 	KUNIT_CASE_SLOW(a_stuck_unregister_names_what_is_held),
 	KUNIT_CASE(work_runs_at_the_sooner_time_and_close_cancels_it),
 	KUNIT_CASE(misuse_is_counted_and_does_no_harm),
+	KUNIT_CASE(the_first_misuse_is_a_warning),
 	KUNIT_CASE(an_object_cannot_have_another_clients_parent),
 	{}
 };

@@ -45,6 +45,7 @@ void rfv_misuse(enum rfv_core_counter kind, const char *format, ...)
 
 void rfv_misuse_mute(bool mute)
 {
+	WRITE_ONCE(rfv_misuse_reported, 0);
 	WRITE_ONCE(rfv_misuse_muted, mute);
 }
 EXPORT_SYMBOL_GPL(rfv_misuse_mute);

@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 from rig import health
+from rig.build import call
 
 SEED = int(os.environ.get("SEED") or random.SystemRandom().randrange(1 << 31))
 # KUnit gives a case five minutes, so a long run is many loads, each with its own seed.
@@ -46,6 +47,8 @@ def unload_under_traffic(veth, rounds, seed):
                 assert not guest.read(health.OBJECTS)
             guest.rmmod(chance.choice(sorted(unused)))
         assert not [name for name in guest.modules() if name.startswith("rfv_")]
+        # Whatever RCU still holds runs now, with the modules gone.
+        guest.write("/sys/module/rcutree/parameters/do_rcu_barrier", "1")
         ping.stop()
         assert "mismatch" not in ping.stderr
 
@@ -54,6 +57,15 @@ def unload_under_traffic(veth, rounds, seed):
 def peer(veth):
     veth.add_rxe()
     return veth
+
+
+def test_no_rcu_callback_can_outlive_its_module(guest):
+    """kfree_rcu() runs none of our code; whoever queues a callback must wait for it."""
+    imports = {ko.stem: call("nm", "-u", ko).split() for ko in guest.tree.modules()}
+    assert "kvfree_call_rcu" in imports["rfv_core"]
+    for module, symbols in imports.items():
+        assert "call_rcu" not in symbols or "rcu_barrier" in symbols, module
+        assert "call_srcu" not in symbols or "srcu_barrier" in symbols, module
 
 
 def test_modules_unload_under_traffic(peer):

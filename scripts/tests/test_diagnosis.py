@@ -67,5 +67,5 @@ def test_a_client_at_its_cap_is_refused(net):
     net.guest.write(MAX_OBJECTS, "2")
     ping = net.ours.run(f"rfv ping {net.linux.ipv4}", check=False)
     net.guest.write(MAX_OBJECTS, usual)
-    assert ping.returncode == 1 and re.search("ENOSPC|-28", ping.stderr), ping
+    assert ping.returncode == 1 and "too many objects" in ping.stderr, ping
     assert "objects_refused 1" in net.ours.run("rfv stat show").stdout

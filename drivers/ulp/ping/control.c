@@ -180,6 +180,7 @@ static int describe(char *text, size_t size, int err, u16 reject_reason)
 		{ -ENETUNREACH, "unreachable: no RDMA device has a route there" },
 		{ -ENODEV, "no such device, or it was removed" },
 		{ -ENOMEM, "out of memory" },
+		{ -ENOSPC, "too many objects: see max_objects of rfv_core" },
 		{ -EPROTO, "the peer broke the protocol" },
 		{ -ETIMEDOUT, "timed out" },
 	};

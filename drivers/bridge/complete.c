@@ -90,11 +90,12 @@ static void send_failed(struct bridge_qp *qp, const struct ib_wc *wc)
 
 static void send_done(struct bridge_qp *qp, const struct ib_wc *wc)
 {
-	guard(spinlock)(&qp->send_lock);
+	spin_lock(&qp->send_lock);
 	if (unlikely(wc->status != IB_WC_SUCCESS))
 		send_failed(qp, wc);
 	else if (likely(!qp->send_failed))
 		send_succeeded(qp, wc->wr_id);
+	spin_unlock(&qp->send_lock);
 }
 
 static void recv_succeeded(struct bridge_qp *qp, const struct ib_wc *wc)
@@ -102,10 +103,13 @@ static void recv_succeeded(struct bridge_qp *qp, const struct ib_wc *wc)
 	bool write = wc->opcode == IB_WC_RECV_RDMA_WITH_IMM;
 	u32 flags = 0, value = 0;
 
-	/* A message shows that the peer has our acceptance, whatever became of its RTU. */
+	/*
+	 * A message shows that the peer has our acceptance, whatever became of its RTU.
+	 * rdma_cm is not told: an ID that is destroyed just after rdma_notify() waits
+	 * for every retry of its REP.
+	 */
 	if (unlikely(READ_ONCE(qp->unheard))) {
 		WRITE_ONCE(qp->unheard, false);
-		rdma_notify(qp->id, IB_EVENT_COMM_EST);
 		rfv_qp_first_packet(qp->owner);
 	}
 
@@ -118,6 +122,15 @@ static void recv_succeeded(struct bridge_qp *qp, const struct ib_wc *wc)
 	}
 	rfv_qp_recv_complete(qp->owner, write ? RFV_OP_RECEIVE_WRITE : RFV_OP_RECEIVE,
 			     wc->byte_len, flags, value);
+}
+
+static int recv_error(const struct bridge_qp *qp, enum ib_wc_status status)
+{
+	/* rxe has no status of its own for the likeliest fault, and versions differ. */
+	if (qp->bridge->ib->ops.driver_id == RDMA_DRIVER_RXE &&
+	    (status == IB_WC_LOC_QP_OP_ERR || status == IB_WC_REM_INV_REQ_ERR))
+		return -EMSGSIZE;
+	return error_of(status);
 }
 
 static void recv_done(struct bridge_qp *qp, const struct ib_wc *wc)
@@ -134,20 +147,18 @@ static void recv_done(struct bridge_qp *qp, const struct ib_wc *wc)
 	qp->recv_failed = true;
 	if (wc->status == IB_WC_WR_FLUSH_ERR)
 		rfv_bridge_qp_broken(qp);
-	else if (wc->status == IB_WC_REM_INV_REQ_ERR)	/* rxe's word for a long message */
-		rfv_qp_recv_fail(qp->owner, -EMSGSIZE);
 	else
-		rfv_qp_recv_fail(qp->owner, error_of(wc->status));
+		rfv_qp_recv_fail(qp->owner, recv_error(qp, wc->status));
 }
 
 /* Pass on a bounded number of completions, with softirqs off. Returns true if more may wait. */
 bool rfv_bridge_poll(struct bridge_qp *qp)
 {
 	struct ib_wc wcs[POLL_BATCH];
-	int round, count, i;
+	int round, i, count = POLL_BATCH;
 
-	guard(spinlock)(&qp->poll_lock);
-	for (round = 0; round < POLL_ROUNDS; round++) {
+	spin_lock(&qp->poll_lock);
+	for (round = 0; round < POLL_ROUNDS && count == POLL_BATCH; round++) {
 		count = ib_poll_cq(qp->cq, POLL_BATCH, wcs);
 		for (i = 0; i < count; i++) {
 			if (bridge_wr_kind(wcs[i].wr_id) >= BRIDGE_WR_SEND)
@@ -155,10 +166,9 @@ bool rfv_bridge_poll(struct bridge_qp *qp)
 			else
 				recv_done(qp, &wcs[i]);
 		}
-		if (count < POLL_BATCH)
-			return false;
 	}
-	return true;
+	spin_unlock(&qp->poll_lock);
+	return count == POLL_BATCH;
 }
 
 /* In process context, for a QP whose traffic has ended. */

@@ -36,7 +36,8 @@ int rfv_bridge_map(struct rfv_device *device, struct scatterlist *sg, unsigned i
 
 	if (!ib_uses_virt_dma(ib))
 		for_each_sg(sg, segment, count, i)
-			*needs_sync |= dma_need_sync(ib->dma_device, sg_dma_address(segment));
+			if (dma_need_sync(ib->dma_device, sg_dma_address(segment)))
+				*needs_sync = true;
 	return count ?: -ENOMEM;
 }
 

@@ -87,7 +87,7 @@ static int describe_send(struct bridge_qp *qp, union bridge_wr *wr)
 		.num_sge = drop_empty_sges(sges, &wqe->num_sges),
 	};
 	/* A full window, like a full ring, always holds a request that reports. */
-	if (wqe->flags & RFV_WQE_REPORT || !(slot & qp->window >> 1))
+	if (wqe->flags & RFV_WQE_REPORT || !(slot & (qp->window >> 1)))
 		wr->send.send_flags |= IB_SEND_SIGNALED;
 	if (wqe->flags & RFV_WR_FENCE)
 		wr->send.send_flags |= IB_SEND_FENCE;
@@ -214,12 +214,11 @@ void rfv_bridge_post_receives(struct bridge_qp *qp)
 	int err = 0;
 	u32 head;
 
-	guard(spinlock)(&qp->recv_lock);
-	if (!qp->receiving)
-		return;
+	spin_lock(&qp->recv_lock);
 	head = rfv_ring_head(&qp->owner->rq.ring);
-	while (!err && qp->recv_cursor != head)
+	while (qp->receiving && !err && qp->recv_cursor != head)
 		err = post_receive_batch(qp, head);
+	spin_unlock(&qp->recv_lock);
 
 	/* siw refuses for as long as the QP is changing state, also on its way up. */
 	if (err == -ENOTCONN)

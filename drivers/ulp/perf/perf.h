@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The benchmark. Its workload and its control files know no RDMA stack: they are
+ * linked with stack.c for Refverbs, and with kunit/baseline for Linux's verbs.
+ */
+#ifndef _RFV_PERF_H
+#define _RFV_PERF_H
+
+#include <linux/completion.h>
+#include <linux/sizes.h>
+#include <linux/socket.h>
+
+struct net;
+struct perf_site;
+
+#define PERF_MIN_SIZE	16
+#define PERF_MAX_DEPTH	1024
+/* For size times depth. A server of SENDs needs three times this, in one piece. */
+#define PERF_MAX_WINDOW	SZ_1M
+#define PERF_MAX_IDLE	20000
+
+/* The first three also name the operations. The numbers are on the wire. */
+enum perf_test {
+	PERF_WRITE,
+	PERF_READ,
+	PERF_SEND,
+	PERF_ROUND_TRIP,
+	PERF_CONNECT,
+	PERF_IDLE,
+	PERF_TESTS
+};
+
+/* What a client asks for, in its private data. */
+struct perf_hello {
+	__be32 magic;
+	__be32 size;
+	__be32 count;
+	__be16 depth;
+	u8 test;
+	u8 workqueue;
+};
+
+/* The same, checked. Completions run in a softirq unless @workqueue is set. */
+struct perf_job {
+	enum perf_test test;
+	u32 size;
+	u32 count;
+	u32 depth;
+	bool workqueue;
+};
+
+/* Where to listen or connect. @device may be empty, and @local may be AF_UNSPEC. */
+struct perf_place {
+	struct net *net;
+	char device[32];
+	struct sockaddr_storage address;
+	struct sockaddr_storage local;
+};
+
+/**
+ * struct perf_run - a client's measurement
+ * @job: what to do
+ * @idle: how many idle connections to open first
+ * @elapsed_ns: what the job took
+ * @busy_ns: the time in which a CPU was not idle, summed over all CPUs
+ * @idle_bytes: the machine's memory that the idle connections took
+ * @step: completed when a connection has become idle, or is gone
+ * @err: the first failure
+ */
+struct perf_run {
+	struct perf_job job;
+	u32 idle;
+	u64 elapsed_ns;
+	u64 busy_ns;
+	s64 idle_bytes;
+	struct completion step;
+	int err;
+};
+
+/**
+ * struct perf_end - the workload's half of one end of a connection
+ * @job: constant
+ * @run: NULL on the server
+ * @buffer: @slots of data, one control message, and @receives; the stack maps it
+ * @length: of @buffer
+ * @slots: buffers of &perf_job.size bytes; message n uses slot n modulo this
+ * @receives: how many are kept posted
+ * @receive_size: the room in each
+ * @batch: requests to a signaled one, and the longest chain
+ * @exposed: bytes at the start of @buffer that the stack registers for the peer
+ * @remote_addr: of that region: the stack sets it on the server, the greeting on
+ *	the client
+ * @remote_key: likewise
+ * @posted: messages so far
+ * @completed: of those, the ones known to be done
+ * @received: messages that arrived, without control messages
+ * @next_receive: which receive completes next
+ * @greeted: client: the server has spoken
+ * @finished: client: the job is done and verified
+ *
+ * Sends and receives complete on one CQ, so nothing here needs a lock.
+ */
+struct perf_end {
+	struct perf_job job;
+	struct perf_run *run;
+	void *buffer;
+	u32 length;
+	u32 slots;
+	u32 receives;
+	u32 receive_size;
+	u32 batch;
+	u32 exposed;
+	u64 remote_addr;
+	u32 remote_key;
+	u32 posted;
+	u32 completed;
+	u32 received;
+	u32 next_receive;
+	bool greeted;
+	bool finished;
+};
+
+/* @count requests for adjacent buffers, at the same offset in the peer's region. */
+struct perf_chain {
+	enum perf_test operation;
+	u32 offset;
+	u32 length;
+	u32 count;
+	bool signal_last;
+};
+
+static inline u32 perf_batch(const struct perf_job *job)
+{
+	return job->test < PERF_CONNECT ? clamp(job->depth / 4, 1U, 16U) : 1;
+}
+
+/* There is room for a registration and the control messages too. */
+static inline u32 perf_send_depth(const struct perf_end *end)
+{
+	return end->job.depth + 3;
+}
+
+static inline u32 perf_recv_depth(const struct perf_end *end)
+{
+	return max(end->job.depth, end->receives);
+}
+
+/* workload.c, for the control files */
+bool rfv_perf_job_is_valid(const struct perf_job *job);
+int rfv_perf_run(struct perf_run *run, const struct perf_place *place);
+
+/* workload.c, for the stack. An error from an event means: disconnect. */
+struct perf_hello rfv_perf_hello(const struct perf_job *job);
+int rfv_perf_parse_hello(struct perf_job *job, const void *data, size_t length);
+int rfv_perf_end_init(struct perf_end *end, const struct perf_job *job, struct perf_run *run);
+void rfv_perf_end_exit(struct perf_end *end, int reason);
+int rfv_perf_prepare(struct perf_end *end);
+int rfv_perf_greet(struct perf_end *end);
+int rfv_perf_sent(struct perf_end *end);
+int rfv_perf_received(struct perf_end *end, u32 length);
+
+/*
+ * The stack. A site owns a listener or a run's connections; destroying it ends
+ * them all, and waits. An end that was initialised is exited exactly once.
+ */
+struct perf_site *rfv_perf_site_create(void);
+void rfv_perf_site_destroy(struct perf_site *site);
+int rfv_perf_listen(struct perf_site *site, const struct perf_place *place);
+int rfv_perf_connect(struct perf_site *site, const struct perf_place *place,
+		     const struct perf_job *job, struct perf_run *run);
+int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain);
+int rfv_perf_post_receive(struct perf_end *end, u32 offset);
+
+#endif /* _RFV_PERF_H */

@@ -1,0 +1,416 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * What the two ends do. The server greets; the client does its job, driven by
+ * completions, and then sends an empty message; the server checks its memory, and
+ * repeats the greeting if all is well. A connection test ends at the greeting.
+ *
+ * A message is a fixed pattern with its number at both ends. The numbers are
+ * checked as messages arrive, and every byte of every buffer once the clock stops.
+ */
+#include <linux/mm.h>
+#include <linux/slab.h>
+#include <linux/tick.h>
+#include <refverbs/compat.h>
+
+#include "perf.h"
+
+#define PERF_MAGIC	0x72667031
+#define STAMP_SIZE	sizeof(__le32)
+/* What an event returns to disconnect after a job well done. */
+#define FINISHED	(-ESHUTDOWN)
+
+struct greeting {
+	__be64 addr;
+	__be32 key;
+	__be32 magic;
+} __packed;
+
+static_assert(sizeof(struct greeting) <= PERF_MIN_SIZE);
+
+bool rfv_perf_job_is_valid(const struct perf_job *job)
+{
+	return job->test < PERF_TESTS && job->count && job->size >= PERF_MIN_SIZE &&
+	       is_power_of_2(job->depth) && job->depth <= PERF_MAX_DEPTH &&
+	       job->size <= PERF_MAX_WINDOW / job->depth &&
+	       (job->test != PERF_ROUND_TRIP || job->depth >= 16);
+}
+
+struct perf_hello rfv_perf_hello(const struct perf_job *job)
+{
+	return (struct perf_hello){
+		.magic = cpu_to_be32(PERF_MAGIC),
+		.size = cpu_to_be32(job->size),
+		.count = cpu_to_be32(job->count),
+		.depth = cpu_to_be16(job->depth),
+		.test = job->test,
+		.workqueue = job->workqueue,
+	};
+}
+
+int rfv_perf_parse_hello(struct perf_job *job, const void *data, size_t length)
+{
+	struct perf_hello hello;
+
+	if (length < sizeof(hello))
+		return -EPROTO;
+	memcpy(&hello, data, sizeof(hello));
+	*job = (struct perf_job){
+		.test = hello.test,
+		.size = be32_to_cpu(hello.size),
+		.count = be32_to_cpu(hello.count),
+		.depth = be16_to_cpu(hello.depth),
+		.workqueue = hello.workqueue,
+	};
+	return be32_to_cpu(hello.magic) == PERF_MAGIC && rfv_perf_job_is_valid(job) ? 0 : -EPROTO;
+}
+
+static u32 slot_offset(const struct perf_end *end, u32 number)
+{
+	return (number & (end->slots - 1)) * end->job.size;
+}
+
+static u32 greeting_offset(const struct perf_end *end)
+{
+	return end->slots * end->job.size;
+}
+
+static u32 receive_offset(const struct perf_end *end, u32 index)
+{
+	return greeting_offset(end) + sizeof(struct greeting) + index * end->receive_size;
+}
+
+/* Never 0, and with a period that divides no packet or page. */
+static u8 pattern(u32 offset)
+{
+	return offset % 251 + 1;
+}
+
+static bool has_pattern(const u8 *message, u32 size)
+{
+	u32 i;
+
+	for (i = STAMP_SIZE; i < size - STAMP_SIZE; i++)
+		if (message[i] != pattern(i))
+			return false;
+	return true;
+}
+
+/* Stamps are inverted, so that untouched memory is not message 0. */
+static void stamp(void *message, u32 size, u32 number)
+{
+	put_unaligned_le32(~number, message);
+	put_unaligned_le32(~number, message + size - STAMP_SIZE);
+}
+
+static bool has_stamp(const void *message, u32 size, u32 number)
+{
+	return get_unaligned_le32(message) == ~number &&
+	       get_unaligned_le32(message + size - STAMP_SIZE) == ~number;
+}
+
+static bool slots_are_source(const struct perf_end *end)
+{
+	return end->job.test == PERF_ROUND_TRIP || (end->job.test == PERF_READ) == !end->run;
+}
+
+static bool receives_carry_data(const struct perf_end *end)
+{
+	return end->job.test == PERF_ROUND_TRIP || (end->job.test == PERF_SEND && !end->run);
+}
+
+static void fill_slots(struct perf_end *end)
+{
+	u32 size = end->job.size, i;
+	u8 *first = end->buffer;
+
+	for (i = 0; i < size; i++)
+		first[i] = pattern(i);
+	for (i = 1; i < end->slots; i++)
+		memcpy(first + i * size, first, size);
+	for (i = 0; i < end->slots; i++)
+		stamp(first + i * size, size, i);
+}
+
+/* Every byte of the last message in each buffer that the peer has filled. */
+static bool memory_is_right(const struct perf_end *end)
+{
+	u32 size = end->job.size, count = end->job.count, i;
+
+	if (receives_carry_data(end)) {
+		/* The greeting took the client's first; the next may be in use again. */
+		for (i = count - min(count, end->receives - 1); i < count; i++)
+			if (!has_pattern(end->buffer +
+					 receive_offset(end, (i + !!end->run) % end->receives), size))
+				return false;
+		return end->received == count;
+	}
+	if (slots_are_source(end))
+		return true;
+	for (i = count - min(count, end->slots); i < count; i++) {
+		const void *message = end->buffer + slot_offset(end, i);
+
+		if (!has_pattern(message, size) ||
+		    (end->job.test == PERF_WRITE && !has_stamp(message, size, i)))
+			return false;
+	}
+	return true;
+}
+
+int rfv_perf_end_init(struct perf_end *end, const struct perf_job *job, struct perf_run *run)
+{
+	*end = (struct perf_end){
+		.job = *job,
+		.run = run,
+		.slots = job->depth,
+		.receives = 1,
+		.receive_size = sizeof(struct greeting),
+		.batch = perf_batch(job),
+	};
+	if (receives_carry_data(end)) {
+		/* An ack frees the sender before the receiver has posted again. */
+		end->receives = job->test == PERF_SEND ? 3 * job->depth : 4;
+		end->receive_size = job->size;
+	}
+	if (job->test >= PERF_CONNECT)
+		end->receives = !!run;
+	if (job->test >= PERF_CONNECT || (job->test == PERF_SEND && !run))
+		end->slots = 0;
+	if (job->test <= PERF_READ && !run)
+		end->exposed = greeting_offset(end);
+
+	end->length = receive_offset(end, end->receives);
+	end->buffer = kzalloc(end->length, GFP_KERNEL | __GFP_NOWARN);
+	if (!end->buffer)
+		return -ENOMEM;
+	if (end->slots && slots_are_source(end))
+		fill_slots(end);
+	return 0;
+}
+
+void rfv_perf_end_exit(struct perf_end *end, int reason)
+{
+	kfree(end->buffer);
+	if (!end->run)
+		return;
+	if (!end->finished)
+		cmpxchg(&end->run->err, 0, reason ?: -ECONNRESET);
+	complete(&end->run->step);
+}
+
+int rfv_perf_prepare(struct perf_end *end)
+{
+	int err = 0;
+	u32 i;
+
+	for (i = 0; i < end->receives && !err; i++)
+		err = rfv_perf_post_receive(end, receive_offset(end, i));
+	return err;
+}
+
+static int send_one(struct perf_end *end, u32 offset, u32 length, bool signal)
+{
+	return rfv_perf_post(end, &(struct perf_chain){ PERF_SEND, offset, length, 1, signal });
+}
+
+int rfv_perf_greet(struct perf_end *end)
+{
+	struct greeting *greeting = end->buffer + greeting_offset(end);
+
+	greeting->addr = cpu_to_be64(end->remote_addr);
+	greeting->key = cpu_to_be32(end->remote_key);
+	greeting->magic = cpu_to_be32(PERF_MAGIC);
+	return send_one(end, greeting_offset(end), sizeof(*greeting), true);
+}
+
+static u64 busy_ns(void)
+{
+	u64 total = 0;
+	int cpu;
+
+	for_each_online_cpu(cpu)
+		total += ktime_get_ns() - NSEC_PER_USEC * (get_cpu_idle_time_us(cpu, NULL) +
+							   get_cpu_iowait_time_us(cpu, NULL));
+	return total;
+}
+
+static void start_clock(struct perf_run *run)
+{
+	run->busy_ns = busy_ns();
+	run->elapsed_ns = ktime_get_ns();
+}
+
+static int stop_clock_and_ask(struct perf_end *end)
+{
+	end->run->elapsed_ns = ktime_get_ns() - end->run->elapsed_ns;
+	end->run->busy_ns = busy_ns() - end->run->busy_ns;
+	return memory_is_right(end) ? send_one(end, 0, 0, false) : -EBADMSG;
+}
+
+static int fill_window(struct perf_end *end)
+{
+	struct perf_chain chain = { end->job.test, .length = end->job.size, .signal_last = true };
+	int err = 0;
+	u32 i;
+
+	while (!err && end->posted < end->job.count && end->posted - end->completed < end->slots) {
+		chain.offset = slot_offset(end, end->posted);
+		chain.count = min(end->batch, end->job.count - end->posted);
+		/* A READ brings its slot's number, which this one is not. */
+		for (i = 0; i < chain.count; i++)
+			stamp(end->buffer + chain.offset + i * chain.length, chain.length,
+			      chain.operation == PERF_READ ? U32_MAX : end->posted + i);
+		end->posted += chain.count;
+		err = rfv_perf_post(end, &chain);
+	}
+	return err;
+}
+
+static int return_ball(struct perf_end *end)
+{
+	u32 offset = slot_offset(end, end->posted);
+
+	stamp(end->buffer + offset, end->job.size, end->posted++);
+	return send_one(end, offset, end->job.size, !(end->posted & (end->batch - 1)));
+}
+
+/* A signaled request has succeeded. */
+int rfv_perf_sent(struct perf_end *end)
+{
+	u32 i = end->completed;
+
+	if (!end->run || end->job.test == PERF_ROUND_TRIP)
+		return 0;
+	end->completed += min(end->batch, end->job.count - i);
+	for (; end->job.test == PERF_READ && i < end->completed; i++)
+		if (!has_stamp(end->buffer + slot_offset(end, i), end->job.size,
+			       i & (end->slots - 1)))
+			return -EBADMSG;
+	return end->completed == end->job.count ? stop_clock_and_ask(end) : fill_window(end);
+}
+
+static int repost(struct perf_end *end)
+{
+	u32 index = end->next_receive;
+
+	end->next_receive = index + 1 == end->receives ? 0 : index + 1;
+	return rfv_perf_post_receive(end, receive_offset(end, index));
+}
+
+static int data_received(struct perf_end *end, const void *message, u32 length)
+{
+	int err;
+
+	if (length != end->job.size || !has_stamp(message, length, end->received++))
+		return -EBADMSG;
+	err = repost(end);
+	if (err || end->job.test == PERF_SEND)
+		return err;
+	if (end->run && end->received == end->job.count)
+		return stop_clock_and_ask(end);
+	return return_ball(end);
+}
+
+static int greeting_received(struct perf_end *end, const struct greeting *greeting, u32 length)
+{
+	if (length != sizeof(*greeting) || be32_to_cpu(greeting->magic) != PERF_MAGIC)
+		return -EPROTO;
+	if (end->job.test == PERF_IDLE) {
+		complete(&end->run->step);
+		return 0;
+	}
+	if (end->greeted || end->job.test == PERF_CONNECT) {
+		end->finished = true;
+		return FINISHED;
+	}
+	end->greeted = true;
+	end->remote_addr = be64_to_cpu(greeting->addr);
+	end->remote_key = be32_to_cpu(greeting->key);
+	start_clock(end->run);
+	return repost(end) ?: end->job.test == PERF_ROUND_TRIP ? return_ball(end) : fill_window(end);
+}
+
+int rfv_perf_received(struct perf_end *end, u32 length)
+{
+	const void *message = end->buffer + receive_offset(end, end->next_receive);
+
+	if (receives_carry_data(end) && end->received < end->job.count &&
+	    (end->greeted || !end->run))
+		return data_received(end, message, length);
+	if (!end->run)
+		return !length && memory_is_right(end) ? rfv_perf_greet(end) : -EBADMSG;
+	if (end->greeted && max(end->completed, end->received) < end->job.count)
+		return -EPROTO;
+	return greeting_received(end, message, length);
+}
+
+static int connect_each(struct perf_site *site, const struct perf_place *place,
+			const struct perf_job *job, struct perf_run *run, u32 count)
+{
+	int err = 0;
+
+	while (count-- && !err) {
+		err = rfv_perf_connect(site, place, job, run);
+		if (!err && wait_for_completion_interruptible(&run->step))
+			err = -EINTR;
+		err = err ?: READ_ONCE(run->err);
+	}
+	return err;
+}
+
+static s64 free_bytes(void)
+{
+	struct sysinfo info;
+
+	si_meminfo(&info);
+	return (s64)info.freeram * info.mem_unit;
+}
+
+/* The first connection makes the PD and the CQ, and is not counted. */
+static int open_idle(struct perf_site *site, const struct perf_place *place, struct perf_run *run)
+{
+	struct perf_job job = run->job;
+	int err;
+
+	job.test = PERF_CONNECT;
+	err = connect_each(site, place, &job, run, 1);
+	if (err || !run->idle)
+		return err;
+	job.test = PERF_IDLE;
+	rcu_barrier();
+	run->idle_bytes = free_bytes();
+	err = connect_each(site, place, &job, run, run->idle);
+	rcu_barrier();
+	run->idle_bytes -= free_bytes();
+	return err;
+}
+
+static int time_connections(struct perf_site *site, const struct perf_place *place,
+			    struct perf_run *run)
+{
+	int err;
+
+	start_clock(run);
+	err = connect_each(site, place, &run->job, run, run->job.count);
+	run->elapsed_ns = ktime_get_ns() - run->elapsed_ns;
+	/* What is freed after a grace period is work too, though nobody waits for it. */
+	rcu_barrier();
+	run->busy_ns = busy_ns() - run->busy_ns;
+	return err;
+}
+
+int rfv_perf_run(struct perf_run *run, const struct perf_place *place)
+{
+	struct perf_site *site = rfv_perf_site_create();
+	int err;
+
+	if (IS_ERR(site))
+		return PTR_ERR(site);
+	init_completion(&run->step);
+	err = open_idle(site, place, run);
+	if (!err && run->job.test == PERF_CONNECT)
+		err = time_connections(site, place, run);
+	else if (!err)
+		err = connect_each(site, place, &run->job, run, 1);
+	rfv_perf_site_destroy(site);
+	return err;
+}

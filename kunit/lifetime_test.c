@@ -252,6 +252,22 @@ static struct rfv_qp *qp_for_dropper(struct kunit *test, struct rfv_witness *w)
 	return qp;
 }
 
+static void a_poller_keeps_its_own_noio_scope(struct kunit *test)
+{
+	struct rfv_cq *cq = cq_create(test, RFV_POLL_CALLER);
+	struct probe *probe = probes_create(test, 1);
+	struct fixture *f = test->priv;
+	struct rfv_qp *qp = qp_on(test, &f->owner, cq);
+	unsigned int saved;
+
+	KUNIT_ASSERT_EQ(test, send_probe(qp, probe, 0), 0);
+	rfv_qp_send_complete(qp, 1);
+	saved = memalloc_noio_save();
+	KUNIT_EXPECT_EQ(test, rfv_cq_poll(cq, 1), 1);
+	KUNIT_EXPECT_TRUE(test, current->flags & PF_MEMALLOC_NOIO);
+	memalloc_noio_restore(saved);
+}
+
 static void close_and_put_work_in_a_hard_interrupt_with_no_memory(struct kunit *test)
 {
 	struct dropper *dropper = rfv_test_alloc(test, sizeof(*dropper));
@@ -806,6 +822,7 @@ static struct kunit_case lifetime_cases[] = {
 	KUNIT_CASE(the_last_put_under_a_callback_with_another_queued_is_safe),
 	KUNIT_CASE(a_stuck_callback_stalls_no_other),
 	KUNIT_CASE(callbacks_inherit_the_noio_scope),
+	KUNIT_CASE(a_poller_keeps_its_own_noio_scope),
 	KUNIT_CASE(close_and_put_work_in_a_hard_interrupt_with_no_memory),
 	KUNIT_CASE(close_and_put_work_from_a_reclaim_worker_and_a_callback),
 	KUNIT_CASE(the_first_reason_wins_and_reaches_the_children),

@@ -99,7 +99,12 @@ static inline bool rfv_in_noio_scope(void)
 /* Enter the allocation scope of whoever asked for @object; see rfv_noio_end(). */
 static inline unsigned int rfv_noio_begin(const struct rfv_object *object)
 {
-	return READ_ONCE(object->noio) ? memalloc_noio_save() : current->flags & PF_MEMALLOC_NOIO;
+	/* Only this call makes a value that every kernel's restore understands. */
+	unsigned int saved = memalloc_noio_save();
+
+	if (!READ_ONCE(object->noio))
+		memalloc_noio_restore(saved);
+	return saved;
 }
 
 static inline void rfv_noio_end(unsigned int saved)

@@ -615,6 +615,27 @@ static void a_provider_that_refuses_leaves_nothing(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, atomic_read(&f->mock->halves), 1);
 }
 
+static void expect_noio_in_create(struct rfv_mock *mock, enum rfv_mock_op op)
+{
+	struct kunit *test = mock->context;
+
+	KUNIT_EXPECT_TRUE_MSG(test, current->flags & PF_MEMALLOC_NOIO, "operation %d", op);
+}
+
+static void nothing_that_a_stop_waits_for_can_wait_for_io(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct rfv_pd *pd = pd_create(test);
+
+	f->mock->context = test;
+	f->mock->hook = expect_noio_in_create;
+	qp_on(test, &f->owner, NULL);
+	f->mock->errors[RFV_MOCK_MR_CREATE] = -ENOSPC;
+	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_mr_create(&f->owner, pd, 1)), -ENOSPC);
+	KUNIT_EXPECT_EQ(test, atomic_read(&f->mock->calls[RFV_MOCK_QP_CONNECT]), 1);
+	KUNIT_EXPECT_FALSE(test, current->flags & PF_MEMALLOC_NOIO);
+}
+
 static void close_parent_in_create(struct rfv_mock *mock, enum rfv_mock_op op)
 {
 	struct rfv_witness *sibling = mock->context;
@@ -835,6 +856,7 @@ static struct kunit_case lifetime_cases[] = {
 	KUNIT_CASE(a_parents_release_waits_for_its_childs_to_return),
 	KUNIT_CASE(every_allocation_of_every_create_can_fail),
 	KUNIT_CASE(a_provider_that_refuses_leaves_nothing),
+	KUNIT_CASE(nothing_that_a_stop_waits_for_can_wait_for_io),
 	KUNIT_CASE(a_create_fails_if_its_parent_closes_meanwhile),
 	KUNIT_CASE(unregister_ends_forgotten_objects_with_no_device),
 	KUNIT_CASE(unregister_waits_for_release_to_return),

@@ -2,6 +2,8 @@
 /*
  * Requests and connections on a provider that makes them itself.
  */
+#include <linux/sched/mm.h>
+
 #include "objects.h"
 
 static void copy_private_data(struct rfv_conn_info *to, const struct rfv_conn_info *from)
@@ -100,11 +102,16 @@ int rfv_cm_offload_connect(struct rfv_conn *conn, struct rfv_offload_params *par
 {
 	/* Copies, since an event may change the originals during the call. */
 	struct sockaddr_storage local = conn->end.info.local, remote = conn->end.info.remote;
+	unsigned int noio;
+	int err;
 
 	params->events = &events;
 	params->local = (const struct sockaddr *)&local;
 	params->remote = (const struct sockaddr *)&remote;
-	return conn->qp.object.device->ops->offload->connect(&conn->qp, params);
+	noio = memalloc_noio_save();
+	err = conn->qp.object.device->ops->offload->connect(&conn->qp, params);
+	memalloc_noio_restore(noio);
+	return err;
 }
 
 /* Both are entered. */
@@ -112,10 +119,15 @@ int rfv_cm_offload_accept(struct rfv_conn *conn, struct rfv_request *request,
 			  struct rfv_offload_params *params)
 {
 	struct rfv_offload_request *handle = request->offload;
+	unsigned int noio;
+	int err;
 
 	request->offload = NULL;
 	params->events = &events;
 	params->local = (const struct sockaddr *)&request->end.info.local;
 	params->remote = (const struct sockaddr *)&request->end.info.remote;
-	return conn->qp.object.device->ops->offload->accept(&conn->qp, handle, params);
+	noio = memalloc_noio_save();
+	err = conn->qp.object.device->ops->offload->accept(&conn->qp, handle, params);
+	memalloc_noio_restore(noio);
+	return err;
 }

@@ -163,7 +163,7 @@ void *rfv_object_alloc(const struct rfv_class *class, size_t size,
 	err = rfv_client_charge(client);
 	if (err)
 		return ERR_PTR(err);
-	object = rfv_zalloc(size, GFP_KERNEL);
+	object = rfv_zalloc(size, GFP_NOIO);
 	if (!object) {
 		rfv_client_uncharge(client);
 		return ERR_PTR(-ENOMEM);
@@ -171,6 +171,8 @@ void *rfv_object_alloc(const struct rfv_class *class, size_t size,
 	object->client = client;
 	rfv_object_init(object, class, owner);
 
+	/* Stops wait for the builder from here on, and a disk's I/O may wait for those. */
+	object->builder_scope = memalloc_noio_save();
 	err = rfv_object_tie(object, device, owner->parent);
 	if (err) {
 		rfv_object_discard(object);
@@ -197,12 +199,17 @@ int rfv_object_publish(struct rfv_object *object)
 	}
 	spin_unlock_irq(&object->lock);
 	mutex_unlock(&client->objects_lock);
-	return doomed ? rfv_object_error(object) : 0;
+	if (doomed)
+		return rfv_object_error(object);
+
+	memalloc_noio_restore(object->builder_scope);
+	return 0;
 }
 EXPORT_SYMBOL_GPL(rfv_object_publish);
 
 void rfv_object_discard(struct rfv_object *object)
 {
+	memalloc_noio_restore(object->builder_scope);
 	rfv_object_untie(object);
 	rfv_object_unblock_parents(object);
 	rfv_object_free(object);

@@ -256,6 +256,7 @@ EXPORT_SYMBOL_GPL(rfv_qp_allow_sends);
 
 int rfv_qp_connect(struct rfv_qp *qp, const struct rfv_qp_peer *peer)
 {
+	unsigned int noio;
 	int err;
 
 	if (!rfv_may_sleep(__func__))
@@ -263,12 +264,14 @@ int rfv_qp_connect(struct rfv_qp *qp, const struct rfv_qp_peer *peer)
 	if (!rfv_object_enter(&qp->object))
 		return rfv_object_error(&qp->object);
 
+	noio = memalloc_noio_save();
 	if (qp->can_send)
 		err = -EISCONN;
 	else if (!qp->ops->qp_connect)
 		err = -EOPNOTSUPP;
 	else
 		err = qp->ops->qp_connect(qp, peer);
+	memalloc_noio_restore(noio);
 	if (!err)
 		rfv_qp_allow_sends(qp);
 	rfv_object_leave(&qp->object);

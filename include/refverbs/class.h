@@ -126,6 +126,7 @@ struct rfv_object {
 	bool doomed;			/* closed while still new */
 	bool notify_due;
 	bool noio;
+	unsigned int builder_scope;	/* while new: for memalloc_noio_restore() */
 	unsigned int holders;
 	struct rfv_hold holds[RFV_HOLD_NAMES];
 	void (*closed)(struct rfv_object *object, int reason);
@@ -154,7 +155,8 @@ struct rfv_object {
  *
  * Until rfv_object_publish() succeeds or rfv_object_discard() is called, the
  * object's parents cannot stop and its device cannot go, so the provider may be
- * called. Wait for no ULP in between.
+ * called. Wait for no ULP in between. The calling thread is in a NOIO scope for as
+ * long, so that call must be its own.
  *
  * Context: Process context; sleeps.
  * Return: The new object, or ERR_PTR() of -ENOMEM, -ENOSPC at the client's limit,
@@ -200,7 +202,7 @@ void rfv_object_discard(struct rfv_object *object);
  *
  * Inside the gate the object's memory, its parents, the provider and its half of
  * the object all exist. Device removal waits for those inside, so never run or
- * wait for ULP code there.
+ * wait for ULP code there, and allocate only in a NOIO scope.
  *
  * Context: Any context.
  * Return: False if the object is not open.

@@ -91,8 +91,7 @@ static void conn_notify(struct rfv_object *object)
 	if (atomic_cmpxchg(&conn->phase, RFV_CONN_DUE, RFV_CONN_UP) != RFV_CONN_DUE)
 		return;
 
-	if (rfv_cm_offloaded(object->device))
-		rfv_qp_allow_sends(&conn->qp);
+	rfv_qp_allow_sends(&conn->qp);
 	if (conn->established && wants_established(conn))
 		conn->established(conn);
 	rfv_qp_release_receives(&conn->qp);

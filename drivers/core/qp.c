@@ -265,15 +265,19 @@ int rfv_qp_connect(struct rfv_qp *qp, const struct rfv_qp_peer *peer)
 		return rfv_object_error(&qp->object);
 
 	noio = memalloc_noio_save();
-	if (qp->can_send)
+	if (qp->connected || qp->type == RFV_QP_DATAGRAM)
 		err = -EISCONN;
 	else if (!qp->ops->qp_connect)
 		err = -EOPNOTSUPP;
 	else
 		err = qp->ops->qp_connect(qp, peer);
 	memalloc_noio_restore(noio);
-	if (!err)
-		rfv_qp_allow_sends(qp);
+	if (!err) {
+		qp->connected = true;
+		/* Only a connection manager knows when its peer is ready too. */
+		if (qp->object.class == &rfv_qp_class)
+			rfv_qp_allow_sends(qp);
+	}
 	rfv_object_leave(&qp->object);
 	return err;
 }

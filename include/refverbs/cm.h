@@ -46,8 +46,8 @@ struct rfv_conn_info {
 /**
  * struct rfv_conn_attr - what both ends say when they make a connection
  * @qp: its queues
- * @prepare: optional: post the first receives here, and map and register what
- *	is needed. It runs inside rfv_connect() or rfv_accept(), before the peer
+ * @prepare: optional: post the first receives here, and map memory and make the
+ *	MRs. It runs inside rfv_connect() or rfv_accept(), before the peer
  *	hears anything, and may sleep. To give up, close the connection.
  * @established: optional: comes at most once, in process context, and returns
  *	before any receive completes. Sends may be posted from here on.

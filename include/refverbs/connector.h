@@ -81,9 +81,11 @@ struct rfv_qp *rfv_qp_create_reliable(const struct rfv_owner *owner, struct rfv_
 				      const struct rfv_qp_attr *attr);
 
 /**
- * rfv_qp_connect() - start a reliable QP, and let it take send requests
+ * rfv_qp_connect() - start a reliable QP
  * @qp: held, borrowed, pinned or entered; one caller at a time
  * @peer: copied
+ *
+ * A bare QP takes send requests from now on.
  *
  * Context: Process context; sleeps.
  * Return: 0, -EISCONN, -EOPNOTSUPP, -ESHUTDOWN, -ENODEV or the provider's error.
@@ -91,8 +93,9 @@ struct rfv_qp *rfv_qp_create_reliable(const struct rfv_owner *owner, struct rfv_
 int rfv_qp_connect(struct rfv_qp *qp, const struct rfv_qp_peer *peer);
 
 /**
- * rfv_qp_allow_sends() - instead of rfv_qp_connect(), if the provider has connected it
- * @qp: held, borrowed, pinned or entered
+ * rfv_qp_allow_sends() - let a connection take send requests
+ * @qp: from rfv_qp_alloc(), and connected by rfv_qp_connect() or by its provider;
+ *	held, borrowed, pinned or entered
  *
  * Context: Any context.
  */

@@ -202,6 +202,7 @@ struct rfv_qp {
 	const struct rfv_provider_ops *ops;	/* valid until the stop */
 	void (*first_packet)(struct rfv_qp *qp);
 	u32 opcodes;			/* a bit for each that may be posted */
+	bool connected;			/* by rfv_qp_connect() */
 	bool can_send;
 	struct list_head tickets;
 	struct rfv_srq_entry *srq_claimed;

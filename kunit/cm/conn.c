@@ -125,6 +125,18 @@ static void pd_implies_the_device(struct kunit *test)
 	peer_expect_silence(bench);
 }
 
+static void accepted_connection_sends_nothing_until_established(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	struct side *side = scene_rep_sent(bench);
+	struct rfv_send_wr send = { .cqe = &side->cqe };
+
+	KUNIT_EXPECT_EQ(test, rfv_post_send(side->conn, &send, NULL), -ENOTCONN);
+	peer_send(bench, RTU);
+	side_await_established(side);
+	KUNIT_EXPECT_EQ(test, rfv_post_send(side->conn, &send, NULL), 0);
+}
+
 static void put_alone_ends_no_connection(struct kunit *test)
 {
 	struct bench *bench = bench_roce(test);
@@ -369,6 +381,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(acceptance_stays_within_what_the_peer_allows),
 	KUNIT_CASE(bad_connect_fails_with_no_callback),
 	KUNIT_CASE(pd_implies_the_device),
+	KUNIT_CASE(accepted_connection_sends_nothing_until_established),
 	KUNIT_CASE(put_alone_ends_no_connection),
 	KUNIT_CASE(rejection_is_told_in_the_information),
 	KUNIT_CASE(prepare_can_give_up),

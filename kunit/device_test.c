@@ -259,6 +259,28 @@ static void a_monitor_hears_of_old_and_new_devices_and_their_ports(struct kunit 
 	KUNIT_EXPECT_EQ(test, old->count[RFV_DEVICE_REMOVED], 0);
 }
 
+static void raise_and_close(struct rfv_monitor *monitor, struct rfv_device *device,
+			    enum rfv_device_event event)
+{
+	struct rfv_witness *w = rfv_context(monitor);
+
+	atomic_inc(w->context);
+	rfv_device_raise(device, RFV_DEVICE_ADDRESSES_CHANGED);
+	rfv_close(monitor, -EIO);
+}
+
+static void a_monitor_that_closes_itself_hears_no_more(struct kunit *test)
+{
+	struct rfv_witness *w = witness(test);
+	atomic_t *events = rfv_test_alloc(test, sizeof(*events));
+
+	w->context = events;
+	rfv_test_keep(test, rfv_monitor_create(&w->owner, raise_and_close));
+	RFV_ASSERT_COMPLETES(test, &w->closed);
+	KUNIT_EXPECT_EQ(test, w->reason, -EIO);
+	KUNIT_EXPECT_EQ(test, atomic_read(events), 1);
+}
+
 static void a_stuck_monitor_delays_no_removal_and_misses_nothing(struct kunit *test)
 {
 	struct fixture *f = test->priv;
@@ -349,6 +371,7 @@ static struct kunit_case device_cases[] = {
 	KUNIT_CASE(unregister_undoes_and_reports_a_forgotten_mapping),
 	KUNIT_CASE(a_name_is_checked_and_unique),
 	KUNIT_CASE(a_monitor_hears_of_old_and_new_devices_and_their_ports),
+	KUNIT_CASE(a_monitor_that_closes_itself_hears_no_more),
 	KUNIT_CASE(a_stuck_monitor_delays_no_removal_and_misses_nothing),
 	KUNIT_CASE(no_event_reaches_a_half_built_or_freed_monitor),
 	KUNIT_CASE(a_registration_that_fails_is_never_announced),

@@ -774,6 +774,27 @@ static void unregister_in_closed(struct rfv_witness *w, struct rfv_object *objec
 	rfv_client_unregister(w->owner.client);
 }
 
+static void repeat_and_close(struct rfv_work *work)
+{
+	struct rfv_witness *w = rfv_context(work);
+
+	atomic_inc(w->context);
+	rfv_work_schedule(work, 0);
+	rfv_close(work, 0);
+}
+
+static void a_work_that_closes_itself_runs_no_more(struct kunit *test)
+{
+	struct rfv_witness *w = witness(test);
+	atomic_t *runs = rfv_test_alloc(test, sizeof(*runs));
+	struct rfv_work *work = rfv_test_keep(test, rfv_work_create(&w->owner, repeat_and_close));
+
+	w->context = runs;
+	rfv_work_schedule(work, 0);
+	RFV_ASSERT_COMPLETES(test, &w->closed);
+	KUNIT_EXPECT_EQ(test, atomic_read(runs), 1);
+}
+
 static void misuse_is_counted_and_does_no_harm(struct kunit *test)
 {
 	long puts = core_counter("misuse_put"), atomic = core_counter("misuse_atomic");
@@ -862,6 +883,7 @@ static struct kunit_case lifetime_cases[] = {
 	KUNIT_CASE(unregister_waits_for_release_to_return),
 	KUNIT_CASE_SLOW(a_stuck_unregister_names_what_is_held),
 	KUNIT_CASE(work_runs_at_the_sooner_time_and_close_cancels_it),
+	KUNIT_CASE(a_work_that_closes_itself_runs_no_more),
 	KUNIT_CASE(misuse_is_counted_and_does_no_harm),
 	KUNIT_CASE(the_first_misuse_is_a_warning),
 	KUNIT_CASE(an_object_cannot_have_another_clients_parent),

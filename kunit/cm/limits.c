@@ -5,7 +5,7 @@
 #include "bench.h"
 
 #define FLOOD		2000
-#define SILENT_CONNECTS	1000
+#define SILENT_CONNECTS	2000
 
 static void full_backlog_drops_and_the_retry_gets_in(struct kunit *test)
 {
@@ -105,7 +105,9 @@ struct crowd {
 	atomic_t left;
 	atomic_t timed_out;
 	atomic_t closed;
+	struct completion expiring;
 	struct completion gone;
+	struct rfv_conn *kept[SILENT_CONNECTS / 10];
 };
 
 static void crowd_closed(struct rfv_object *object, int reason)
@@ -116,6 +118,7 @@ static void crowd_closed(struct rfv_object *object, int reason)
 		atomic_inc(&crowd->timed_out);
 	else if (reason == -EIO)
 		atomic_inc(&crowd->closed);
+	complete_all(&crowd->expiring);
 	if (atomic_dec_and_test(&crowd->left))
 		complete(&crowd->gone);
 }
@@ -126,21 +129,28 @@ static void many_timeouts_at_once_each_come_once(struct kunit *test)
 	struct side *bystander = scene_connected(bench), *side = side_create(bench);
 	struct crowd *crowd = rfv_test_alloc(test, sizeof(*crowd));
 	struct rfv_owner owner = { bench->client, .context = crowd, .closed = crowd_closed };
-	struct rfv_conn_attr attr = { .qp = side->attr.qp, .timeout_ms = 500 };
+	struct rfv_conn_attr attr = { .qp = side->attr.qp };
+	s64 deadline_ms = ktime_to_ms(ktime_get()) + 1000;
 	struct rfv_conn *conn;
 	int i;
 
 	atomic_set(&crowd->left, SILENT_CONNECTS);
+	init_completion(&crowd->expiring);
 	init_completion(&crowd->gone);
-	bench->limits->retry_ms = 200;
+	bench->limits->retry_ms = 400;
 	WRITE_ONCE(bench->deaf, true);
 	for (i = 0; i < SILENT_CONNECTS; i++) {
+		attr.timeout_ms = max_t(s64, deadline_ms - ktime_to_ms(ktime_get()), 1);
 		conn = rfv_connect(&owner, &side->to, &attr);
 		KUNIT_ASSERT_NOT_ERR_OR_NULL(test, conn);
 		if (i % 10 == 0)
-			rfv_close(conn, -EIO);
-		rfv_put(conn, RFV_CREATOR);
+			crowd->kept[i / 10] = rfv_test_keep(test, conn);
+		else
+			rfv_put(conn, RFV_CREATOR);
 	}
+	RFV_ASSERT_COMPLETES(test, &crowd->expiring);
+	for (i = 0; i < ARRAY_SIZE(crowd->kept); i++)
+		rfv_close(crowd->kept[i], -EIO);
 	peer_send(bench, DREQ);
 	KUNIT_EXPECT_EQ(test, side_await_closed(bystander), -ECONNRESET);
 

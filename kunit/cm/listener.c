@@ -141,6 +141,23 @@ static void wildcard_outlives_a_device_and_takes_in_the_next(struct kunit *test)
 	KUNIT_EXPECT_PTR_EQ(test, rfv_device_of(bench_request(bench)), bench->mock->device);
 }
 
+static void unregister_ends_a_forgotten_listener_with_no_device(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	struct rfv_witness *witness = rfv_witness_create(test, bench->client);
+	struct rfv_listener *listener = bench_listener(bench, &witness->owner, "::", PORT, 0);
+
+	rfv_test_keep(test, listener);
+	KUNIT_ASSERT_EQ(test, rfv_listener_start(listener), 0);
+	KUNIT_EXPECT_NULL(test, rfv_device_of(listener));
+	rfv_test_put(test, listener);
+	bench_unregister(bench);
+	KUNIT_EXPECT_EQ(test, witness->reason, -ESHUTDOWN);
+	KUNIT_EXPECT_NE(test, witness->released_at, 0);
+	peer_send(bench, REQ);
+	peer_expect_rej(bench, REJ_NO_SERVICE);
+}
+
 static void rejection_carries_private_data_and_is_final(struct kunit *test)
 {
 	struct bench *bench = bench_roce(test);
@@ -292,6 +309,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(port_zero_picks_a_free_one),
 	KUNIT_CASE(ipv6_wildcard_takes_ipv4_but_not_the_reverse),
 	KUNIT_CASE(wildcard_outlives_a_device_and_takes_in_the_next),
+	KUNIT_CASE(unregister_ends_a_forgotten_listener_with_no_device),
 	KUNIT_CASE(rejection_carries_private_data_and_is_final),
 	KUNIT_CASE(request_outlives_its_listener),
 	KUNIT_CASE(failed_accept_leaves_the_request_open),

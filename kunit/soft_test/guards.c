@@ -59,6 +59,8 @@ static const struct damage damages[] = {
 	  .closes = -EACCES },
 	{ "a write whose end is out of bounds", "drop_bounds", RFV_OP_WRITE, 1025,
 	  .closes = -EACCES },
+	{ "a write of nearly 4 GiB", "drop_bounds", RFV_OP_WRITE, 300, .at = AT_TOTAL - 3,
+	  .flip = 0xff, .closes = -EACCES },
 	{ "a read whose end is out of bounds", "drop_bounds", RFV_OP_READ, 1025,
 	  .closes = -EACCES },
 	{ "an atomic out of bounds", "drop_bounds", RFV_OP_FETCH_ADD, 8, .at = AT_ADDR - 1,

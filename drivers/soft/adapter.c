@@ -18,6 +18,9 @@ MODULE_PARM_DESC(scramble, "Give new devices opaque mapped addresses, to check U
 
 DEFINE_STATIC_KEY_FALSE(rfv_soft_filtering);
 
+/* A file's xarrays share one lock class, but only this one is used with interrupts off. */
+static struct lock_class_key segments_class;
+
 static const char *const counter_names[RFV_SOFT_COUNTERS] = {
 	[RFV_SOFT_SENT]			= "sent",
 	[RFV_SOFT_RECEIVED]		= "received",
@@ -132,6 +135,7 @@ struct rfv_adapter *rfv_adapter_create(const struct rfv_adapter_attr *attr)
 	xa_init_flags(&adapter->qps, XA_FLAGS_ALLOC);
 	xa_init_flags(&adapter->regions, XA_FLAGS_ALLOC);
 	xa_init_flags(&adapter->segments, XA_FLAGS_ALLOC);
+	lockdep_set_class(&adapter->segments.xa_lock, &segments_class);
 	/* A peer may remember the numbers that this port used before. */
 	adapter->next_qpn = get_random_u32() & RFV_24_BITS;
 	adapter->next_region = get_random_u32() & RFV_24_BITS;

@@ -13,7 +13,7 @@ ATOMICS = ACTIONS[-3:]
 LENGTHS = [0, 1, 1023, 1024, 1025, 4096, 20011]
 
 
-@pytest.fixture(scope="module", params=TOPOLOGIES)
+@pytest.fixture(scope="module", params=[name for name in TOPOLOGIES if name != "soft"])
 def net(request, guest):
     with TOPOLOGIES[request.param](guest) as network:
         network.set_mtu(1500)

@@ -69,7 +69,7 @@ static u16 port_counters(struct rfv_node *node, struct ib_pma_portcounters *wire
 	return 0;
 }
 
-static u16 carry_out(struct rfv_node *node, struct ib_pma_mad *mad)
+static u16 perform(struct rfv_node *node, struct ib_pma_mad *mad)
 {
 	bool set = mad->mad_hdr.method == IB_MGMT_METHOD_SET;
 
@@ -99,7 +99,7 @@ bool rfv_pma_answer(struct rfv_node *node, struct ib_pma_mad *mad)
 	     mad->mad_hdr.method != IB_MGMT_METHOD_SET))
 		return false;
 
-	mad->mad_hdr.status = cpu_to_be16(carry_out(node, mad));
+	mad->mad_hdr.status = cpu_to_be16(perform(node, mad));
 	mad->mad_hdr.method = IB_MGMT_METHOD_GET_RESP;
 	return true;
 }

@@ -7,7 +7,7 @@ fabric_help() {
 	    Simulate the InfiniBand subnet in FILE, and return when it is routed. Each
 	    host becomes the device NAME.HOST.
 	    --lanes N     data lanes on each link, 1 to 15 (default: 8)
-	    --credits N   each lane's buffer, in 64 bytes, 34 to 2048 (default: 128)
+	    --credits N   each lane's buffer, in 64 bytes, 34 to 2048 (default: 64)
 	rfv fabric manage NAME [--lanes N] [--min-hop] [--grh] [--manager HOST]
 	    Start the subnet manager, or start it again.
 	    --lanes N     use no more

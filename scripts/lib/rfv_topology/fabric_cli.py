@@ -51,7 +51,7 @@ def manage(fabric: Fabric, args: argparse.Namespace) -> None:
 def add_command(words: list[str]) -> None:
     parser = manager_parser()
     parser.add_argument("FILE", type=Path)
-    parser.add_argument("--credits", type=between(34, 2048), default=128)
+    parser.add_argument("--credits", type=between(34, 2048), default=64)
     parser.add_argument("--no-manager", action="store_true")
     args = parser.parse_args(words)
 

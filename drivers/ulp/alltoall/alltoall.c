@@ -5,6 +5,10 @@
  * Each host sends numbered messages to each other one, which checks their order
  * and their bytes. A connection that closes is made again, and carries on from
  * the first message that was not acknowledged.
+ *
+ * A host's flows take turns at a share of a fixed number of messages in flight.
+ * One CPU simulates all of a fabric's links, so more would add only delay, until
+ * every timeout in the subnet fired.
  */
 #include <linux/configfs.h>
 #include <linux/debugfs.h>
@@ -17,7 +21,8 @@
 
 #define MAX_HOSTS	64
 #define MAX_SIZE	SZ_16K
-#define WINDOW		3
+#define WINDOW		3	/* messages in flight on one connection */
+#define IN_FLIGHT	128	/* and on all */
 #define RECONNECT_MS	100
 #define SHIFTS		256	/* message N starts N % SHIFTS bytes into the pattern */
 
@@ -28,6 +33,9 @@
  * @pd: held until the run stops
  * @pattern: the run's pattern, mapped
  * @address: where it listens
+ * @lock: guards the rest, and in each flow the fields of this host's end
+ * @in_flight: messages posted and not completed
+ * @turns: flows that may have something to send
  */
 struct host {
 	struct run *run;
@@ -35,6 +43,9 @@ struct host {
 	struct rfv_pd *pd;
 	struct rfv_mapping pattern;
 	struct sockaddr_in6 address;
+	spinlock_t lock;	/* see above */
+	unsigned int in_flight;
+	struct list_head turns;
 };
 
 /**
@@ -43,7 +54,8 @@ struct host {
  * @to: the receiver
  * @connector: connects; the connection is its child
  * @cqe: of every send
- * @lock: guards the counts below
+ * @conn: from its established callback until its closed one
+ * @turn: in the sender's list
  * @posted: messages given to this connection, or acknowledged before it
  * @acked: messages acknowledged
  * @received: messages that the receiver has checked
@@ -53,7 +65,8 @@ struct flow {
 	struct host *to;
 	struct rfv_work *connector;
 	struct rfv_cqe cqe;
-	spinlock_t lock;	/* see above */
+	struct rfv_conn *conn;
+	struct list_head turn;
 	u64 posted;
 	u64 acked;
 	u64 received;
@@ -109,24 +122,42 @@ static DEFINE_MUTEX(run_lock);	/* guards the pointer below */
 static struct run *current_run;
 static struct dentry *debugfs_file;
 
-static void fill_window(struct flow *flow, struct rfv_qp *qp)
+static bool send_next(struct flow *flow)
 {
 	const struct run *run = flow->from->run;
-	struct rfv_sge sge;
-	struct rfv_send_wr wr = {
+	const struct rfv_sge sge = rfv_sge(&flow->from->pattern, flow->posted % SHIFTS, run->size);
+	const struct rfv_send_wr wr = {
 		.cqe = &flow->cqe,
 		.opcode = RFV_OP_SEND,
 		.flags = RFV_WR_IMMEDIATE,
 		.sges = &sge,
 		.num_sges = 1,
+		.immediate = flow->posted,
 	};
 
-	lockdep_assert_held(&flow->lock);
-	for (; flow->posted < min(flow->acked + WINDOW, run->messages); flow->posted++) {
-		sge = rfv_sge(&flow->from->pattern, flow->posted % SHIFTS, run->size);
-		wr.immediate = flow->posted;
-		if (rfv_post_send(qp, &wr, NULL))
-			return;
+	if (!flow->conn || flow->posted >= min(flow->acked + WINDOW, run->messages) ||
+	    rfv_post_send(flow->conn, &wr, NULL))
+		return false;
+	flow->posted++;
+	return true;
+}
+
+/* Put a flow in line, and let those at the front send. */
+static void take_turns(struct flow *flow)
+{
+	struct host *host = flow->from;
+
+	lockdep_assert_held(&host->lock);
+	if (list_empty(&flow->turn))
+		list_add_tail(&flow->turn, &host->turns);
+
+	while (!list_empty(&host->turns) && host->in_flight < IN_FLIGHT / host->run->nr_hosts) {
+		flow = list_first_entry(&host->turns, struct flow, turn);
+		list_del_init(&flow->turn);
+		if (send_next(flow)) {
+			host->in_flight++;
+			list_add_tail(&flow->turn, &host->turns);
+		}
 	}
 }
 
@@ -134,12 +165,20 @@ static void sent(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 {
 	struct flow *flow = wc->context;
 
-	if (wc->status)
-		return;
-	spin_lock_bh(&flow->lock);
-	flow->acked++;
-	fill_window(flow, wc->qp);
-	spin_unlock_bh(&flow->lock);
+	spin_lock_bh(&flow->from->lock);
+	flow->from->in_flight--;
+	flow->acked += !wc->status;
+	take_turns(flow);
+	spin_unlock_bh(&flow->from->lock);
+}
+
+static void set_connection(struct flow *flow, struct rfv_conn *conn)
+{
+	spin_lock_bh(&flow->from->lock);
+	flow->conn = conn;
+	flow->posted = flow->acked;
+	take_turns(flow);
+	spin_unlock_bh(&flow->from->lock);
 }
 
 static void established(struct rfv_conn *conn)
@@ -147,10 +186,7 @@ static void established(struct rfv_conn *conn)
 	struct flow *flow = rfv_context(conn);
 
 	atomic_long_inc(&flow->from->run->connections);
-	spin_lock_bh(&flow->lock);
-	flow->posted = flow->acked;
-	fill_window(flow, rfv_qp(conn));
-	spin_unlock_bh(&flow->lock);
+	set_connection(flow, conn);
 }
 
 static void reconnect(struct flow *flow, int reason)
@@ -164,6 +200,7 @@ static void reconnect(struct flow *flow, int reason)
 
 static void sender_closed(struct rfv_object *conn, int reason)
 {
+	set_connection(rfv_context(conn), NULL);
 	reconnect(rfv_context(conn), reason);
 }
 
@@ -221,12 +258,12 @@ static void received(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 			 run->pattern + wc->immediate % SHIFTS, run->size);
 	rfv_sync_for_device(&sink->mapping);
 
-	spin_lock_bh(&flow->lock);
+	spin_lock_bh(&flow->to->lock);
 	if (!intact || (s32)(wc->immediate - flow->received) > 0)
 		atomic_long_inc(&run->corrupt);
 	else if (wc->immediate == (u32)flow->received)
 		flow->received++;
-	spin_unlock_bh(&flow->lock);
+	spin_unlock_bh(&flow->to->lock);
 
 	post_buffer(sink, wc->qp, sink->next);
 	sink->next = (sink->next + 1) % WINDOW;
@@ -367,10 +404,12 @@ static int run_start(struct run *run, char **names)
 		flow->from = &run->hosts[i % run->nr_hosts];
 		flow->to = &run->hosts[(i + 1 + i / run->nr_hosts % others) % run->nr_hosts];
 		flow->cqe.done = sent;
-		spin_lock_init(&flow->lock);
+		INIT_LIST_HEAD(&flow->turn);
 	}
 	for (unsigned int i = 0; !err && i < run->nr_hosts; i++) {
 		run->hosts[i].run = run;
+		spin_lock_init(&run->hosts[i].lock);
+		INIT_LIST_HEAD(&run->hosts[i].turns);
 		err = host_start(&run->hosts[i], names[i]);
 	}
 	for (unsigned int i = 0; !err && i < run->nr_flows; i++) {
@@ -453,10 +492,10 @@ static void show_run(struct seq_file *seq, struct run *run)
 	for (unsigned int i = 0; i < run->nr_flows; i++) {
 		struct flow *flow = &run->flows[i];
 
-		spin_lock_bh(&flow->lock);
+		spin_lock_bh(&flow->to->lock);
 		total += flow->received;
 		slowest = min(slowest, flow->received);
-		spin_unlock_bh(&flow->lock);
+		spin_unlock_bh(&flow->to->lock);
 	}
 	seq_printf(seq, "flows %u\ndelivered %llu\nslowest %llu\ncorrupt %ld\n", run->nr_flows,
 		   total, slowest, atomic_long_read(&run->corrupt));

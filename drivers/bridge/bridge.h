@@ -129,6 +129,7 @@ struct bridge_sinks {
  * @established: rdma_cm has said so
  * @unheard: accepted, and nothing shows yet that the peer knows
  * @handshake: iWARP's is under way, so destroying @id would wait for the peer
+ * @resolve_work: tries again to resolve the address
  * @dial_work: calls rdma_connect() on iWARP
  * @release_work: frees Linux's objects if the stop could not
  * @halt_lock: guards @halted, and @id and @ib against release
@@ -171,6 +172,7 @@ struct bridge_qp {
 	bool established;
 	bool unheard;
 	bool handshake;
+	struct work_struct resolve_work;
 	struct work_struct dial_work;
 	struct work_struct release_work;
 
@@ -235,6 +237,7 @@ void rfv_bridge_verdict(struct rfv_timer *timer);
 /* connect.c */
 void rfv_bridge_read_event(struct rfv_conn_info *info, const struct rdma_cm_id *id,
 			   const struct rdma_cm_event *event, size_t data_length);
+void rfv_bridge_resolve_again(struct work_struct *work);
 void rfv_bridge_dial(struct work_struct *work);
 int rfv_bridge_connect(struct rfv_qp *owner, const struct rfv_offload_params *params);
 int rfv_bridge_accept(struct rfv_qp *owner, struct rfv_offload_request *offload,

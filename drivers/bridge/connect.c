@@ -12,6 +12,12 @@
 /* 0.64 ms, as InfiniBand encodes it. rdma_cm's own choice is 655 ms. */
 #define RNR_DELAY	12
 
+/*
+ * Linux can miss a neighbour's quick answer, and then looks again only when the time is
+ * up. So each try at the address is short, and the CM's deadline ends the tries.
+ */
+#define RESOLVE_MS	200
+
 /* Fill in @info, with the private data cut or padded to @data_length as on InfiniBand. */
 void rfv_bridge_read_event(struct rfv_conn_info *info, const struct rdma_cm_id *id,
 			   const struct rdma_cm_event *event, size_t data_length)
@@ -78,6 +84,25 @@ static void rejected(struct bridge_qp *qp, const struct rdma_cm_event *event)
 	ended(qp, -ECONNREFUSED, &info);
 }
 
+/* Not from the event handler: a new try first waits for the old one's to return. */
+void rfv_bridge_resolve_again(struct work_struct *work)
+{
+	struct bridge_qp *qp = container_of(work, struct bridge_qp, resolve_work);
+	struct sockaddr_storage remote = qp->id->route.addr.dst_addr;
+	struct rfv_qp *owner = rfv_bridge_qp_enter(qp);
+	int err;
+
+	if (!owner)
+		return;
+	err = rdma_resolve_addr(qp->id, NULL, (struct sockaddr *)&remote, RESOLVE_MS);
+	if (err) {
+		rdma_lock_handler(qp->id);
+		ended(qp, err, NULL);
+		rdma_unlock_handler(qp->id);
+	}
+	rfv_object_leave(&owner->object);
+}
+
 /* siw waits for TCP's handshake in the call, which would hold up all of rdma_cm. */
 void rfv_bridge_dial(struct work_struct *work)
 {
@@ -117,6 +142,10 @@ static int handle(struct bridge_qp *qp, const struct rdma_cm_event *event)
 		rejected(qp, event);
 		return 0;
 	case RDMA_CM_EVENT_ADDR_ERROR:
+		if (event->status != -ETIMEDOUT)
+			return -ENETUNREACH;
+		queue_work(qp->bridge->wq, &qp->resolve_work);
+		return 0;
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 		return event->status == -ETIMEDOUT ? -ETIMEDOUT : -ENETUNREACH;
 	case RDMA_CM_EVENT_UNREACHABLE:
@@ -177,8 +206,7 @@ static int start_connect(struct bridge_qp *qp, const struct rfv_offload_params *
 	if (params->traffic_class)
 		rdma_set_service_type(id, params->traffic_class);
 	/* This binds the ID at once. rdma_cm goes by the address, so check its choice. */
-	err = rdma_resolve_addr(id, (struct sockaddr *)params->local, params->remote,
-				params->timeout_ms);
+	err = rdma_resolve_addr(id, (struct sockaddr *)params->local, params->remote, RESOLVE_MS);
 	if (err)
 		return err == -ENODEV ? -EADDRNOTAVAIL : err;
 	if (id->device != qp->bridge->ib || id->port_num != qp->bridge->port)

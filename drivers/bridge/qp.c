@@ -86,6 +86,7 @@ static void release_connection(struct bridge_qp *qp)
 {
 	if (!qp->id)
 		return;
+	cancel_work_sync(&qp->resolve_work);
 	cancel_work_sync(&qp->dial_work);
 	rdma_destroy_id(qp->id);
 	qp->id = NULL;
@@ -140,6 +141,7 @@ int rfv_bridge_qp_create(struct rfv_qp *owner)
 	spin_lock_init(&qp->poll_lock);
 	mutex_init(&qp->halt_lock);
 	init_completion(&qp->last_receive);
+	INIT_WORK(&qp->resolve_work, rfv_bridge_resolve_again);
 	INIT_WORK(&qp->dial_work, rfv_bridge_dial);
 	INIT_WORK(&qp->release_work, release_work);
 	rfv_timer_init(&qp->service, &owner->object, rfv_bridge_service, false);

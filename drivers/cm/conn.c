@@ -77,7 +77,11 @@ static void conn_deadline(struct rfv_timer *timer)
  */
 static bool wants_established(struct rfv_conn *conn)
 {
-	return rfv_is_open(conn) || READ_ONCE(conn->end.overtaken) || READ_ONCE(conn->qp.failed);
+	struct rfv_object *object = &conn->qp.object;
+
+	if (rfv_is_open(conn) || READ_ONCE(conn->end.overtaken) || READ_ONCE(conn->qp.failed))
+		return true;
+	return object->reason == -ENODEV && rfv_object_error(object) == -ENODEV;
 }
 
 static void conn_notify(struct rfv_object *object)

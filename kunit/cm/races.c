@@ -2,6 +2,7 @@
 /*
  * Who owns what while callbacks, closes, messages and removal cross.
  */
+#include <linux/async.h>
 #include <linux/kthread.h>
 
 #include "bench.h"
@@ -384,7 +385,7 @@ static void data_waits_for_established_even_after_a_dreq(struct kunit *test)
 	KUNIT_EXPECT_LT(test, side->received_at, side->witness->closed_at);
 }
 
-enum closer { BY_PEER, BY_TRANSPORT, BY_ULP };
+enum closer { BY_PEER, BY_TRANSPORT, BY_REMOVAL, BY_ULP };
 
 struct overtaking {
 	const char *name;
@@ -395,10 +396,27 @@ struct overtaking {
 static const struct overtaking overtakings[] = {
 	{ "the peer", BY_PEER, -ECONNRESET },
 	{ "a transport error", BY_TRANSPORT, -EMSGSIZE },
+	{ "removal", BY_REMOVAL, -ENODEV },
 	{ "the ULP", BY_ULP, -EIO },
 };
 
 KUNIT_ARRAY_PARAM_DESC(overtaking, overtakings, name);
+
+static void remove_device(void *mock, async_cookie_t cookie)
+{
+	rfv_mock_remove(mock);
+}
+
+/* Objects are closed oldest first, so on return all that existed are. */
+static void start_removal(struct bench *bench)
+{
+	struct rfv_witness *witness = rfv_witness_create(bench->test, bench->client);
+	struct rfv_pd *newest = rfv_pd_create(&witness->owner, bench->mock->device);
+
+	async_schedule(remove_device, bench->mock);
+	wait_for_completion_timeout(&witness->closed, RFV_PATIENCE);
+	rfv_put(newest, RFV_CREATOR);
+}
 
 /* Between the first packet and its callback, inside one stay in the gate. */
 static void only_the_close_of_the_ulp_cancels_established(struct kunit *test)
@@ -417,6 +435,8 @@ static void only_the_close_of_the_ulp_cancels_established(struct kunit *test)
 		wait_for_completion_timeout(&bench->synced, RFV_PATIENCE);
 	} else if (by->closer == BY_TRANSPORT) {
 		rfv_qp_recv_fail(qp, by->reason);
+	} else if (by->closer == BY_REMOVAL) {
+		start_removal(bench);
 	} else {
 		rfv_close(side->conn, by->reason);
 	}
@@ -424,6 +444,7 @@ static void only_the_close_of_the_ulp_cancels_established(struct kunit *test)
 	if (by->closer != BY_TRANSPORT)
 		rfv_qp_recv_complete(qp, RFV_OP_RECEIVE, 0, 0, 0);
 	rfv_object_leave(&qp->object);
+	async_synchronize_full();
 
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), by->reason);
 	KUNIT_EXPECT_EQ(test, side->established_at != 0, by->closer != BY_ULP);

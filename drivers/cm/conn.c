@@ -54,13 +54,23 @@ void rfv_cm_conn_replied(struct rfv_conn *conn)
 	rfv_object_notify(&conn->qp.object);
 }
 
-/* Data shows that the peer has our REP, whatever became of its RTU. */
+/*
+ * Data shows that the peer has our REP, whatever became of its RTU. A peer that has
+ * accepted may also send, and even disconnect, before our own RTU has left.
+ */
 static void conn_first_packet(struct rfv_qp *qp)
 {
 	struct rfv_conn *conn = rfv_conn_of(&qp->object);
 
-	if (conn->accepted && rfv_cm_conn_establish(conn))
+	/* A provider's own event brings the information that a connecting ULP will read. */
+	if (!conn->accepted && rfv_cm_offloaded(qp->object.device))
+		return;
+	if (!rfv_cm_conn_establish(conn))
+		return;
+	if (conn->accepted)
 		rfv_cm_conn_replied(conn);
+	else
+		rfv_object_notify(&qp->object);
 }
 
 static void conn_deadline(struct rfv_timer *timer)

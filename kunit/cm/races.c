@@ -365,6 +365,28 @@ static void pause_in_established(struct side *side, struct rfv_conn *conn)
 	bench_pause(side->bench);
 }
 
+static void data_ahead_of_our_rtu_is_preceded_by_established(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	struct side *side = side_create(bench);
+
+	side->on_prepare = side_post;
+	side_connect(side);
+	peer_expect(bench, REQ);
+	bench_pause_in(bench, RFV_MOCK_QP_CONNECT);
+	peer_send(bench, REP);
+	bench_await_pause(bench);
+	side_receive(side);
+	peer_send(bench, DREQ);
+	peer_expect(bench, DREP);
+	bench_resume(bench);
+
+	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNRESET);
+	KUNIT_EXPECT_EQ(test, side->received, 1);
+	KUNIT_EXPECT_GT(test, side->established_at, 0);
+	KUNIT_EXPECT_LT(test, side->established_at, side->received_at);
+}
+
 static void data_waits_for_established_even_after_a_dreq(struct kunit *test)
 {
 	struct bench *bench = bench_roce(test);
@@ -465,6 +487,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(each_req_is_answered_while_listeners_come_and_go),
 	KUNIT_CASE(rej_during_prepare_ends_the_new_connection),
 	KUNIT_CASE(rej_while_the_qp_is_being_connected_wins),
+	KUNIT_CASE(data_ahead_of_our_rtu_is_preceded_by_established),
 	KUNIT_CASE(data_waits_for_established_even_after_a_dreq),
 	KUNIT_CASE_PARAM(only_the_close_of_the_ulp_cancels_established, overtaking_gen_params),
 	{}

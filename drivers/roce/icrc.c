@@ -23,7 +23,7 @@
 /* crc32_le() is table-driven on x86; only the crypto API reaches the vector code. */
 static struct crypto_shash *crc32_tfm __read_mostly;
 
-static u32 crc_accelerated(u32 crc, const void *data, unsigned int length)
+static __always_inline u32 crc_accelerated(u32 crc, const void *data, unsigned int length)
 {
 	u8 space[sizeof(struct shash_desc) + sizeof(crc)] __aligned(__alignof__(struct shash_desc));
 	struct shash_desc *desc = (struct shash_desc *)space;
@@ -47,6 +47,9 @@ static u32 crc_fragment(u32 crc, const skb_frag_t *frag, unsigned int length)
 {
 	unsigned int offset, size, done;
 	struct page *page;
+
+	if (!IS_ENABLED(CONFIG_HIGHMEM))
+		return crc_update(crc, skb_frag_address(frag), length);
 
 	skb_frag_foreach_page(frag, skb_frag_off(frag), length, page, offset, size, done) {
 		void *data = kmap_local_page(page);

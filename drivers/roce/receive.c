@@ -3,6 +3,7 @@
  * Receiving: a link's sockets, and the checks that a packet passes before the
  * adapter sees it. The packet is only read, and keeps its fragments.
  */
+#include <linux/hash.h>
 #include <net/inet_ecn.h>
 #include <net/udp_tunnel.h>
 
@@ -31,14 +32,52 @@ static bool read_ip_header(const struct sk_buff *skb, struct rfv_path *from)
 	       !ipv6_addr_is_multicast(&ip6->daddr) && !ipv6_addr_v4mapped(&ip6->saddr);
 }
 
+/* The headers of recent packets, and rfv_icrc_seed() of each. Softirqs are off. */
+struct known_headers {
+	union roce_headers headers;
+	u32 seed;
+};
+
+#define KNOWN_BITS	4
+static DEFINE_PER_CPU(struct known_headers[1 << KNOWN_BITS], known_headers);
+
+static __always_inline u32 recall_seed(const union roce_headers *headers, size_t size)
+{
+	const struct udphdr *udp = (const void *)headers + size - sizeof(*udp);
+	u32 slot = hash_32(ntohs(udp->source) << 16 | ntohs(udp->len), KNOWN_BITS);
+	struct known_headers *known = this_cpu_ptr(&known_headers[slot]);
+	const u32 *old = (const u32 *)&known->headers, *new = (const u32 *)headers;
+	u32 difference = 0;
+
+	/* memcmp() would cost as much as the CRC. */
+#pragma GCC unroll 12
+	for (size_t i = 0; i < size / sizeof(u32); i++)
+		difference |= old[i] ^ get_unaligned(&new[i]);
+	if (unlikely(difference)) {
+		memcpy(&known->headers, headers, size);
+		known->seed = rfv_icrc_seed(&known->headers);
+	}
+	return known->seed;
+}
+
+/* Most of a flow's packets have the same headers, unless its sender counts IPv4 IDs. */
+static u32 seed_of(const union roce_headers *headers)
+{
+	if (headers->v4.ip.version == 4)
+		return recall_seed(headers, ROCE_HEADERS_V4);
+	return recall_seed(headers, ROCE_HEADERS_V6);
+}
+
 static bool icrc_is_good(const struct sk_buff *skb)
 {
-	const __le32 *icrc;
+	u32 offset = skb->len - RFV_ICRC_SIZE;
+	const void *icrc;
 	__le32 buffer;
 
-	icrc = skb_header_pointer(skb, skb->len - RFV_ICRC_SIZE, RFV_ICRC_SIZE, &buffer);
+	icrc = rfv_packet_bytes(skb, offset, RFV_ICRC_SIZE) ?:
+	       skb_header_pointer(skb, offset, RFV_ICRC_SIZE, &buffer);
 	return icrc && get_unaligned_le32(icrc) ==
-		       rfv_icrc(rfv_icrc_seed((union roce_headers *)skb_network_header(skb)), skb);
+		       rfv_icrc(seed_of((union roce_headers *)skb_network_header(skb)), skb);
 }
 
 static int drop(struct roce_link *link, struct sk_buff *skb, enum roce_counter reason)

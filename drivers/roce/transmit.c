@@ -127,6 +127,17 @@ static int output_through_ip(struct roce_link *link, struct roce_flow *flow, str
 	return ip_local_out(net, NULL, skb);
 }
 
+/*
+ * Whether the neighbour's cached header will do. RoCE confirms no neighbour, so one is
+ * often being verified; its address is good meanwhile. An IPv6 gateway's header has
+ * the wrong type for an IPv4 packet.
+ */
+static bool has_header(const struct neighbour *neighbour, const struct sk_buff *skb)
+{
+	return READ_ONCE(neighbour->nud_state) & (NUD_CONNECTED | NUD_DELAY | NUD_PROBE) &&
+	       READ_ONCE(neighbour->hh.hh_len) && neighbour->tbl->protocol == skb->protocol;
+}
+
 /* Consume a wrapped packet. Returns false if the interface dropped it at once. */
 static __always_inline bool output(struct roce_link *link, struct roce_flow *flow,
 				   struct sk_buff *skb)
@@ -136,8 +147,8 @@ static __always_inline bool output(struct roce_link *link, struct roce_flow *flo
 
 	if (likely(neighbour)) {
 		skb->dev = link->netdev;
-		/* An IPv6 gateway's cached header has the wrong type for an IPv4 packet. */
-		status = neigh_output(neighbour, skb, neighbour->tbl->protocol != skb->protocol);
+		status = has_header(neighbour, skb) ? neigh_hh_output(&neighbour->hh, skb) :
+						      neigh_output(neighbour, skb, true);
 	} else {
 		status = output_through_ip(link, flow, skb);
 	}

@@ -15,7 +15,8 @@
 /*
  * A responder sends one NAK for a gap, and none if the last packets are lost. So for
  * this many packets after a loss, silence is probed long before the ack timeout: first
- * after this fraction of it. Probes use up no retries.
+ * after this fraction of it. So is the silence after packets that asked for no ack.
+ * Probes use up no retries.
  */
 #define LOSSY_PACKETS	4096
 #define PROBE_FRACTION	128
@@ -26,7 +27,12 @@ static const struct rfv_send_wqe *oldest_request(const struct rfv_soft_qp *qp)
 	return &qp->base->sq.send[qp->requester.oldest.slot];
 }
 
-static void set_clock(struct rfv_soft_qp *qp)
+static bool may_probe(const struct rfv_requester *req)
+{
+	return req->lossy || !rfv_requester_has_asked(req);
+}
+
+static __always_inline void set_clock(struct rfv_soft_qp *qp)
 {
 	const struct rfv_requester *req = &qp->requester;
 
@@ -34,7 +40,7 @@ static void set_clock(struct rfv_soft_qp *qp)
 		rfv_soft_set_clock(qp, req->deadline);
 	else if (!req->timeout || req->oldest.psn == req->fresh_psn)
 		return;
-	else if (req->lossy && time_before(req->probe_at, req->deadline))
+	else if (may_probe(req) && time_before(req->probe_at, req->deadline))
 		rfv_soft_set_clock(qp, req->probe_at);
 	else
 		rfv_soft_set_clock(qp, req->deadline);
@@ -53,7 +59,7 @@ void rfv_completer_start_clock(struct rfv_soft_qp *qp)
 }
 
 /* Everything before @psn has been answered, and that is news. */
-static void progress(struct rfv_soft_qp *qp, u32 psn)
+static __always_inline void progress(struct rfv_soft_qp *qp, u32 psn)
 {
 	struct rfv_requester *req = &qp->requester;
 
@@ -315,7 +321,7 @@ void rfv_completer_tick(struct rfv_soft_qp *qp)
 			return;
 		go_back(qp, RFV_PROBING);
 		rfv_completer_start_clock(qp);
-	} else if (req->lossy && time_after_eq(now, req->probe_at)) {
+	} else if (may_probe(req) && time_after_eq(now, req->probe_at)) {
 		rfv_soft_count(qp, RFV_SOFT_PROBES);
 		go_back(qp, RFV_PROBING);
 		req->probe_interval *= 2;

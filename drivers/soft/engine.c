@@ -219,6 +219,14 @@ void rfv_engine_run(struct rfv_soft_qp *qp)
 	rfv_timer_arm(&qp->kick, 0);
 }
 
+/* A short way to know that the next event is %RFV_EVENT_IDLE. */
+static bool engine_is_empty(const struct rfv_soft_qp *qp)
+{
+	return !qp->engine.staged && !qp->responder.ack_owed && !qp->responder.replies_owed &&
+	       !qp->requester.rewind_due &&
+	       !(rfv_requester_has_work(qp) && rfv_requester_room(&qp->requester) > 0);
+}
+
 /*
  * Packets have arrived. More may be right behind them, so a plain ack waits for the end
  * of this round of softirqs, and then answers them all.
@@ -229,6 +237,8 @@ void rfv_engine_answer(struct rfv_soft_qp *qp)
 
 	lockdep_assert_held(&qp->lock);
 
+	if (engine_is_empty(qp))
+		return;
 	if (!resp->ack_owed || resp->syndrome != RFV_ACK || resp->replies_owed) {
 		rfv_engine_run(qp);
 	} else if (!qp->engine.ack_deferred) {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Keys and regions. All memory that the adapter touches for a request or a packet is
- * found by rfv_memory_visit().
+ * found by visit_span(). Each kind of visit has its own inlined copy of that, so that no
+ * packet pays for an indirect call.
  */
 #include <linux/overflow.h>
 #include <linux/random.h>
@@ -35,6 +36,7 @@ struct layout {
  * @lock: guards @key, @access, @valid and @in_force. It is held for reading
  *	while the memory is touched, so whoever takes it for writing has a fence.
  * @pd: only for comparing
+ * @number: in all its keys
  * @key: of the latest registration
  * @access: its rights
  * @valid: it is in force
@@ -47,6 +49,7 @@ struct layout {
 struct region {
 	rwlock_t lock;
 	const struct rfv_pd *pd;
+	u32 number;
 	u32 key;
 	u32 access;
 	bool valid;
@@ -56,11 +59,16 @@ struct region {
 	u64 pages[];
 };
 
-static struct region *find_region(struct rfv_soft_qp *qp, u32 key)
+static __always_inline struct region *find_region(struct rfv_soft_qp *qp, u32 key)
 {
+	u32 number = key >> RFV_KEY_SHIFT;
+	struct region *region = READ_ONCE(qp->adapter->region_shortcuts[number % RFV_SHORTCUTS]);
+
 	lockdep_assert_held(&qp->lock);
 
-	return xa_load(&qp->adapter->regions, key >> RFV_KEY_SHIFT);
+	if (likely(region && region->number == number))
+		return region;
+	return xa_load(&qp->adapter->regions, number);
 }
 
 static int check_key(const struct rfv_soft_qp *qp, const struct region *region, u32 key)
@@ -72,8 +80,8 @@ static int check_key(const struct rfv_soft_qp *qp, const struct region *region, 
 	return region->pd == qp->base->pd ? 0 : -EXDEV;
 }
 
-static int visit_mapped(struct rfv_adapter *adapter, u64 addr, u32 length, u32 rights,
-			rfv_visit_fn *visit, void *data)
+static __always_inline int visit_mapped(struct rfv_adapter *adapter, u64 addr, u32 length,
+					u32 rights, rfv_visit_fn *visit, void *data)
 {
 	void *bytes = (void *)(uintptr_t)addr;
 
@@ -84,8 +92,9 @@ static int visit_mapped(struct rfv_adapter *adapter, u64 addr, u32 length, u32 r
 	return visit ? visit(data, bytes, length) : 0;
 }
 
-static int visit_region(struct rfv_soft_qp *qp, const struct region *region,
-			const struct rfv_sge *span, u32 rights, rfv_visit_fn *visit, void *data)
+static __always_inline int visit_region(struct rfv_soft_qp *qp, const struct region *region,
+					const struct rfv_sge *span, u32 rights,
+					rfv_visit_fn *visit, void *data)
 {
 	const struct layout *layout = &region->in_force;
 	u32 left = span->length;
@@ -113,7 +122,7 @@ static int visit_region(struct rfv_soft_qp *qp, const struct region *region,
 }
 
 /**
- * rfv_memory_visit() - turn a key, an address, a length and rights into memory
+ * visit_span() - turn a key, an address, a length and rights into memory
  * @qp: on whose behalf; locked
  * @span: the key, the address and the length. If it is empty, the rest is ignored.
  * @rights: those that are needed: a mask of &enum rfv_access, and 0 for local reading
@@ -124,8 +133,8 @@ static int visit_region(struct rfv_soft_qp *qp, const struct region *region,
  * Return: 0 or the first error of @visit; -ENOKEY for a key that is not in force, or
  * memory that is not mapped; -EXDEV for another PD's key; -EPERM; or -ERANGE.
  */
-int rfv_memory_visit(struct rfv_soft_qp *qp, const struct rfv_sge *span, u32 rights,
-		     rfv_visit_fn *visit, void *data)
+static __always_inline int visit_span(struct rfv_soft_qp *qp, const struct rfv_sge *span,
+				      u32 rights, rfv_visit_fn *visit, void *data)
 {
 	struct region *region;
 	int error;
@@ -144,9 +153,16 @@ int rfv_memory_visit(struct rfv_soft_qp *qp, const struct rfv_sge *span, u32 rig
 	return error;
 }
 
+int rfv_memory_visit(struct rfv_soft_qp *qp, const struct rfv_sge *span, u32 rights,
+		     rfv_visit_fn *visit, void *data)
+{
+	return visit_span(qp, span, rights, visit, data);
+}
+
 /* Visit a part of a request's buffers. The caller has checked that they are long enough. */
-static int visit_buffers(struct rfv_soft_qp *qp, const struct rfv_sge *sge, u32 offset, u32 length,
-			 u32 rights, rfv_visit_fn *visit, void *data)
+static __always_inline int visit_buffers(struct rfv_soft_qp *qp, const struct rfv_sge *sge,
+					 u32 offset, u32 length, u32 rights, rfv_visit_fn *visit,
+					 void *data)
 {
 	for (; length; sge++) {
 		struct rfv_sge span = { .key = sge->key };
@@ -159,7 +175,7 @@ static int visit_buffers(struct rfv_soft_qp *qp, const struct rfv_sge *sge, u32 
 		if (check_add_overflow(sge->addr, (u64)offset, &span.addr))
 			return -ERANGE;
 		span.length = min(length, sge->length - offset);
-		error = rfv_memory_visit(qp, &span, rights, visit, data);
+		error = visit_span(qp, &span, rights, visit, data);
 		if (error)
 			return error;
 		length -= span.length;
@@ -175,17 +191,28 @@ int rfv_memory_gather(struct rfv_soft_qp *qp, const struct rfv_sge *sges, u32 of
 	return visit_buffers(qp, sges, offset, builder->left, 0, rfv_packet_append, builder);
 }
 
+/* Fill a new packet's payload with @source, for a peer's READ. */
+int rfv_memory_read(struct rfv_soft_qp *qp, const struct rfv_sge *source,
+		    struct rfv_builder *builder)
+{
+	return visit_span(qp, source, RFV_ACCESS_REMOTE_READ, rfv_packet_append, builder);
+}
+
 struct payload {
 	const struct sk_buff *skb;
 	u32 offset;
 };
 
-static int copy_payload(void *data, void *bytes, u32 length)
+static __always_inline int copy_payload(void *data, void *bytes, u32 length)
 {
 	struct payload *payload = data;
+	const void *source = rfv_packet_bytes(payload->skb, payload->offset, length);
 
 	payload->offset += length;
-	return skb_copy_bits(payload->skb, payload->offset - length, bytes, length);
+	if (unlikely(!source))
+		return skb_copy_bits(payload->skb, payload->offset - length, bytes, length);
+	memcpy(bytes, source, length);
+	return 0;
 }
 
 /* Copy a packet's payload into a request's buffers, starting at @offset in them. */
@@ -205,7 +232,7 @@ int rfv_memory_write(struct rfv_soft_qp *qp, const struct rfv_sge *target,
 	struct rfv_sge span = { target->addr, packet->length, target->key };
 	struct payload payload = { packet->skb, packet->offset };
 
-	return rfv_memory_visit(qp, &span, RFV_ACCESS_REMOTE_WRITE, copy_payload, &payload);
+	return visit_span(qp, &span, RFV_ACCESS_REMOTE_WRITE, copy_payload, &payload);
 }
 
 static int copy_bytes(void *data, void *bytes, u32 length)
@@ -312,6 +339,10 @@ int rfv_soft_mr_create(struct rfv_mr *mr)
 		return error;
 	}
 
+	region->number = number;
+	/* Pairs with find_region(): the number is set. */
+	smp_store_release(&adapter->region_shortcuts[number % RFV_SHORTCUTS], region);
+
 	mr->priv = region;
 	mr->local_key = number << RFV_KEY_SHIFT | get_random_u8();
 	mr->remote_key = mr->local_key;
@@ -347,7 +378,8 @@ void rfv_soft_mr_destroy(struct rfv_mr *mr)
 	struct rfv_adapter *adapter = mr->object.device->priv;
 	struct region *region = mr->priv;
 
-	xa_erase(&adapter->regions, mr->local_key >> RFV_KEY_SHIFT);
+	cmpxchg(&adapter->region_shortcuts[region->number % RFV_SHORTCUTS], region, NULL);
+	xa_erase(&adapter->regions, region->number);
 	write_lock_bh(&region->lock);
 	region->valid = false;
 	write_unlock_bh(&region->lock);

@@ -66,18 +66,6 @@ static void clock_expired(struct rfv_timer *timer)
 	spin_unlock_bh(&qp->lock);
 }
 
-/* Have the clock expire no later than @due. Most calls only put a deadline off, for free. */
-void rfv_soft_set_clock(struct rfv_soft_qp *qp, unsigned long due)
-{
-	lockdep_assert_held(&qp->lock);
-
-	if (qp->clock_set && !time_before(due, qp->clock_due))
-		return;
-	qp->clock_set = true;
-	qp->clock_due = due;
-	rfv_timer_arm(&qp->clock, max_t(long, due - jiffies, 1));
-}
-
 /* Send nothing until the next tick. */
 void rfv_soft_pause(struct rfv_soft_qp *qp, enum rfv_soft_counter reason)
 {
@@ -122,6 +110,8 @@ int rfv_soft_qp_create(struct rfv_qp *base)
 	rfv_timer_init(&qp->clock, &base->object, clock_expired, false);
 	rfv_timer_init(&qp->kick, &base->object, kick_expired, false);
 	base->priv = qp;
+	/* Pairs with enter_qp(): the number is set. */
+	smp_store_release(&adapter->qp_shortcuts[base->qpn % RFV_SHORTCUTS], base);
 	return 0;
 }
 
@@ -139,6 +129,7 @@ static void start_requester(struct rfv_requester *req, const struct rfv_qp_peer 
 	req->oldest.psn = peer->send_psn;
 	req->next = req->oldest;
 	req->fresh_psn = peer->send_psn;
+	req->asked_psn = peer->send_psn;
 	req->max_reads = peer->max_reads_out;
 	req->max_retries = peer->retries;
 	req->max_rnr_retries = peer->rnr_retries;
@@ -199,6 +190,7 @@ void rfv_soft_qp_destroy(struct rfv_qp *base)
 	struct rfv_soft_qp *qp = base->priv;
 	struct rfv_adapter *adapter = qp->adapter;
 
+	cmpxchg(&adapter->qp_shortcuts[base->qpn % RFV_SHORTCUTS], base, NULL);
 	xa_erase(&adapter->qps, base->qpn);
 	if (qp->connected) {
 		spin_lock_bh(&qp->lock);

@@ -15,7 +15,9 @@ static struct rfv_soft_qp *enter_qp(struct rfv_adapter *adapter, u32 qpn)
 	struct rfv_qp *base;
 
 	rcu_read_lock();
-	base = xa_load(&adapter->qps, qpn);
+	base = READ_ONCE(adapter->qp_shortcuts[qpn % RFV_SHORTCUTS]);
+	if (unlikely(!base || base->qpn != qpn))
+		base = xa_load(&adapter->qps, qpn);
 	if (base && rfv_object_enter(&base->object))
 		qp = base->priv;
 	rcu_read_unlock();
@@ -53,75 +55,45 @@ static void deliver(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 		rfv_responder_receive(qp, packet);
 }
 
-/* Take packets off @packets until one is well formed. It is left in @packet. */
-static struct sk_buff *next_packet(struct rfv_adapter *adapter, struct sk_buff_head *packets,
-				   struct rfv_packet *packet)
+static void dispatch(struct rfv_adapter *adapter, const struct rfv_packet *packet,
+		     const struct rfv_path *from)
 {
-	struct sk_buff *skb;
+	struct rfv_soft_qp *qp;
 
-	while ((skb = __skb_dequeue(packets))) {
-		int error = rfv_packet_parse(packet, skb);
-
-		if (likely(!error)) {
-			trace_rfv_packet_received(packet);
-			break;
-		}
-		rfv_count_drop(&adapter->counters,
-			       error == -EMSGSIZE ? RFV_SOFT_DROP_LENGTH : RFV_SOFT_DROP_OPCODE, 0);
-		kfree_skb(skb);
+	if (packet->qpn < RFV_MAD_QPS) {
+		rfv_datagram_receive_mad(adapter, packet, from);
+		return;
 	}
-	return skb;
-}
-
-static void consume(struct sk_buff *skb)
-{
-	/* Any budget but 0 says that softirqs are off, and lets the sk_buff be reused. */
-	napi_consume_skb(skb, 1);
-}
-
-void rfv_adapter_receive_batch(struct rfv_adapter *adapter, struct sk_buff_head *packets,
-			       const struct rfv_path *from)
-{
-	struct rfv_packet packet;
-	struct sk_buff *skb;
-
-	rfv_count_add(&adapter->counters, RFV_SOFT_RECEIVED, skb_queue_len(packets));
-	skb = next_packet(adapter, packets, &packet);
-	while (skb) {
-		u32 qpn = packet.qpn;
-		struct rfv_soft_qp *qp = enter_qp(adapter, qpn);
-
-		if (!qp) {
-			if (qpn < RFV_MAD_QPS)
-				rfv_datagram_receive_mad(adapter, &packet, from);
-			else
-				rfv_count_drop(&adapter->counters, RFV_SOFT_DROP_NO_QP, qpn);
-			consume(skb);
-			skb = next_packet(adapter, packets, &packet);
-			continue;
-		}
-
-		spin_lock(&qp->lock);
-		do {
-			deliver(qp, &packet, from);
-			consume(skb);
-			skb = next_packet(adapter, packets, &packet);
-		} while (skb && packet.qpn == qpn);
-		if (qp->connected)
-			rfv_engine_answer(qp);
-		spin_unlock(&qp->lock);
-		rfv_object_leave(&qp->base->object);
+	qp = enter_qp(adapter, packet->qpn);
+	if (unlikely(!qp)) {
+		rfv_count_drop(&adapter->counters, RFV_SOFT_DROP_NO_QP, packet->qpn);
+		return;
 	}
+
+	spin_lock(&qp->lock);
+	deliver(qp, packet, from);
+	if (qp->connected)
+		rfv_engine_answer(qp);
+	spin_unlock(&qp->lock);
+	rfv_object_leave(&qp->base->object);
 }
-EXPORT_SYMBOL_GPL(rfv_adapter_receive_batch);
 
 void rfv_adapter_receive(struct rfv_adapter *adapter, struct sk_buff *skb,
 			 const struct rfv_path *from)
 {
-	struct sk_buff_head packets;
+	struct rfv_packet packet;
+	int error = rfv_packet_parse(&packet, skb);
 
-	__skb_queue_head_init(&packets);
-	__skb_queue_tail(&packets, skb);
-	rfv_adapter_receive_batch(adapter, &packets, from);
+	rfv_count(&adapter->counters, RFV_SOFT_RECEIVED);
+	if (unlikely(error)) {
+		rfv_count_drop(&adapter->counters,
+			       error == -EMSGSIZE ? RFV_SOFT_DROP_LENGTH : RFV_SOFT_DROP_OPCODE, 0);
+		kfree_skb(skb);
+		return;
+	}
+	trace_rfv_packet_received(&packet);
+	dispatch(adapter, &packet, from);
+	/* Any budget but 0 says that softirqs are off, and lets the sk_buff be reused. */
+	napi_consume_skb(skb, 1);
 }
 EXPORT_SYMBOL_GPL(rfv_adapter_receive);

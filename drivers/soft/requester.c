@@ -6,14 +6,14 @@
 #include "engine.h"
 #include "soft.h"
 
+/* So many chunks, each within a tick of the last, make a burst. */
+#define BURST_CHUNKS	32
+/* In jiffies. With a shorter ack timeout there is no time for a probe to come first. */
+#define MIN_PATIENCE	16
+
 static const struct rfv_send_wqe *next_request(const struct rfv_soft_qp *qp)
 {
 	return &qp->base->sq.send[qp->requester.next.slot];
-}
-
-static bool has_work(const struct rfv_soft_qp *qp)
-{
-	return qp->requester.next.slot != rfv_ring_head(&qp->base->sq.ring);
 }
 
 /* Whether the protocol lets the next packet go, or the next local request run. */
@@ -21,10 +21,9 @@ static bool window_open(const struct rfv_soft_qp *qp)
 {
 	const struct rfv_requester *req = &qp->requester;
 	const struct rfv_send_wqe *wqe = next_request(qp);
-	u32 window = req->recovery == RFV_PROBING ? 1 : RFV_SEND_WINDOW;
 	bool is_oldest = req->next.slot == req->oldest.slot;
 
-	if (req->recovery == RFV_RNR_WAIT || req->next.psn - req->oldest.psn >= window)
+	if (req->recovery == RFV_RNR_WAIT || rfv_requester_room(req) <= 0)
 		return false;
 	if (req->draining)
 		return is_oldest;
@@ -43,7 +42,7 @@ u32 rfv_requester_facts(const struct rfv_soft_qp *qp)
 {
 	if (qp->requester.rewind_due)
 		return RFV_RETRY_DUE;
-	if (qp->failed || !has_work(qp))
+	if (qp->failed || !rfv_requester_has_work(qp))
 		return 0;
 	return RFV_WORK_PENDING | (window_open(qp) ? RFV_WINDOW_OPEN : 0);
 }
@@ -83,13 +82,8 @@ static void move_on(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe, u32 
 	}
 
 	next->psn += count;
-	if (rfv_psn_before(req->fresh_psn, next->psn)) {
-		bool was_idle = req->fresh_psn == req->oldest.psn;
-
+	if (rfv_psn_before(req->fresh_psn, next->psn))
 		req->fresh_psn = next->psn;
-		if (was_idle)
-			rfv_completer_start_clock(qp);
-	}
 
 	if (next->psn - next->first_psn == rfv_wqe_packets(qp, wqe)) {
 		next->slot = rfv_ring_next(&sq->ring, next->slot);
@@ -105,6 +99,7 @@ static int run_local(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe)
 	if (req->next.slot == req->fresh_slot && rfv_memory_execute(qp, wqe))
 		return -EINVAL;
 
+	req->ran_local = true;
 	move_on(qp, wqe, 0);
 	rfv_completer_advance(qp, req->oldest.psn);
 	return 0;
@@ -126,19 +121,20 @@ static u8 data_opcode(const struct rfv_send_wqe *wqe, bool first, bool last)
 	return base + (first ? IB_OPCODE_SEND_ONLY : IB_OPCODE_SEND_LAST);
 }
 
-/* Describe the packet at @offset of a SEND or a WRITE. */
+/* Complete the description of the packet at @offset of a SEND or a WRITE. */
 static void describe_data(const struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
 			  u32 offset, struct rfv_packet *packet)
 {
 	bool last = wqe->length - offset <= rfv_soft_mtu(qp);
-	bool takes_receive = wqe->opcode == RFV_OP_SEND || (wqe->flags & RFV_WR_IMMEDIATE);
 
 	packet->opcode = data_opcode(wqe, !offset, last);
 	packet->length = last ? wqe->length - offset : rfv_soft_mtu(qp);
-	packet->total = wqe->length;
+	if (!last)
+		return;
 	packet->value = wqe->flags & RFV_WR_IMMEDIATE ? wqe->immediate : wqe->key;
-	packet->solicited = last && takes_receive && (wqe->flags & RFV_WR_SOLICITED);
-	packet->wants_ack = last && (wqe->flags & RFV_WQE_REPORT);
+	packet->solicited = (wqe->flags & RFV_WR_SOLICITED) &&
+			    (wqe->opcode == RFV_OP_SEND || (wqe->flags & RFV_WR_IMMEDIATE));
+	packet->wants_ack = wqe->flags & RFV_WQE_REPORT;
 }
 
 /*
@@ -151,6 +147,7 @@ static void describe_read(const struct rfv_soft_qp *qp, const struct rfv_send_wq
 	u32 part = RFV_READ_PACKETS << qp->mtu_shift;
 
 	packet->opcode = IB_OPCODE_RC_RDMA_READ_REQUEST;
+	packet->addr += offset;
 	packet->total = min(wqe->length, round_down(offset, part) + part) - offset;
 }
 
@@ -169,48 +166,123 @@ static void describe_atomic(const struct rfv_soft_qp *qp, const struct rfv_send_
 	}
 }
 
-/* Nothing changes unless this succeeds, so a failure can simply be tried again. */
-static int stage_packet(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
-			struct sk_buff_head *chunk)
+/* Build a packet of the next request, with its payload from @offset. */
+static __always_inline int stage_packet(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
+					u32 offset, struct sk_buff_head *chunk)
 {
-	struct rfv_requester *req = &qp->requester;
-	u32 offset = (req->next.psn - req->next.first_psn) << qp->mtu_shift;
-	bool again = rfv_psn_before(req->next.psn, req->fresh_psn);
-	struct rfv_packet packet = {
-		.pkey = qp->flow.path.pkey,
-		.qpn = qp->flow.peer_qpn,
-		.psn = req->next.psn,
-		.addr = wqe->remote_addr + offset,
-		.key = wqe->key,
-	};
+	bool again = rfv_psn_before(packet->psn, qp->requester.fresh_psn);
 	struct rfv_builder builder;
 	int error;
 
-	if (!rfv_wqe_fetches(wqe))
-		describe_data(qp, wqe, offset, &packet);
-	else if (!req->max_reads)
-		return -EPROTO;
-	else if (wqe->opcode == RFV_OP_READ)
-		describe_read(qp, wqe, offset, &packet);
-	else
-		describe_atomic(qp, wqe, &packet);
-
 	/* A lent page that changes spoils the ICRC, so the second attempt is a copy. */
-	error = rfv_packet_begin(&builder, &packet, qp->adapter->headroom, !again);
+	error = rfv_packet_begin(&builder, packet, qp->adapter->headroom, !again);
 	if (error)
 		return error;
-	error = rfv_memory_gather(qp, rfv_wq_sges(&qp->base->sq, req->next.slot), offset, &builder);
+	error = rfv_memory_gather(qp, rfv_wq_sges(&qp->base->sq, qp->requester.next.slot), offset,
+				  &builder);
 	if (error) {
 		consume_skb(builder.skb);
 		return error == -ENOMEM ? error : -EFAULT;
 	}
 	__skb_queue_tail(chunk, rfv_packet_finish(&builder));
-
 	if (again)
 		rfv_soft_count(qp, RFV_SOFT_RESENT);
-	req->reads += rfv_wqe_fetches(wqe);
-	move_on(qp, wqe, wqe->opcode == RFV_OP_READ ? rfv_soft_packets(qp, packet.total) : 1);
 	return 0;
+}
+
+static int stage_fetch(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
+		       struct rfv_packet *packet, u32 offset, struct sk_buff_head *chunk)
+{
+	bool read = wqe->opcode == RFV_OP_READ;
+	int error;
+
+	if (!qp->requester.max_reads)
+		return -EPROTO;
+	if (read)
+		describe_read(qp, wqe, offset, packet);
+	else
+		describe_atomic(qp, wqe, packet);
+	error = stage_packet(qp, packet, offset, chunk);
+	if (error)
+		return error;
+	qp->requester.reads++;
+	move_on(qp, wqe, read ? rfv_soft_packets(qp, packet->total) : 1);
+	return 0;
+}
+
+/* As many packets of a SEND or a WRITE as the chunk and the window take. */
+static int stage_data(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
+		      struct rfv_packet *packet, u32 offset, struct sk_buff_head *chunk)
+{
+	const struct rfv_requester *req = &qp->requester;
+	u32 count = min3(rfv_soft_packets(qp, wqe->length - offset),
+			 RFV_CHUNK_PACKETS - skb_queue_len(chunk), (u32)rfv_requester_room(req));
+	int error;
+
+	do {
+		describe_data(qp, wqe, offset, packet);
+		error = stage_packet(qp, packet, offset, chunk);
+		if (error)
+			break;
+		offset += packet->length;
+		packet->psn++;
+	} while (--count);
+
+	if (packet->psn != req->next.psn)
+		move_on(qp, wqe, packet->psn - req->next.psn);
+	return error;
+}
+
+/* The packet that fails changes nothing, so it can simply be tried again. */
+static int stage_request(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
+			 struct sk_buff_head *chunk)
+{
+	const struct rfv_position *next = &qp->requester.next;
+	u32 offset = (next->psn - next->first_psn) << qp->mtu_shift;
+	struct rfv_packet packet = {
+		.pkey = qp->flow.path.pkey,
+		.qpn = qp->flow.peer_qpn,
+		.psn = next->psn,
+		.addr = wqe->remote_addr,
+		.key = wqe->key,
+		.total = wqe->length,
+	};
+
+	if (rfv_wqe_fetches(wqe))
+		return stage_fetch(qp, wqe, &packet, offset, chunk);
+	return stage_data(qp, wqe, &packet, offset, chunk);
+}
+
+/*
+ * Whether nothing waits for the ack of a chunk that ends with @last, and a later one is
+ * likely to ask for it. If none does, a probe will.
+ */
+static bool ack_can_wait(const struct rfv_soft_qp *qp, const struct rfv_send_wqe *last)
+{
+	const struct rfv_requester *req = &qp->requester;
+
+	return req->burst == BURST_CHUNKS && !(last->flags & RFV_WQE_REPORT) &&
+	       !rfv_wqe_fetches(last) && !rfv_requester_has_work(qp) && !req->ran_local &&
+	       !req->lossy && req->recovery == RFV_FLOWING && req->timeout >= MIN_PATIENCE &&
+	       req->next.psn - req->asked_psn < RFV_CHUNK_PACKETS;
+}
+
+/* Whatever makes the requester wait, an answer is then on its way. */
+static void end_chunk(struct rfv_soft_qp *qp, const struct rfv_send_wqe *last,
+		      struct sk_buff_head *chunk)
+{
+	struct rfv_requester *req = &qp->requester;
+	bool was_waiting = rfv_requester_has_asked(req);
+	unsigned long now = jiffies;
+
+	req->burst = now - req->staged_at > 1 ? 0 : min(req->burst + 1, BURST_CHUNKS);
+	req->staged_at = now;
+	if (skb_queue_len(chunk) > 1 || !ack_can_wait(qp, last)) {
+		rfv_packet_ask_for_ack(skb_peek_tail(chunk));
+		req->asked_psn = req->next.psn;
+	}
+	if (!was_waiting)
+		rfv_completer_start_clock(qp);
 }
 
 /* The next request is at fault. Those before it are not, so they get to finish first. */
@@ -228,20 +300,21 @@ static void fail_next(struct rfv_soft_qp *qp, int error)
 int rfv_requester_stage(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
 {
 	unsigned int steps = RFV_CHUNK_PACKETS;
+	const struct rfv_send_wqe *wqe;
 	int error;
 
 	lockdep_assert_held(&qp->lock);
 
 	qp->requester.draining = false;
 	do {
-		const struct rfv_send_wqe *wqe = next_request(qp);
+		wqe = next_request(qp);
+		error = rfv_wqe_is_local(wqe) ? run_local(qp, wqe) : stage_request(qp, wqe, chunk);
+	} while (!error && --steps && skb_queue_len(chunk) < RFV_CHUNK_PACKETS &&
+		 (rfv_requester_facts(qp) & RFV_WINDOW_OPEN));
 
-		error = rfv_wqe_is_local(wqe) ? run_local(qp, wqe) : stage_packet(qp, wqe, chunk);
-	} while (!error && --steps && (rfv_requester_facts(qp) & RFV_WINDOW_OPEN));
-
-	/* Whatever makes the requester wait, an answer is then on its way. */
+	/* With a packet in the chunk, no request from there on can have completed. */
 	if (!skb_queue_empty(chunk))
-		rfv_packet_ask_for_ack(skb_peek_tail(chunk));
+		end_chunk(qp, wqe, chunk);
 
 	if (error == -ENOMEM)
 		return error;

@@ -417,7 +417,7 @@ static int stage_reply(struct rfv_soft_qp *qp, struct rfv_reply *reply, struct s
 	error = rfv_packet_begin(&builder, &packet, qp->adapter->headroom, !reply->repeated);
 	if (error)
 		return error;
-	error = rfv_memory_visit(qp, &piece, RFV_ACCESS_REMOTE_READ, rfv_packet_append, &builder);
+	error = rfv_memory_read(qp, &piece, &builder);
 	if (error) {
 		consume_skb(builder.skb);
 		return error;

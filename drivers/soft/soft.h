@@ -26,6 +26,9 @@
 #define RFV_SEND_WINDOW		128
 #define RFV_READ_PACKETS	128
 
+/* Slots in each of the adapter's tables of shortcuts. */
+#define RFV_SHORTCUTS		256
+
 /* A key is a region's number above this many bits, which change with each use. */
 #define RFV_KEY_SHIFT		8
 /* The key for mapped memory. No region has the number 0. */
@@ -78,6 +81,9 @@ enum rfv_soft_counter {
  * @next_qpn: where the search for a free number starts; under the lock of @qps
  * @next_region: likewise
  * @next_segment: likewise
+ * @qp_shortcuts: the newest of @qps for each low byte of a number, or NULL; under RCU.
+ *	Most packets are spared the walk of an xarray.
+ * @region_shortcuts: likewise
  */
 struct rfv_adapter {
 	struct rfv_device *device;
@@ -96,6 +102,8 @@ struct rfv_adapter {
 	u32 next_qpn;
 	u32 next_region;
 	u32 next_segment;
+	struct rfv_qp *qp_shortcuts[RFV_SHORTCUTS];
+	struct region *region_shortcuts[RFV_SHORTCUTS];
 };
 
 /**
@@ -162,10 +170,12 @@ enum rfv_recovery {
  * @next: the next packet to stage; it goes back to @oldest after a loss
  * @fresh_slot: the first request that was never started
  * @fresh_psn: the first packet that was never staged
+ * @asked_psn: just past the latest packet that asked for an answer
  * @gap_psn: the latest response that came too early
  * @loss_psn: where the latest loss was, if @lossy
  * @deadline: when the ack timeout or the RNR wait ends
- * @probe_at: when to probe, if @lossy
+ * @probe_at: when to probe, if @lossy or no answer has been asked for
+ * @staged_at: when the latest chunk was staged
  * @probe_interval: in jiffies; doubles with each probe
  * @timeout: the ack timeout in jiffies, or 0
  * @recovery: where it stands with a loss
@@ -175,9 +185,11 @@ enum rfv_recovery {
  * @max_retries: the limit for @retries
  * @rnr_retries: used since the last progress
  * @max_rnr_retries: the limit for @rnr_retries
+ * @burst: how many chunks have followed each other closely, up to a limit
  * @rewind_due: @next must go back, and until then may be invalid
  * @draining: the next request has failed, and waits for the older ones to end
  * @uses_region: a request that may be sent again names a region's local key
+ * @ran_local: it has had a local request; such a one waits for the older ones' acks
  * @lossy: a packet was lost not long ago
  *
  * No state is kept for each request: a packet follows from its request and its
@@ -188,10 +200,12 @@ struct rfv_requester {
 	struct rfv_position next;
 	u32 fresh_slot;
 	u32 fresh_psn;
+	u32 asked_psn;
 	u32 gap_psn;
 	u32 loss_psn;
 	unsigned long deadline;
 	unsigned long probe_at;
+	unsigned long staged_at;
 	u32 probe_interval;
 	u32 timeout;
 	enum rfv_recovery recovery;
@@ -201,9 +215,11 @@ struct rfv_requester {
 	u8 max_retries;
 	u8 rnr_retries;
 	u8 max_rnr_retries;
+	u8 burst;
 	bool rewind_due;
 	bool draining;
 	bool uses_region;
+	bool ran_local;
 	bool lossy;
 };
 
@@ -329,6 +345,18 @@ static inline void rfv_soft_drop(struct rfv_soft_qp *qp, enum rfv_soft_counter r
 	rfv_count_drop(&qp->adapter->counters, reason, qp->base->qpn);
 }
 
+/* Have the clock expire no later than @due. Most calls only put a deadline off, for free. */
+static inline void rfv_soft_set_clock(struct rfv_soft_qp *qp, unsigned long due)
+{
+	lockdep_assert_held(&qp->lock);
+
+	if (qp->clock_set && !time_before(due, qp->clock_due))
+		return;
+	qp->clock_set = true;
+	qp->clock_due = due;
+	rfv_timer_arm(&qp->clock, max_t(long, due - jiffies, 1));
+}
+
 /* A request that sends nothing. */
 static inline bool rfv_wqe_is_local(const struct rfv_send_wqe *wqe)
 {
@@ -346,6 +374,25 @@ static inline bool rfv_wqe_fetches(const struct rfv_send_wqe *wqe)
 static inline u32 rfv_wqe_packets(const struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe)
 {
 	return rfv_wqe_is_local(wqe) ? 0 : rfv_soft_packets(qp, wqe->length);
+}
+
+/* Whether the send queue has packets that are not staged. */
+static inline bool rfv_requester_has_work(const struct rfv_soft_qp *qp)
+{
+	return qp->requester.next.slot != rfv_ring_head(&qp->base->sq.ring);
+}
+
+/* How many more packets the window takes. A READ may overfill it. */
+static inline s32 rfv_requester_room(const struct rfv_requester *req)
+{
+	return (req->recovery == RFV_PROBING ? 1 : RFV_SEND_WINDOW) -
+	       (req->next.psn - req->oldest.psn);
+}
+
+/* Whether an answer is to be expected, given that some packet lacks one. */
+static inline bool rfv_requester_has_asked(const struct rfv_requester *req)
+{
+	return rfv_psn_before(req->oldest.psn, req->asked_psn);
 }
 
 /* The flags of the receive completion for a message's last packet. */
@@ -402,6 +449,8 @@ int rfv_memory_scatter(struct rfv_soft_qp *qp, const struct rfv_sge *sges, u32 o
 		       const struct rfv_packet *packet);
 int rfv_memory_store(struct rfv_soft_qp *qp, const struct rfv_sge *sges, const void *bytes,
 		     u32 length);
+int rfv_memory_read(struct rfv_soft_qp *qp, const struct rfv_sge *source,
+		    struct rfv_builder *builder);
 int rfv_memory_write(struct rfv_soft_qp *qp, const struct rfv_sge *target,
 		     const struct rfv_packet *packet);
 int rfv_memory_execute(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe);
@@ -416,7 +465,6 @@ int rfv_soft_qp_create(struct rfv_qp *base);
 int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer);
 void rfv_soft_qp_destroy(struct rfv_qp *base);
 void rfv_soft_send_doorbell(struct rfv_qp *base);
-void rfv_soft_set_clock(struct rfv_soft_qp *qp, unsigned long due);
 void rfv_soft_pause(struct rfv_soft_qp *qp, enum rfv_soft_counter reason);
 void rfv_soft_fail_send(struct rfv_soft_qp *qp, u32 slot, int error);
 

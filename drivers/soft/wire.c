@@ -123,7 +123,8 @@ static void parse_extensions(struct rfv_packet *packet, const u8 *cursor)
 		packet->operand = take64(&cursor);
 	if (traits & RFV_ATOMIC_ETH)
 		packet->compare = take64(&cursor);
-	packet->value = traits & (RFV_IMMEDIATE | RFV_IETH) ? take32(&cursor) : 0;
+	if (traits & (RFV_IMMEDIATE | RFV_IETH))
+		packet->value = take32(&cursor);
 }
 
 /*
@@ -139,8 +140,7 @@ int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb)
 	if (skb->len < RFV_BTH_SIZE + RFV_ICRC_SIZE || !IS_ALIGNED(skb->len, 4))
 		return -EMSGSIZE;
 
-	/* The opcode is not known yet, so take all that might be headers. */
-	cursor = skb_header_pointer(skb, 0, min_t(u32, skb->len, MAX_HEADERS), copy);
+	cursor = skb_header_pointer(skb, 0, RFV_BTH_SIZE, copy);
 	if (!cursor)
 		return -EMSGSIZE;
 
@@ -163,6 +163,13 @@ int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb)
 	word = take32(&cursor);
 	packet->wants_ack = word & BTH2_WANTS_ACK;
 	packet->psn = word & RFV_24_BITS;
+	packet->value = 0;
+	if (packet->offset == RFV_BTH_SIZE)
+		return 0;
+
+	cursor = skb_header_pointer(skb, RFV_BTH_SIZE, packet->offset - RFV_BTH_SIZE, copy);
+	if (!cursor)
+		return -EMSGSIZE;
 	parse_extensions(packet, cursor);
 	return 0;
 }
@@ -176,6 +183,8 @@ static void write_headers(u8 *cursor, const struct rfv_packet *packet, u32 pad)
 			FIELD_PREP(BTH0_PAD, pad) | packet->pkey);
 	give32(&cursor, packet->qpn & RFV_24_BITS);
 	give32(&cursor, (packet->psn & RFV_24_BITS) | (packet->wants_ack ? BTH2_WANTS_ACK : 0));
+	if (header_sizes[packet->opcode] == RFV_BTH_SIZE)
+		return;
 
 	if (traits & RFV_DETH) {
 		give32(&cursor, packet->key);
@@ -251,34 +260,45 @@ int rfv_packet_begin(struct rfv_builder *builder, const struct rfv_packet *packe
 	return 0;
 }
 
-/* The packet takes over a reference to the page that holds @bytes. */
-static void add_fragment(struct sk_buff *skb, void *bytes, u32 length)
+/* The packet takes over a reference to @page, the head page of @bytes. */
+static __always_inline void add_fragment(struct sk_buff *skb, struct page *page, void *bytes,
+					 u32 length)
 {
-	struct page *page = virt_to_head_page(bytes);
+	struct skb_shared_info *info = skb_shinfo(skb);
 
-	skb_fill_page_desc_noacc(skb, skb_shinfo(skb)->nr_frags, page,
-				 bytes - page_address(page), length);
+	__skb_fill_page_desc_noacc(info, info->nr_frags++, page, bytes - page_address(page), length);
 	skb_len_add(skb, length);
 }
 
 /* Refer to as much of @bytes as is possible; return how much that was. */
-static u32 lend_pages(struct sk_buff *skb, void *bytes, u32 length)
+static __always_inline u32 lend_pages(struct sk_buff *skb, void *bytes, u32 length)
 {
 	u32 lent = 0;
 
 	/* Two fragments stay free: for a copy of the rest, and for the trailer. */
 	while (lent < length && skb_shinfo(skb)->nr_frags < MAX_SKB_FRAGS - 2) {
 		u32 piece = min_t(u32, length - lent, PAGE_SIZE - offset_in_page(bytes + lent));
-		struct page *page = virt_to_page(bytes + lent);
+		struct folio *folio = virt_to_folio(bytes + lent);
 
-		if (!sendpage_ok(page))
+		/* sendpage_ok(), with the head page found only once. */
+		if (folio_test_slab(folio) || folio_ref_count(folio) < 1)
 			break;
-		get_page(page);
-		add_fragment(skb, bytes + lent, piece);
+		folio_get(folio);
+		add_fragment(skb, &folio->page, bytes + lent, piece);
 		skb_shinfo(skb)->flags |= SKBFL_SHARED_FRAG;
 		lent += piece;
 	}
 	return lent;
+}
+
+/* The rest of a payload that is not linear will be copied. */
+static noinline int make_room(struct rfv_builder *builder)
+{
+	builder->room = alloc_fragment(builder->left);
+	if (!builder->room)
+		return -ENOMEM;
+	add_fragment(builder->skb, virt_to_head_page(builder->room), builder->room, builder->left);
+	return 0;
 }
 
 /* Add to the payload. This is an &rfv_visit_fn, whose data is a &struct rfv_builder. */
@@ -292,13 +312,10 @@ int rfv_packet_append(void *data, void *bytes, u32 length)
 		builder->left -= lent;
 		if (lent == length)
 			return 0;
-
+		if (make_room(builder))
+			return -ENOMEM;
 		bytes += lent;
 		length -= lent;
-		builder->room = alloc_fragment(builder->left);
-		if (!builder->room)
-			return -ENOMEM;
-		add_fragment(builder->skb, builder->room, builder->left);
 	}
 	memcpy(builder->room, bytes, length);
 	builder->room += length;
@@ -308,8 +325,10 @@ int rfv_packet_append(void *data, void *bytes, u32 length)
 struct sk_buff *rfv_packet_finish(struct rfv_builder *builder)
 {
 	if (builder->trailer) {
-		get_page(virt_to_head_page(builder->trailer));
-		add_fragment(builder->skb, builder->trailer, builder->trailer_size);
+		struct folio *folio = virt_to_folio(builder->trailer);
+
+		folio_get(folio);
+		add_fragment(builder->skb, &folio->page, builder->trailer, builder->trailer_size);
 	}
 	return builder->skb;
 }

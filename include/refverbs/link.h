@@ -44,6 +44,29 @@ static inline void *rfv_packet_icrc(const struct sk_buff *skb)
 }
 
 /*
+ * Where @length bytes of any packet are, if they lie together; otherwise NULL, and
+ * skb_copy_bits() must fetch them, at several times the cost.
+ */
+static __always_inline const void *rfv_packet_bytes(const struct sk_buff *skb, u32 offset,
+						    u32 length)
+{
+	const struct skb_shared_info *info = skb_shinfo(skb);
+	const skb_frag_t *frag = info->frags;
+
+	if (offset < skb_headlen(skb))
+		return length <= skb_headlen(skb) - offset ? skb->data + offset : NULL;
+	if (IS_ENABLED(CONFIG_HIGHMEM))
+		return NULL;
+	for (offset -= skb_headlen(skb); frag < info->frags + info->nr_frags; frag++) {
+		if (offset < skb_frag_size(frag))
+			return length <= skb_frag_size(frag) - offset ?
+			       skb_frag_address(frag) + offset : NULL;
+		offset -= skb_frag_size(frag);
+	}
+	return NULL;
+}
+
+/*
  * Put the finished CRC in its place. It is combined with what is there, so that
  * damage can be injected before the link has computed it. A link that computes
  * none drops the packets in which that place is not zero.
@@ -182,19 +205,6 @@ void rfv_adapter_set_port(struct rfv_adapter *adapter, const struct rfv_port_att
  */
 void rfv_adapter_receive(struct rfv_adapter *adapter, struct sk_buff *skb,
 			 const struct rfv_path *from);
-
-/**
- * rfv_adapter_receive_batch() - hand an adapter packets that have one source
- * @adapter: the caller's
- * @packets: emptied; its lock is not used
- * @from: as for rfv_adapter_receive()
- *
- * A run of packets for one QP costs one look-up, and is answered once.
- *
- * Context: As rfv_adapter_receive().
- */
-void rfv_adapter_receive_batch(struct rfv_adapter *adapter, struct sk_buff_head *packets,
-			       const struct rfv_path *from);
 
 /**
  * rfv_flow_ready() - the link can take more of a flow's packets

@@ -252,11 +252,10 @@ static void acks_are_coalesced(struct kunit *test)
 	}
 	KUNIT_ASSERT_EQ(test, waiting(a), 20);
 
-	/* Singly or in a batch, they arrive in one round of softirqs. */
+	/* They arrive in one round of softirqs. */
 	local_bh_disable();
-	for (int i = 0; i < 10; i++)
+	for (int i = 0; i < 20; i++)
 		deliver(a, skb_dequeue(&a->outbox));
-	rfv_adapter_receive_batch(b->adapter, &a->outbox, &b->path);
 	local_bh_enable();
 	await_packets(b, 1);
 	deliver(b, expect_ack(b, RFV_ACK, 19));

@@ -137,9 +137,9 @@ class Bench:
         output = node.run(["perf", "record", "-qaN", "-e", "cpu-clock:kI", "-c", SAMPLE_PERIOD,
                            "-B", "--synth=no", "--no-bpf-event", "-m", "1024", "-o", "/run/profile",
                            "sh", "-c", command]).stdout
-        report = self.guest.run("perf report -qn --stdio --sort symbol --percent-limit 0.2 "
+        report = self.guest.run("perf report -qn --stdio --sort symbol -w 7,7,36 --percent-limit 0.3 "
                                 "--kallsyms /proc/kallsyms -i /run/profile").stdout
-        print(re.sub(r"\s+\n", "\n", report))
+        print("\n" + re.sub(r"[ -]*\n", "\n", report))
         return output
 
     def measure(self, stack: Stack, work: Work) -> Cost:

@@ -27,6 +27,16 @@
 /* Work requests that one piece of an iWARP READ takes. */
 #define BRIDGE_PIECE_WRS	2
 
+/* Requests in one call of the adapter. */
+#define BRIDGE_BATCH		8
+
+union bridge_wr {
+	struct ib_send_wr send;
+	struct ib_rdma_wr rdma;
+	struct ib_atomic_wr atomic;
+	struct ib_reg_wr reg;
+};
+
 /**
  * struct bridge - a device
  * @device: ours
@@ -111,6 +121,7 @@ struct bridge_sinks {
  * @send_failed: the adapter has reported an error, so no later success counts
  * @send_cursor: the next slot to give it
  * @send_reached: the end of what it has reported
+ * @batch: where a chain is built; too large for the stack
  * @sinks: for READs
  * @recv_lock: guards the next two
  * @receiving: receives may be given to @ib
@@ -151,6 +162,7 @@ struct bridge_qp {
 	bool send_failed;
 	u32 send_cursor;
 	u32 send_reached;
+	union bridge_wr batch[BRIDGE_BATCH + BRIDGE_PIECE_WRS - 1];
 	struct bridge_sinks sinks;
 
 	spinlock_t recv_lock;		/* the receive side */
@@ -211,13 +223,6 @@ static inline u32 bridge_wr_slot(u64 id)
 {
 	return id >> BRIDGE_WR_KIND_BITS;
 }
-
-union bridge_wr {
-	struct ib_send_wr send;
-	struct ib_rdma_wr rdma;
-	struct ib_atomic_wr atomic;
-	struct ib_reg_wr reg;
-};
 
 /* address.c */
 bool rfv_bridge_has_address(struct rfv_device *device, const struct in6_addr *gid);

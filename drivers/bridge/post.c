@@ -7,9 +7,6 @@
  */
 #include "bridge.h"
 
-/* Requests in one call of the adapter. They are built on the stack. */
-#define BATCH	8
-
 static_assert(sizeof(struct rfv_sge) == sizeof(struct ib_sge) &&
 	      offsetof(struct rfv_sge, length) == offsetof(struct ib_sge, length) &&
 	      offsetof(struct rfv_sge, key) == offsetof(struct ib_sge, lkey));
@@ -133,7 +130,7 @@ static unsigned int fill_send_batch(struct bridge_qp *qp, union bridge_wr *wrs)
 	unsigned int count = 0;
 	int used;
 
-	while (qp->send_cursor != head && count < BATCH &&
+	while (qp->send_cursor != head && count < BRIDGE_BATCH &&
 	       rfv_ring_distance(&sq->ring, sq->done, qp->send_cursor) < qp->window) {
 		if (qp->sinks.count && sq->send[qp->send_cursor].opcode == RFV_OP_READ)
 			used = rfv_bridge_read_piece(qp, &wrs[count]);
@@ -153,7 +150,7 @@ static unsigned int fill_send_batch(struct bridge_qp *qp, union bridge_wr *wrs)
 
 void rfv_bridge_post_sends(struct bridge_qp *qp)
 {
-	union bridge_wr wrs[BATCH + BRIDGE_PIECE_WRS - 1];
+	union bridge_wr *wrs = qp->batch;
 	const struct ib_send_wr *bad;
 	unsigned int i, count;
 	int err;
@@ -174,7 +171,7 @@ void rfv_bridge_post_sends(struct bridge_qp *qp)
 		err = ib_post_send(qp->ib, &wrs->send, &bad);
 		if (err)
 			send_refused(qp, bridge_wr_slot(bad->wr_id), err);
-		if (count < BATCH)
+		if (count < BRIDGE_BATCH)
 			break;
 	}
 }
@@ -192,16 +189,17 @@ static void describe_receive(struct ib_recv_wr *wr, u64 id, struct rfv_recv_wqe 
 static int post_receive_batch(struct bridge_qp *qp, u32 head)
 {
 	struct rfv_wq *rq = &qp->owner->rq;
-	struct ib_recv_wr wrs[BATCH];
+	struct ib_recv_wr wrs[BRIDGE_BATCH];
 	const struct ib_recv_wr *bad = wrs;
 	u32 i, slot = qp->recv_cursor;
 	int err;
 
-	for (i = 0; i < BATCH && slot != head; i++, slot = rfv_ring_next(&rq->ring, slot)) {
+	for (i = 0; i < BRIDGE_BATCH && slot != head; i++) {
 		describe_receive(&wrs[i], bridge_wr_id(BRIDGE_WR_RECV, slot), &rq->recv[slot],
 				 rfv_wq_sges(rq, slot));
 		if (i)
 			wrs[i - 1].next = &wrs[i];
+		slot = rfv_ring_next(&rq->ring, slot);
 	}
 	err = ib_post_recv(qp->ib, wrs, &bad);
 	qp->recv_cursor = err ? bridge_wr_slot(bad->wr_id) : slot;

@@ -118,7 +118,8 @@ static int end_request(const struct step *step)
 	struct ibv_send_wr copy, wr = {
 		.opcode = opcodes[step->action],
 		.sg_list = &sge,
-		.num_sge = step->length > 0,
+		/* siw reads one buffer, a stale one if it is given none. */
+		.num_sge = step->length || id->verbs->device->transport_type == IBV_TRANSPORT_IWARP,
 		.imm_data = htobe32(IMMEDIATE),
 		.wr.rdma = { step->remote.addr + step->offset, step->remote.key },
 	};

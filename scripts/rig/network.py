@@ -49,6 +49,13 @@ class Network:
     def add_rfv(self) -> None:
         self.ours.run(f"rfv link add {self.ours.device} netdev {self.ours.netdev}")
 
+    def remove_rfv(self) -> None:
+        self.ours.run(f"rfv link del {self.ours.device}", timeout=60)
+
+    def queues(self) -> list[tuple[Node, str]]:
+        """The interfaces by which the traffic between the two ends leaves."""
+        return [(end, end.netdev) for end in (self.linux, self.ours)]
+
     def set_mtu(self, mtu: int) -> None:
         for end in (self.linux, self.ours):
             end.run(f"ip link set {end.netdev} mtu {mtu}")
@@ -57,13 +64,13 @@ class Network:
     def netem(self, options: str) -> Iterator[None]:
         """Impair both directions, as in netem("loss 5% duplicate 1%")."""
         self.guest.modprobe("sch_netem")
-        for end in (self.linux, self.ours):
-            end.run(f"tc qdisc add dev {end.netdev} root netem {options}")
+        for node, netdev in self.queues():
+            node.run(f"tc qdisc add dev {netdev} root netem {options}")
         try:
             yield
         finally:
-            for end in (self.linux, self.ours) if self.guest.machine.alive else ():
-                end.run(f"tc qdisc del dev {end.netdev} root")
+            for node, netdev in self.queues() if self.guest.machine.alive else ():
+                node.run(f"tc qdisc del dev {netdev} root")
 
     @contextmanager
     def capture(self, name: str) -> Iterator[Path]:
@@ -78,6 +85,42 @@ class Network:
         self.ours.run(f"printf end-of-capture >/dev/udp/{self.linux.ipv4}/9")
         self.guest.wait_until(lambda: b"end-of-capture" in path.read_bytes(), "tcpdump")
         tcpdump.stop(signal.SIGINT)
+
+
+class BridgedNetwork(Network):
+    """Both ends are in the initial namespace, with a device each of Linux's "rxe" or "siw".
+
+    Our device is the bridge on `adapter`. IPv4 of rxe crosses the veth, since rxe names the
+    interface; all else between two addresses of one host goes through lo.
+    """
+
+    def __init__(self, guest: Guest, driver: str) -> None:
+        self.guest = guest
+        self.driver = driver
+        self.adapter = f"{driver}1"
+        self.linux = End(guest, "", "veth-linux", f"{driver}0", 1)
+        self.ours = End(guest, "", "veth-ours", "rfv0", 2)
+        guest.modprobe("veth", "rdma_ucm", "rdma_rxe" if driver == "rxe" else driver)
+        guest.ip("link add veth-linux type veth peer name veth-ours")
+        # The first to come up gets the subnet's route.
+        for end in (self.ours, self.linux):
+            end.write(f"/proc/sys/net/ipv4/conf/{end.netdev}/accept_local", "1")
+            end.bring_up(9000)
+        guest.run(f"rdma link add {self.linux.device} type {driver} netdev {self.linux.netdev}")
+        self.add_rfv()
+
+    def add_rfv(self) -> None:
+        if self.adapter not in self.guest.listdir("/sys/class/infiniband"):
+            self.ours.run(f"rdma link add {self.adapter} type {self.driver} "
+                          f"netdev {self.ours.netdev}")
+        self.ours.run(f"rfv link add {self.ours.device} ibdev {self.adapter}")
+
+    def remove_rfv(self) -> None:
+        """Have Linux take the adapter away from under the bridge."""
+        self.ours.run(f"rdma link delete {self.adapter}", timeout=60)
+
+    def queues(self) -> list[tuple[Node, str]]:
+        return [(self.guest, "lo")] if self.driver == "siw" else super().queues()
 
 
 def tshark(capture: Path, display_filter: str, *fields: str) -> list[list[str]]:

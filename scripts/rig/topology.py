@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .build import call
 from .guest import Guest
-from .network import Network
+from .network import BridgedNetwork, Network
 
 
 @contextmanager
@@ -23,6 +23,16 @@ def software(guest: Guest, scramble: bool) -> Iterator[Network]:
         guest.run(["rdma", "link", "delete", net.linux.device])
         guest.ip(f"link del {net.linux.netdev}", f"netns del {net.ours.netns}")
         guest.rmmod("rfv_roce", "rfv_soft")
+
+
+@contextmanager
+def bridged(guest: Guest, driver: str) -> Iterator[BridgedNetwork]:
+    """The bridge on one of Linux's software adapters, facing another of the same kind."""
+    net = BridgedNetwork(guest, driver)
+    yield net
+    if guest.machine.alive:
+        guest.ip(f"link del {net.linux.netdev}")
+        guest.wait_until(lambda: not guest.listdir("/sys/class/infiniband"), "the devices to go")
 
 
 TOPOLOGIES: dict[str, Callable[[Guest], AbstractContextManager[Network]]] = {

@@ -74,7 +74,7 @@ def remove_device(net, disk, then="reconnecting"):
     """The delay keeps every read in flight, and has the target's data arrive after the fence."""
     with net.netem("delay 100ms"):
         net.guest.wait_until(lambda: disk.in_flight() == DEPTH, "the full depth")
-        net.ours.run(f"rfv link del {net.ours.device}", timeout=60)
+        net.remove_rfv()
         disk.wait_state(then)
 
 

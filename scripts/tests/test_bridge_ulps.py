@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""rfv link, ping and the NVMe disk through the bridge, facing Linux's own ULPs."""
+
+import pytest
+
+import storage
+from rig.nvme import Disk, ram_target
+from rig.topology import bridged
+from rping import linux_pings, listing, start_linux_server, we_ping
+from test_opcodes import ACTIONS, ATOMICS, play
+
+pytestmark = pytest.mark.kernel("plain")
+
+
+@pytest.fixture(scope="module", params=["rxe", "siw"])
+def net(request, guest):
+    with bridged(guest, request.param) as network:
+        yield network
+
+
+@pytest.fixture
+def server(net):
+    net.ours.run("rfv ping listen ::")
+    yield
+    net.ours.run("rfv ping stop")
+
+
+def linux_objects(net):
+    """What the bridge has made on its adapter."""
+    return [line for kind in ("pd", "cq", "qp", "mr", "cm_id") for line in net.guest.run(
+        f"rdma resource show {kind}").stdout.splitlines() if "rfv_bridge" in line]
+
+
+def test_ping_in_both_roles(net, server):
+    for port, size in enumerate((23, 4097, 65535), 7200):
+        linux_pings(net.linux, net.ours.ipv4, size=size)
+        theirs = start_linux_server(net.linux, net.linux.ipv4, port, size)
+        we_ping(net.ours, net.linux.ipv4, port, size)
+        assert theirs.wait().stdout.count("server ping data") == 3
+    linux_pings(net.linux, net.ours.ipv6)
+    we_ping(net.ours, net.ours.ipv6)
+
+
+def test_a_failed_ping_names_its_cause(net, server):
+    """The wildcard is that of the bridged device alone."""
+    for target, cause in ((f"{net.linux.ipv4} -p 9", "nobody listens"),
+                          (net.linux.ipv4, "rejected"),
+                          ("192.0.2.99 -W 1", "timed out"),
+                          ("198.51.100.1", "unreachable")):
+        ping = net.ours.run(f"rfv ping {target} --dev {net.ours.device}", check=False)
+        assert ping.returncode == 1 and cause in ping.stderr, ping
+
+
+def test_two_bridges_share_a_wildcard(net, server):
+    net.ours.run(f"rfv link add second ibdev {net.linux.device} port 1")
+    net.guest.wait_until(lambda: listing(net.guest, "objects", kind="binding", device="second"))
+    we_ping(net.ours, net.linux.ipv4)
+    net.ours.run("rfv link del second")
+    linux_pings(net.linux, net.ours.ipv4)
+
+
+@pytest.mark.parametrize("how", ["rdma link delete {adapter}", "rfv link del {device}",
+                                 "rmmod rfv_bridge"], ids=["adapter", "link", "module"])
+def test_removal_under_pings(net, server, how):
+    """The wildcard server stays, and serves the next device."""
+    ping = net.linux.start(f"stdbuf -oL rping -c -a {net.ours.ipv4} -S 3000 -V -v")
+    ping.wait_output("rdma-ping-1:")
+    assert linux_objects(net)
+    net.ours.run(how.format(adapter=net.adapter, device=net.ours.device))
+    assert not linux_objects(net) and not listing(net.guest, "devices")
+    ping.stop()
+    assert "mismatch" not in ping.stderr
+
+    net.add_rfv()
+    net.guest.wait_until(lambda: listing(net.guest, "objects", kind="binding"))
+    linux_pings(net.linux, net.ours.ipv4)
+
+
+def test_address_and_port_events_are_passed_on(net):
+    guest, ours = net.guest, net.ours
+    ours.ip(f"address add 192.0.2.7/24 dev {ours.netdev}")
+    guest.wait_until(lambda: not ours.run("rfv ping listen 192.0.2.7", check=False).returncode)
+    assert listing(guest, "objects", kind="listener")
+    ours.ip(f"address del 192.0.2.7/24 dev {ours.netdev}")
+    guest.wait_until(lambda: not listing(guest, "objects", kind="listener", state="open"))
+    ours.run("rfv ping stop", check=False)
+
+    guest.write(f"/proc/sys/net/ipv6/conf/{ours.netdev}/keep_addr_on_down", "1")
+    ours.ip(f"link set {ours.netdev} down")
+    guest.wait_until(lambda: listing(guest, "devices", state="down"), "the port to go down")
+    ours.ip(f"link set {ours.netdev} up")
+    guest.wait_until(lambda: listing(guest, "devices", state="active"), "the port to come up")
+
+
+def test_link_names_the_cause_of_a_refusal(net):
+    assert f" ibdev {net.adapter} ibport 1" in net.ours.run("rfv link show rfv0").stdout
+    for line, cause in (("rfv link add other ibdev absent", "Linux has no RDMA device absent"),
+                        (f"rfv link add other ibdev {net.adapter}", "already has a device"),
+                        (f"rfv link add other ibdev {net.adapter} port 2", "has no port 2"),
+                        (f"rfv link add other ibdev {net.adapter} port x", "not a port's number"),
+                        (f"rfv link add rfv0 ibdev {net.linux.device}", "name is taken"),
+                        (f"unshare -n rfv link add other ibdev {net.linux.device}", "initial"),
+                        ("rfv link del other", "no such link")):
+        job = net.ours.run(line, check=False)
+        assert job.returncode and cause in job.stderr and job.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["own-queue", "srq"])
+def test_every_opcode(net, shared):
+    """siw has no immediate data or atomics, and no window for Linux's end to have invalidated."""
+    lacking = ["send-immediate", "send-invalidate", "write-immediate", *ATOMICS]
+    play(net, [name for name in ACTIONS if net.driver == "rxe" or name not in lacking], shared)
+
+
+def test_fio_verifies(net):
+    with ram_target(net.guest, net.linux.ipv4, 64) as target, Disk(net.ours, target) as disk:
+        storage.fio_verify(net, target, disk, [(512, 32, 128), (65536 + 512, 32, 34),
+                                               (1 << 20, 1, 2)])
+
+
+@pytest.mark.parametrize("rounds", [2, pytest.param(40, marks=pytest.mark.torture)])
+def test_disk_resumes_after_rdma_link_delete(net, rounds):
+    with ram_target(net.guest, net.linux.ipv4, 16) as target:
+        storage.remove_device_and_resume(net, target, rounds)

@@ -102,7 +102,7 @@ struct rfv_request *world_next_request(struct world *world)
 
 void world_remove_device(struct world *world)
 {
-	char *argv[] = { "/bin/sh", remover, NULL }, *environment[] = { NULL };
+	char shell[] = "/bin/sh", *argv[] = { shell, remover, NULL }, *environment[] = { NULL };
 
 	if (world->pair)
 		rfv_pair_remove(world->pair, 0);

@@ -51,7 +51,8 @@ static void a_chain_arrives_and_the_rest_is_flushed(struct kunit *test)
 		sges[i] = rfv_sge(&from->mapping, i * SLOT, i);
 		wrs[i] = (struct rfv_send_wr){
 			.next = i + 1 < MESSAGES ? &wrs[i + 1] : NULL, .cqe = &op->cqe,
-			.flags = op->silent ? RFV_WR_UNSIGNALED : 0, .sges = &sges[i], .num_sges = 1,
+			.flags = op->silent ? RFV_WR_UNSIGNALED : 0,
+			.sges = &sges[i], .num_sges = 1,
 		};
 	}
 	KUNIT_ASSERT_EQ(test, rfv_post_send(from->conn, wrs, NULL), 0);

@@ -94,8 +94,8 @@ static void add_node(struct kunit *test, bool is_switch, u16 lid)
 	KUNIT_ASSERT_EQ(test, rfv_fabric_add_node(seen.fabric, &spec), 0);
 	node = seen.fabric->nodes[seen.fabric->nr_nodes - 1];
 	node->lid = lid;
-	rfv_for_each_port(in, node) {
-		rfv_for_each_port(out, node)
+	for (struct rfv_port *in = node->ports; in < rfv_ports_end(node); in++) {
+		for (struct rfv_port *out = node->ports; out < rfv_ports_end(node); out++)
 			rfv_port_map(in, out)[0] = 0x01;
 	}
 }
@@ -172,7 +172,9 @@ static unsigned int buffered(struct kunit *test)
 	unsigned int count = 0;
 
 	for (unsigned int i = 0; i < 2 * RING; i++) {
-		rfv_for_each_port(port, seen.fabric->nodes[i]) {
+		struct rfv_node *node = seen.fabric->nodes[i];
+
+		for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++) {
 			for (unsigned int lane = 0; lane < LANES; lane++) {
 				count += list_count_nodes(&port->buffers[lane].packets);
 				if (!rfv_port_is_internal(port))
@@ -188,7 +190,9 @@ static u64 total(enum rfv_port_counter counter)
 	u64 sum = 0;
 
 	for (unsigned int i = 0; i < 2 * RING; i++) {
-		rfv_for_each_port(port, seen.fabric->nodes[i])
+		struct rfv_node *node = seen.fabric->nodes[i];
+
+		for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++)
 			sum += port->counters[counter];
 	}
 	return sum;

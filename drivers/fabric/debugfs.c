@@ -80,7 +80,7 @@ static int node_show(struct seq_file *seq, void *item)
 		   spec->name, spec->guid, &attr.gid, spec->nr_ports, node->lid,
 		   node->failed ? "failed" : "on", (int)sizeof(spec->description),
 		   spec->description);
-	rfv_for_each_port(port, node) {
+	for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++) {
 		if (port->peer)
 			seq_printf(seq, " %u:%u:%u:%s", port->number, port->peer->node->index,
 				   port->peer->number, port_state_name(port));

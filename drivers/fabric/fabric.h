@@ -222,12 +222,9 @@ struct rfv_fabric {
 	struct list_head entry;
 };
 
-#define rfv_for_each_port(port, node) \
-	for (struct rfv_port *port = (node)->ports; rfv_port_exists(node, port); (port)++)
-
-static inline bool rfv_port_exists(const struct rfv_node *node, const struct rfv_port *port)
+static inline struct rfv_port *rfv_ports_end(struct rfv_node *node)
 {
-	return port <= &node->ports[node->last_port];
+	return &node->ports[node->last_port + 1];
 }
 
 static inline bool rfv_port_is_internal(const struct rfv_port *port)

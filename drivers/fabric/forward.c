@@ -26,7 +26,7 @@ static struct rfv_port *follow_route(struct rfv_port *in, struct ib_smp *smp)
 		return NULL;
 
 	if (ib_get_smp_direction(smp)) {
-		if (!hop || hop > smp->hop_cnt + 1 || sent_here != (hop > smp->hop_cnt))
+		if (sent_here ? hop != smp->hop_cnt + 1 : !hop || hop > smp->hop_cnt)
 			return NULL;
 		smp->hop_ptr = --hop;
 		if (!hop)

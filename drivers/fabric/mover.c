@@ -145,7 +145,7 @@ void rfv_mover_flush(struct rfv_port *port)
 /* After a change to a node's tables or ports: let its waiting packets choose again. */
 void rfv_mover_reconsider(struct rfv_node *node)
 {
-	rfv_for_each_port(port, node) {
+	for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++) {
 		for (unsigned int i = 0; port->buffers && i < node->fabric->lanes; i++) {
 			if (port->buffers[i].awaited)
 				wake_waiters(port->buffers[i].awaited);
@@ -272,7 +272,8 @@ static void advance(struct rfv_buffer *from)
 	}
 
 	to = buffer_of(out->peer, lane);
-	if (list_empty(&to->waiters) && to->used + rfv_ib_packet_credits(packet) <= buffer_size(to)) {
+	if (list_empty(&to->waiters) &&
+	    to->used + rfv_ib_packet_credits(packet) <= buffer_size(to)) {
 		cross(pop(from), out, to);
 	} else if (lane == RFV_VL15) {
 		drop(pop(from), out->peer, RFV_PORT_VL15_DROPPED);

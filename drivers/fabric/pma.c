@@ -42,7 +42,7 @@ static u16 port_counters(struct rfv_node *node, struct ib_pma_portcounters *wire
 	if (!chosen && wire->port_select != ALL_PORTS)
 		return IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE;
 
-	rfv_for_each_port(port, node) {
+	for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++) {
 		if (chosen && port != chosen)
 			continue;
 		for (unsigned int i = 0; i < RFV_PORT_COUNTERS; i++) {

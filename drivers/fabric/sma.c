@@ -212,11 +212,11 @@ static u16 set_map(struct rfv_port *in, u32 modifier, const void *data)
 
 	if (!node->spec.is_switch)
 		modifier = RFV_SL2VL_ALL_IN | RFV_SL2VL_ALL_OUT;
-	rfv_for_each_port(from, node) {
+	for (struct rfv_port *from = node->ports; from < rfv_ports_end(node); from++) {
 		if (!(modifier & RFV_SL2VL_ALL_IN) &&
 		    from->number != FIELD_GET(RFV_SL2VL_IN, modifier))
 			continue;
-		rfv_for_each_port(to, node) {
+		for (struct rfv_port *to = node->ports; to < rfv_ports_end(node); to++) {
 			if (modifier & RFV_SL2VL_ALL_OUT ||
 			    to->number == FIELD_GET(RFV_SL2VL_OUT, modifier))
 				memcpy(rfv_port_map(from, to), data, RFV_SL2VL_SIZE);

@@ -122,7 +122,7 @@ int rfv_fabric_add_node(struct rfv_fabric *fabric, const struct rfv_node_spec *s
 	INIT_LIST_HEAD(&node->arrived);
 	INIT_LIST_HEAD(&node->attention);
 	node_reset(node);
-	rfv_for_each_port(port, node) {
+	for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++) {
 		port->node = node;
 		port->number = port - node->ports;
 		port->state = port->number ? IB_PORT_DOWN : IB_PORT_ACTIVE;
@@ -192,7 +192,7 @@ void rfv_fabric_free(struct rfv_fabric *fabric)
 	for (unsigned int i = 0; i < fabric->nr_nodes; i++) {
 		struct rfv_node *node = fabric->nodes[i];
 
-		rfv_for_each_port(port, node) {
+		for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++) {
 			for (unsigned int j = 0; port->buffers && j <= fabric->lanes; j++)
 				rfv_ib_packet_free_list(&port->buffers[j].packets);
 			kvfree(port->buffers);
@@ -226,9 +226,10 @@ void rfv_node_port_attr(const struct rfv_node *node, struct rfv_port_attr *attr)
 static void link_set(struct rfv_port *port, bool up)
 {
 	struct rfv_port *ends[] = { port, port->peer };
+	bool was_up = port->state != IB_PORT_DOWN;
 
 	lockdep_assert_held(&port->node->fabric->lock);
-	if (up == (port->state != IB_PORT_DOWN))
+	if (up == was_up)
 		return;
 
 	for (unsigned int i = 0; i < ARRAY_SIZE(ends); i++) {
@@ -275,7 +276,7 @@ void rfv_node_set_failed(struct rfv_node *node, bool failed)
 		node_reset(node);
 		rfv_mover_flush(node->ports);
 	}
-	rfv_for_each_port(port, node)
+	for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++)
 		link_update(port);
 	spin_unlock_bh(&node->fabric->lock);
 }

@@ -9,10 +9,6 @@
 
 #define MAX_PORTS	254
 
-/* Visit a node, and those after it that are as far away. */
-#define for_each_in_level(node, first, subnet) \
-	for (struct rfv_sm_node *node = (first); node; node = next_in_level(subnet, node))
-
 static struct rfv_sm_node *node_after(struct rfv_sm_subnet *subnet, struct rfv_sm_node *node)
 {
 	return list_is_last(&node->entry, &subnet->nodes) ? NULL : list_next_entry(node, entry);
@@ -121,7 +117,7 @@ static int read_level(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet
 {
 	int err;
 
-	for_each_in_level(node, first, subnet) {
+	for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
 		if (node->is_switch)
 			get_switch_info(window, node);
 	}
@@ -129,7 +125,7 @@ static int read_level(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet
 	if (err)
 		return err;
 
-	for_each_in_level(node, first, subnet) {
+	for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
 		if (node->switch_info.life_state & RFV_SI_PORT_CHANGED)
 			rfv_sm_set(window, node, IB_SMP_ATTR_SWITCH_INFO, 0, &node->switch_info,
 				   NULL, sizeof(node->switch_info));
@@ -138,8 +134,8 @@ static int read_level(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet
 	if (err)
 		return err;
 
-	for_each_in_level(node, first, subnet) {
-		rfv_sm_for_each_port(port, node)
+	for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++)
 			get_port_info(window, node, port);
 	}
 	return rfv_sm_wait(window);
@@ -158,8 +154,8 @@ static int explore_level(struct rfv_sm_window *window, struct rfv_sm_subnet *sub
 	bool at_limit = first->hops == RFV_SMP_MAX_HOPS;
 	int err;
 
-	for_each_in_level(node, first, subnet) {
-		rfv_sm_for_each_port(port, node) {
+	for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++) {
 			if (!is_unexplored(node, port))
 				continue;
 			if (at_limit)
@@ -173,8 +169,8 @@ static int explore_level(struct rfv_sm_window *window, struct rfv_sm_subnet *sub
 	if (err || at_limit)
 		return err;
 
-	for_each_in_level(node, first, subnet) {
-		rfv_sm_for_each_port(port, node) {
+	for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++) {
 			err = is_unexplored(node, port) ? add_link(subnet, node, port) : 0;
 			if (err)
 				return err;
@@ -235,13 +231,13 @@ bool rfv_sm_subnet_changed(struct rfv_sm_window *window, struct rfv_sm_subnet *s
 		return true;
 
 	for (; first; first = next_level(subnet, first)) {
-		for_each_in_level(node, first, subnet) {
+		for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
 			if (node->is_switch)
 				get_switch_info(window, node);
 		}
 		if (rfv_sm_wait(window))
 			return true;
-		for_each_in_level(node, first, subnet) {
+		for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
 			if (node->switch_info.life_state & RFV_SI_PORT_CHANGED)
 				return true;
 		}

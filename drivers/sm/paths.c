@@ -45,7 +45,7 @@ static void find_limits(struct rfv_sm_paths *paths, struct rfv_sm_subnet *subnet
 	struct rfv_sm_node *node;
 
 	list_for_each_entry(node, &subnet->nodes, entry) {
-		rfv_sm_for_each_port(port, node) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++) {
 			unsigned int vls = FIELD_GET(RFV_PI_VL_CAP, port->info.vlcap_inittype);
 			unsigned int mtu = port->info.inittypereply_mtucap & RFV_PI_MTU_CAP;
 
@@ -92,7 +92,7 @@ static unsigned int list_cables(struct rfv_sm_subnet *subnet, struct rfv_route_c
 	unsigned int count = 0;
 
 	list_for_each_entry(node, &subnet->nodes, entry) {
-		rfv_sm_for_each_port(port, node) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++) {
 			if (!port->peer || !port->peer->is_switch ||
 			    port->peer->index <= node->index)
 				continue;

@@ -140,7 +140,7 @@ static int raise_ports(struct rfv_sm_window *window, struct rfv_sm_subnet *subne
 	struct rfv_sm_node *node;
 
 	list_for_each_entry(node, &subnet->nodes, entry) {
-		rfv_sm_for_each_port(port, node) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++) {
 			if (!port->peer || rfv_sm_port_state(port) != state - 1)
 				continue;
 			u8p_replace_bits(&port->info.neighbormtu_mastersmsl, paths->mtu,

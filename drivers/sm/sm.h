@@ -226,13 +226,9 @@ struct rfv_sm {
 	struct list_head entry;
 };
 
-#define rfv_sm_for_each_port(port, node) \
-	for (struct rfv_sm_port *port = (node)->ports; rfv_sm_port_exists(node, port); (port)++)
-
-static inline bool rfv_sm_port_exists(const struct rfv_sm_node *node,
-				      const struct rfv_sm_port *port)
+static inline struct rfv_sm_port *rfv_sm_end_of(struct rfv_sm_node *node)
 {
-	return port < node->ports + node->nr_ports;
+	return node->ports + node->nr_ports;
 }
 
 static inline u8 rfv_sm_port_number(const struct rfv_sm_node *node, const struct rfv_sm_port *port)

@@ -9,7 +9,7 @@
 #define TIMEOUT_MS	500
 #define RETRIES		7
 
-static_assert(RFV_SM_WINDOW == BITS_PER_TYPE(u32));
+static_assert(sizeof(u32) * BITS_PER_BYTE == RFV_SM_WINDOW);
 
 static void release_slot(struct rfv_sm_slot *slot, int error)
 {

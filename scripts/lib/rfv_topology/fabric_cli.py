@@ -136,7 +136,8 @@ def path_command(words: list[str]) -> None:
     source, target = fabric.host(args.FROM), fabric.station(args.TO)
 
     reply = perf.query(source, target, perf.GET, perf.CLASS_PORT_INFO)
-    tables, hops = fabric.tables(), []
+    tables = fabric.tables()
+    hops: list[str] = []
     station, port = source, next(iter(source.links))
     while station is not target and port in station.links and len(hops) < len(tables):
         hops.append(f"{station.name}:{port}")

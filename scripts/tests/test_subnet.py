@@ -74,7 +74,6 @@ def test_a_torus_is_rerouted_under_traffic(subnet):
     subnet.await_progress(3)
     after = subnet.traffic()
     subnet.stop_traffic()
-    print(moved, before, after, subnet.status())
     assert after["rerouted"] >= moved
     assert subnet.status()["loops"] == loops and "deadlock" not in subnet.status()
 

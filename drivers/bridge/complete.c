@@ -71,6 +71,21 @@ static void send_succeeded(struct bridge_qp *qp, u64 id)
 	rfv_qp_send_complete(qp->owner, count);
 }
 
+static bool is_siw(const struct bridge_qp *qp)
+{
+	return qp->bridge->ib->ops.driver_id == RDMA_DRIVER_SIW;
+}
+
+/* siw blames the request that it was sending when the socket closed, from either end. */
+static bool is_flush(const struct bridge_qp *qp, const struct ib_wc *wc)
+{
+	u8 opcode = qp->owner->sq.send[bridge_wr_slot(wc->wr_id)].opcode;
+
+	if (is_siw(qp) && wc->status == IB_WC_LOC_QP_OP_ERR)
+		return opcode != RFV_OP_REGISTER && opcode != RFV_OP_INVALIDATE;
+	return wc->status == IB_WC_WR_FLUSH_ERR;
+}
+
 static void send_failed(struct bridge_qp *qp, const struct ib_wc *wc)
 {
 	const struct rfv_wq *sq = &qp->owner->sq;
@@ -82,7 +97,7 @@ static void send_failed(struct bridge_qp *qp, const struct ib_wc *wc)
 	qp->send_failed = true;
 	qp->sending = false;
 
-	if (wc->status == IB_WC_WR_FLUSH_ERR)
+	if (is_flush(qp, wc))
 		rfv_bridge_qp_broken(qp);
 	else
 		rfv_qp_send_fail(qp->owner, slot, error_of(wc->status));
@@ -237,7 +252,9 @@ void rfv_bridge_qp_event(struct ib_event *event, void *context)
 	if (!fault)
 		return;
 
-	cmpxchg(&qp->fault, 0, fault);
+	/* siw calls the loss of its socket fatal too; see is_flush(). */
+	if (!is_siw(qp) || event->event != IB_EVENT_QP_FATAL)
+		cmpxchg(&qp->fault, 0, fault);
 	guard(rcu)();
 	if (READ_ONCE(qp->owner))
 		rfv_bridge_qp_broken(qp);

@@ -30,6 +30,7 @@ def test_torture(net, kunit):
     kunit(net.guest, "rfv_torture_test", address=net.ours.ipv4, lifetimes=60, removals=2)
 
 
+@pytest.mark.torture
 def test_ulps(net):
     net.ours.run(f"rfv ping listen {net.ours.ipv4}")
     linux_pings(net.linux, net.ours.ipv4, size=65535)

@@ -14,4 +14,7 @@ obj-m += $(addsuffix /,$(sort $(rfv-dirs)))
 # The suites use parts of KUnit that 6.1 lacks, such as deferred actions.
 ifneq ($(and $(CONFIG_KUNIT),$(wildcard $(srctree)/include/kunit/static_stub.h),$(wildcard $(src)/kunit)),)
 obj-m += kunit/
+else
+# The end-to-end tests ask for those directories there that need no KUnit.
+obj-m += $(patsubst %,kunit/%/,$(if $(ONLY),$(filter $(ONLY),$(RFV_FIXTURES)),$(RFV_FIXTURES)))
 endif

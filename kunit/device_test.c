@@ -58,7 +58,7 @@ static void handles_outlive_the_device_and_say_so(struct kunit *test)
 	struct probe *probe = probes_create(test, 1);
 	struct rfv_recv_wr wr = { .cqe = &probe->cqe };
 	struct in6_addr gid = f->mock->addresses[0];
-	struct rfv_mapping mapping = {};
+	struct rfv_mapping *mapping = rfv_test_alloc(test, sizeof(*mapping));
 	struct rfv_port_attr port;
 	struct rfv_region region;
 	struct rfv_path path;
@@ -68,15 +68,16 @@ static void handles_outlive_the_device_and_say_so(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, recv_probe(qp, probe), -ENODEV);
 	KUNIT_EXPECT_EQ(test, rfv_srq_post_recv(srq, &wr, NULL), -ENODEV);
 	KUNIT_EXPECT_EQ(test, rfv_srq_arm(srq, 1), -ENODEV);
-	KUNIT_EXPECT_EQ(test, rfv_map(&mapping, pd, probe, 8, DMA_TO_DEVICE), -ENODEV);
-	KUNIT_EXPECT_EQ(test, rfv_mr_prepare(mr, &mapping, &region), -ENODEV);
+	KUNIT_EXPECT_EQ(test, rfv_map(mapping, pd, probe, 8, DMA_TO_DEVICE), -ENODEV);
+	KUNIT_EXPECT_EQ(test, rfv_mr_prepare(mr, mapping, &region), -ENODEV);
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_mr_pool_take(pool)), -ENODEV);
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_mr_create(&f->owner, pd, 1)), -ENODEV);
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_pd_get_default(f->client, f->device, "x")), -ENODEV);
 	KUNIT_EXPECT_EQ(test, rfv_device_query_port(f->device, &port), -ENODEV);
 	KUNIT_EXPECT_EQ(test, rfv_device_route(f->device, NULL, &gid, &path), -ENODEV);
 	KUNIT_EXPECT_FALSE(test, rfv_device_has_address(f->device, &gid));
-	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_device_find(rfv_device_attr(f->device)->name)), -ENODEV);
+	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_device_find(rfv_device_attr_of(f->device)->name)),
+			-ENODEV);
 }
 
 static void pause_in_pd_create(struct rfv_mock *mock, enum rfv_mock_op op)

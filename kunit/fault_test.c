@@ -64,8 +64,8 @@ static void datagram_received(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 static void post_receives(struct bench *b)
 {
 	for (int i = 0; i < SLOTS; i++) {
-		struct rfv_sge sge = rfv_sge(&b->inbox_mapping, i * sizeof(*b->inbox),
-					     sizeof(*b->inbox));
+		struct rfv_sge sge = rfv_sge_of(&b->inbox_mapping, i * sizeof(*b->inbox),
+						sizeof(*b->inbox));
 		struct rfv_recv_wr wr = { .cqe = &b->recv_cqe, .sges = &sge, .num_sges = 1 };
 
 		KUNIT_ASSERT_EQ(b->test, rfv_post_recv(b->qps[1], &wr, NULL), 0);
@@ -103,7 +103,7 @@ static void open_datagrams(struct bench *b)
 /* Every byte of a datagram is its number. */
 static void send_number(struct bench *b, u8 number)
 {
-	struct rfv_sge sge = rfv_sge(&b->outbox_mapping, 0, sizeof(b->outbox->bytes));
+	struct rfv_sge sge = rfv_sge_of(&b->outbox_mapping, 0, sizeof(b->outbox->bytes));
 	struct rfv_send_wr wr = { .cqe = &b->send_cqe, .sges = &sge, .num_sges = 1, .ah = b->ah };
 
 	wr.opcode = RFV_OP_SEND;
@@ -171,7 +171,7 @@ static void fault_test_effect(struct kunit *test)
 	send_numbers(b, 4);
 	KUNIT_EXPECT_EQ(test, rfv_fault_hits(b->devices[0]), effect->hits);
 	KUNIT_EXPECT_STREQ(test, arrivals(b), effect->arrivals);
-	KUNIT_EXPECT_EQ(test, rfv_counter_read(rfv_device_attr(b->devices[1])->name, "pair",
+	KUNIT_EXPECT_EQ(test, rfv_counter_read(rfv_device_attr_of(b->devices[1])->name, "pair",
 					       "drop_icrc"),
 			effect->fault.action == RFV_FAULT_CORRUPT);
 }

@@ -81,19 +81,19 @@ static void put_in_order(struct kunit *test, int rank)
 	struct rfv_qp *qp;
 	int n;
 
-	w[3]->owner.parent = rfv_object(group_create(test, w[0]));
+	w[3]->owner.parent = rfv_as_object(group_create(test, w[0]));
 	attr.pd = rfv_test_keep(test, rfv_pd_create(&w[1]->owner, f->device));
 	attr.send_cq = rfv_test_keep(test, rfv_cq_create(&w[2]->owner, f->device,
 							 &(struct rfv_cq_attr){}));
 	attr.recv_cq = attr.send_cq;
 	qp = qp_create(test, &w[3]->owner, attr);
 	left[0] = w[3]->owner.parent;
-	left[1] = rfv_object(attr.pd);
-	left[2] = rfv_object(attr.send_cq);
-	left[3] = rfv_object(qp);
+	left[1] = rfv_as_object(attr.pd);
+	left[2] = rfv_as_object(attr.send_cq);
+	left[3] = rfv_as_object(qp);
 
 	for (n = 4; n; rank /= n--) {
-		if (left[rank % n] == rfv_object(qp))
+		if (left[rank % n] == rfv_as_object(qp))
 			KUNIT_EXPECT_TRUE(test, rfv_is_open(attr.pd) && rfv_is_open(attr.send_cq));
 		rfv_test_put(test, left[rank % n]);
 		left[rank % n] = left[n - 1];
@@ -118,12 +118,12 @@ static void a_pin_keeps_the_memory_but_not_the_object_running(struct kunit *test
 	struct rfv_witness *w = witness(test);
 	struct rfv_group *group = group_create(test, w);
 
-	rfv_object_pin(rfv_object(group));
+	rfv_object_pin(rfv_as_object(group));
 	rfv_test_put(test, group);
 	RFV_ASSERT_COMPLETES(test, &w->closed);
 	settle(test);
 	KUNIT_EXPECT_EQ(test, READ_ONCE(w->released_at), 0);
-	rfv_object_unpin(rfv_object(group));
+	rfv_object_unpin(rfv_as_object(group));
 	RFV_ASSERT_COMPLETES(test, &w->released);
 }
 
@@ -202,7 +202,7 @@ static void callbacks_inherit_the_noio_scope(struct kunit *test)
 	saved = memalloc_noio_save();
 	group = rfv_group_create(&scoped->owner);
 	memalloc_noio_restore(saved);
-	child = witness_under(test, rfv_object(rfv_test_keep(test, group)));
+	child = witness_under(test, rfv_as_object(rfv_test_keep(test, group)));
 	child->on_closed = note_noio;
 	group_create(test, child);
 	rfv_close(group, 0);
@@ -310,8 +310,8 @@ static void the_first_reason_wins_and_reaches_the_children(struct kunit *test)
 	struct rfv_witness *top = witness(test), *middle, *bottom;
 	struct rfv_group *group = group_create(test, top);
 
-	middle = witness_under(test, rfv_object(group));
-	bottom = witness_under(test, rfv_object(group_create(test, middle)));
+	middle = witness_under(test, rfv_as_object(group));
+	bottom = witness_under(test, rfv_as_object(group_create(test, middle)));
 	qp_on(test, &bottom->owner, NULL);
 
 	rfv_close(group, -EPROTO);
@@ -333,12 +333,12 @@ static void a_closed_object_refuses_posts_and_children(struct kunit *test)
 	struct probe *probe = probes_create(test, 1);
 
 	/* From inside the gate, the QP is closed but cannot stop. */
-	KUNIT_ASSERT_TRUE(test, rfv_object_enter(rfv_object(qp)));
+	KUNIT_ASSERT_TRUE(test, rfv_object_enter(rfv_as_object(qp)));
 	rfv_close(qp, 0);
 	KUNIT_EXPECT_EQ(test, send_probe(qp, probe, 0), -ESHUTDOWN);
 	KUNIT_EXPECT_EQ(test, recv_probe(qp, probe), -ESHUTDOWN);
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_group_create(RFV_CHILD_OF(qp))), -ESHUTDOWN);
-	rfv_object_leave(rfv_object(qp));
+	rfv_object_leave(rfv_as_object(qp));
 }
 
 static void pause_in_destroy(struct rfv_mock *mock, enum rfv_mock_op op)
@@ -360,11 +360,11 @@ static void the_fence_waits_for_the_gate_and_the_flush_for_the_fence(struct kuni
 	f->mock->context = pause;
 	WRITE_ONCE(f->mock->hook, pause_in_destroy);
 
-	KUNIT_ASSERT_TRUE(test, rfv_object_enter(rfv_object(qp)));
+	KUNIT_ASSERT_TRUE(test, rfv_object_enter(rfv_as_object(qp)));
 	rfv_close(qp, 0);
 	settle(test);
 	KUNIT_EXPECT_EQ(test, atomic_read(&f->mock->calls[RFV_MOCK_QP_DESTROY]), 0);
-	rfv_object_leave(rfv_object(qp));
+	rfv_object_leave(rfv_as_object(qp));
 
 	RFV_ASSERT_COMPLETES(test, &pause->reached);
 	settle(test);
@@ -433,7 +433,7 @@ static void closed_waits_for_the_last_done_to_return_but_the_stop_does_not(struc
 	RFV_ASSERT_COMPLETES(test, &pause->reached);
 
 	rfv_close(qp, 0);
-	rfv_object_wait_stopped(rfv_object(qp));
+	rfv_object_wait_stopped(rfv_as_object(qp));
 	KUNIT_EXPECT_EQ(test, READ_ONCE(pause->left_at), 0);
 	settle(test);
 	resume(pause);
@@ -447,7 +447,7 @@ static void a_parents_closed_waits_for_its_childs_to_return(struct kunit *test)
 	struct rfv_group *group = group_create(test, parent);
 	struct pause *pause = pause_create(test);
 
-	child = witness_under(test, rfv_object(group));
+	child = witness_under(test, rfv_as_object(group));
 	child->on_closed = pause_in_closed;
 	child->context = pause;
 	group_create(test, child);
@@ -509,7 +509,7 @@ static void a_parents_release_waits_for_its_childs_to_return(struct kunit *test)
 	struct rfv_group *group = group_create(test, parent);
 	struct pause *pause = pause_create(test);
 
-	child = witness_under(test, rfv_object(group));
+	child = witness_under(test, rfv_as_object(group));
 	child->on_release = pause_in_release;
 	child->context = pause;
 	rfv_test_put(test, group_create(test, child));
@@ -534,28 +534,30 @@ static struct rfv_object *create_kind(int kind, const struct rfv_owner *owner, s
 
 	switch (kind) {
 	case 0:
-		return rfv_object(rfv_group_create(owner));
+		return rfv_as_object(rfv_group_create(owner));
 	case 1:
-		return rfv_object(rfv_work_create(owner, pause_in_work));
+		return rfv_as_object(rfv_work_create(owner, pause_in_work));
 	case 2:
-		return rfv_object(rfv_monitor_create(owner, ignore_event));
+		return rfv_as_object(rfv_monitor_create(owner, ignore_event));
 	case 3:
-		return rfv_object(rfv_pd_create(owner, device));
+		return rfv_as_object(rfv_pd_create(owner, device));
 	case 4:
-		return rfv_object(rfv_cq_create(owner, device, &(struct rfv_cq_attr){}));
+		return rfv_as_object(rfv_cq_create(owner, device, &(struct rfv_cq_attr){}));
 	case 5:
-		return rfv_object(rfv_mr_create(owner, pd, 1));
+		return rfv_as_object(rfv_mr_create(owner, pd, 1));
 	case 6:
-		return rfv_object(rfv_mr_pool_create(owner, pd, 3, 1));
+		return rfv_as_object(rfv_mr_pool_create(owner, pd, 3, 1));
 	case 7:
-		return rfv_object(rfv_ah_create(owner, pd, &(struct rfv_endpoint){}));
+		return rfv_as_object(rfv_ah_create(owner, pd, &(struct rfv_endpoint){}));
 	case 8:
-		return rfv_object(rfv_qp_create_reliable(owner, device, &(struct rfv_qp_attr){}));
+		return rfv_as_object(rfv_qp_create_reliable(owner, device,
+							    &(struct rfv_qp_attr){}));
 	case 9:
-		return rfv_object(rfv_srq_create(owner, pd, &(struct rfv_srq_attr){ .depth = 4 }));
+		return rfv_as_object(rfv_srq_create(owner, pd,
+						    &(struct rfv_srq_attr){ .depth = 4 }));
 	case 10:
-		return rfv_object(rfv_qp_create_datagram(owner, device,
-							 &(struct rfv_qp_attr){}, 1));
+		return rfv_as_object(rfv_qp_create_datagram(owner, device,
+							    &(struct rfv_qp_attr){}, 1));
 	default:
 		return NULL;
 	}
@@ -646,7 +648,7 @@ static void close_parent_in_create(struct rfv_mock *mock, enum rfv_mock_op op)
 	sibling->context = rfv_group_create(&sibling->owner);
 	rfv_close(sibling->owner.parent, -EIO);
 	wait_for_completion_timeout(&sibling->closed, RFV_PATIENCE);
-	rfv_object_put(sibling->context, RFV_CREATOR);
+	rfv_put(sibling->context, RFV_CREATOR);
 }
 
 static void a_create_fails_if_its_parent_closes_meanwhile(struct kunit *test)
@@ -655,7 +657,7 @@ static void a_create_fails_if_its_parent_closes_meanwhile(struct kunit *test)
 	struct rfv_owner owner = { .context = test, .release = must_not_be_called };
 	struct fixture *f = test->priv;
 
-	owner.parent = rfv_object(group_create(test, parent));
+	owner.parent = rfv_as_object(group_create(test, parent));
 	f->mock->context = witness_under(test, owner.parent);
 	f->mock->hook = close_parent_in_create;
 	KUNIT_EXPECT_EQ(test, PTR_ERR(create_kind(8, &owner, pd_create(test))), -ESHUTDOWN);
@@ -849,7 +851,7 @@ static void an_object_cannot_have_another_clients_parent(struct kunit *test)
 {
 	struct rfv_owner owner = { .client = rfv_test_client(test) };
 
-	owner.parent = rfv_object(group_create(test, witness(test)));
+	owner.parent = rfv_as_object(group_create(test, witness(test)));
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_group_create(&owner)), -EINVAL);
 	owner.parent = NULL;
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_mr_create(&owner, pd_create(test), 1)), -EINVAL);

@@ -439,7 +439,7 @@ EXPORT_SYMBOL_GPL(rfv_test_client_unregister);
 
 static void rfv_test_put_action(void *object)
 {
-	rfv_object_put(object, RFV_CREATOR);
+	rfv_put(object, RFV_CREATOR);
 }
 
 void *rfv_test_keep_object(struct kunit *test, struct rfv_object *object)

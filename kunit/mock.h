@@ -115,8 +115,8 @@ void rfv_test_client_unregister(struct kunit *test, struct rfv_client *client);
 
 /* Put a creator's reference when the test ends, or at rfv_test_put(); assert that there is one. */
 #define rfv_test_keep(test, handle) \
-	((typeof(handle))rfv_test_keep_object(test, rfv_object(handle)))
-#define rfv_test_put(test, handle) rfv_test_put_object(test, rfv_object(handle))
+	((typeof(handle))rfv_test_keep_object(test, rfv_as_object(handle)))
+#define rfv_test_put(test, handle) rfv_test_put_object(test, rfv_as_object(handle))
 void *rfv_test_keep_object(struct kunit *test, struct rfv_object *object);
 void rfv_test_put_object(struct kunit *test, struct rfv_object *object);
 

@@ -71,7 +71,7 @@ static int expose(struct session *session, struct rfv_conn *conn, int part)
 
 static int open_inbox(struct session *session, struct rfv_conn *conn)
 {
-	struct rfv_sge sge = rfv_sge(&session->mappings[INBOX], 0, parts[INBOX].length);
+	struct rfv_sge sge = rfv_sge_of(&session->mappings[INBOX], 0, parts[INBOX].length);
 	struct rfv_recv_wr wr = { .cqe = &ignored, .sges = &sge, .num_sges = 1 };
 
 	return rfv_post_recv(conn, &wr, NULL);
@@ -79,7 +79,7 @@ static int open_inbox(struct session *session, struct rfv_conn *conn)
 
 static int advertise(struct session *session, struct rfv_conn *conn)
 {
-	struct rfv_sge sge = rfv_sge(&session->advert_mapping, 0, sizeof(session->advert));
+	struct rfv_sge sge = rfv_sge_of(&session->advert_mapping, 0, sizeof(session->advert));
 	struct rfv_send_wr wr = { .cqe = &ignored, .sges = &sge, .num_sges = 1 };
 
 	wr.opcode = RFV_OP_SEND;

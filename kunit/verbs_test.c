@@ -196,12 +196,12 @@ static void a_failure_completes_in_order_after_the_stop(struct kunit *test)
 	struct rfv_qp *qp = qp_on(test, &w->owner, NULL);
 
 	KUNIT_ASSERT_EQ(test, rfv_post_send(qp, chain_create(test, probes, 4), NULL), 0);
-	KUNIT_ASSERT_TRUE(test, rfv_object_enter(rfv_object(qp)));
+	KUNIT_ASSERT_TRUE(test, rfv_object_enter(rfv_as_object(qp)));
 	rfv_qp_send_fail(qp, 1, -EACCES);
 	rfv_qp_send_complete(qp, 3);
 	wait_for_completion_timeout(&probes[0].done, RFV_PATIENCE);
 	KUNIT_EXPECT_EQ(test, READ_ONCE(probes[1].count), 0);
-	rfv_object_leave(rfv_object(qp));
+	rfv_object_leave(rfv_as_object(qp));
 
 	RFV_ASSERT_COMPLETES(test, &w->closed);
 	KUNIT_EXPECT_EQ(test, w->reason, -EACCES);
@@ -271,9 +271,9 @@ static void a_transfer_splits_maps_and_completes_once(struct kunit *test)
 	sg_init_table(sg, 5);
 	for (i = 0; i < 5; i++)
 		sg_set_buf(&sg[i], rfv_test_alloc(test, 100), 100);
-	KUNIT_EXPECT_EQ(test, rfv_transfer(qp, &transfer, GFP_KERNEL), -EMSGSIZE);
+	KUNIT_EXPECT_EQ(test, rfv_queue_transfer(qp, &transfer, GFP_KERNEL), -EMSGSIZE);
 	transfer.remote.length = 500;
-	KUNIT_ASSERT_EQ(test, rfv_transfer(qp, &transfer, GFP_KERNEL), 0);
+	KUNIT_ASSERT_EQ(test, rfv_queue_transfer(qp, &transfer, GFP_KERNEL), 0);
 	KUNIT_ASSERT_EQ(test, with_provider(&qp->sq), 3);
 	for (i = 0; i < 3; i++) {
 		KUNIT_EXPECT_EQ(test, qp->sq.send[i].remote_addr, 0x9000 + 200 * i);
@@ -285,7 +285,7 @@ static void a_transfer_splits_maps_and_completes_once(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, probes[0].wc.length, 500);
 
 	transfer.cqe = &probes[1].cqe;
-	KUNIT_ASSERT_EQ(test, rfv_transfer(qp, &transfer, GFP_KERNEL), 0);
+	KUNIT_ASSERT_EQ(test, rfv_queue_transfer(qp, &transfer, GFP_KERNEL), 0);
 	rfv_qp_send_fail(qp, 4, -EACCES);
 	expect_completed(test, &probes[1], 1, -EACCES);
 	KUNIT_EXPECT_EQ(test, atomic_read(&f->mock->mappings), 0);

@@ -4,7 +4,9 @@
  *
  * rdma_cm's handler lock puts a connection's events in order. Each is handled
  * inside the owner's gate, so the stop needs no lock against them.
+ * Each step allocates without I/O, which may be waiting for this very connection.
  */
+#include <linux/sched/mm.h>
 #include <rdma/ib_cm.h>
 
 #include "bridge.h"
@@ -90,11 +92,14 @@ void rfv_bridge_resolve_again(struct work_struct *work)
 	struct bridge_qp *qp = container_of(work, struct bridge_qp, resolve_work);
 	struct sockaddr_storage remote = qp->id->route.addr.dst_addr;
 	struct rfv_qp *owner = rfv_bridge_qp_enter(qp);
+	unsigned int noio;
 	int err;
 
 	if (!owner)
 		return;
+	noio = memalloc_noio_save();
 	err = rdma_resolve_addr(qp->id, NULL, (struct sockaddr *)&remote, RESOLVE_MS);
+	memalloc_noio_restore(noio);
 	if (err) {
 		rdma_lock_handler(qp->id);
 		ended(qp, err, NULL);
@@ -111,11 +116,18 @@ void rfv_bridge_dial(struct work_struct *work)
 		.private_data_len = RFV_REJECT_DATA_MAX,
 	};
 	struct bridge_qp *qp = container_of(work, struct bridge_qp, dial_work);
-	struct rfv_qp *owner;
+	struct rfv_qp *owner = rfv_bridge_qp_enter(qp);
+	unsigned int noio;
 	int err;
 
+	if (!owner)
+		return;
+	rfv_object_leave(&owner->object);
+
 	rdma_lock_handler(qp->id);
+	noio = memalloc_noio_save();
 	err = rdma_connect_locked(qp->id, &qp->param);
+	memalloc_noio_restore(noio);
 	owner = err ? rfv_bridge_qp_enter(qp) : NULL;
 	if (owner) {
 		ended(qp, err, err == -ECONNREFUSED ? &nobody : NULL);
@@ -167,11 +179,14 @@ static int conn_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
 	struct bridge_qp *qp = id->context;
 	struct rfv_qp *owner = rfv_bridge_qp_enter(qp);
+	unsigned int noio;
 	int reason;
 
 	if (!owner)
 		return 0;
+	noio = memalloc_noio_save();
 	reason = handle(qp, event);
+	memalloc_noio_restore(noio);
 	/* A change of address is the one end that can come in the middle of a handshake. */
 	if (event->event == RDMA_CM_EVENT_ADDR_CHANGE)
 		qp->events->ended(owner, reason, NULL);

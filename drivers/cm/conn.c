@@ -60,7 +60,7 @@ void rfv_cm_conn_replied(struct rfv_conn *conn)
  */
 static void conn_first_packet(struct rfv_qp *qp)
 {
-	struct rfv_conn *conn = rfv_conn_of(&qp->object);
+	struct rfv_conn *conn = rfv_as_conn(&qp->object);
 
 	/* A provider's own event brings the information that a connecting ULP will read. */
 	if (!conn->accepted && rfv_cm_offloaded(qp->object.device))
@@ -96,7 +96,7 @@ static bool wants_established(struct rfv_conn *conn)
 
 static void conn_notify(struct rfv_object *object)
 {
-	struct rfv_conn *conn = rfv_conn_of(object);
+	struct rfv_conn *conn = rfv_as_conn(object);
 
 	if (atomic_xchg(&conn->protocol_due, false) && rfv_object_enter(object)) {
 		rfv_cm_continue(conn);
@@ -113,7 +113,7 @@ static void conn_notify(struct rfv_object *object)
 
 static void conn_stop(struct rfv_object *object)
 {
-	struct rfv_conn *conn = rfv_conn_of(object);
+	struct rfv_conn *conn = rfv_as_conn(object);
 
 	rfv_qp_stop(&conn->qp);
 	/* Before the peer is told, so that it finds room in the backlog if it tries again. */
@@ -125,13 +125,13 @@ static void conn_stop(struct rfv_object *object)
 
 static void conn_closed(struct rfv_object *object)
 {
-	if (rfv_conn_of(object)->held)
+	if (rfv_as_conn(object)->held)
 		rfv_put(object, RFV_CM_HOLD);
 }
 
 static void conn_free(struct rfv_object *object)
 {
-	rfv_qp_free(&rfv_conn_of(object)->qp);
+	rfv_qp_free(&rfv_as_conn(object)->qp);
 }
 
 static void conn_show(struct rfv_object *object, struct seq_file *seq)
@@ -142,7 +142,7 @@ static void conn_show(struct rfv_object *object, struct seq_file *seq)
 		[RFV_CONN_UP] = "established",
 		[RFV_CONN_FAILED] = "failed",
 	};
-	struct rfv_conn *conn = rfv_conn_of(object);
+	struct rfv_conn *conn = rfv_as_conn(object);
 
 	rfv_cm_end_show(&conn->end, seq);
 	seq_printf(seq, " qpn %u cm %s", conn->qp.qpn, phases[atomic_read(&conn->phase)]);
@@ -258,8 +258,8 @@ static bool has_route(struct rfv_device *device, void *data)
 
 static struct rfv_device *implied_device(const struct rfv_qp_attr *attr)
 {
-	struct rfv_object *parent = rfv_object(attr->pd) ?: rfv_object(attr->send_cq) ?:
-				    rfv_object(attr->recv_cq) ?: rfv_object(attr->srq);
+	struct rfv_object *parent = rfv_as_object(attr->pd) ?: rfv_as_object(attr->send_cq) ?:
+				    rfv_as_object(attr->recv_cq) ?: rfv_as_object(attr->srq);
 
 	return parent ? parent->device : NULL;
 }
@@ -478,8 +478,8 @@ struct rfv_conn *rfv_accept(const struct rfv_owner *owner, struct rfv_request *r
 }
 EXPORT_SYMBOL_GPL(rfv_accept);
 
-const struct rfv_conn_info *rfv_conn_info(const struct rfv_conn *conn)
+const struct rfv_conn_info *rfv_conn_info_of(const struct rfv_conn *conn)
 {
 	return &conn->end.info;
 }
-EXPORT_SYMBOL_GPL(rfv_conn_info);
+EXPORT_SYMBOL_GPL(rfv_conn_info_of);

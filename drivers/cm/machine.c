@@ -303,7 +303,7 @@ static enum rfv_cm_event reject_req(struct rfv_cm_input *in)
 
 	/* By GID: only the requester can find out which lane its own path takes. */
 	if (refusal.reason == IB_CM_REJ_PORT_CM_REDIRECT) {
-		rfv_redirect_pack(&info, &(struct rfv_redirect){
+		rfv_redirect_pack(&info, &(struct rfv_redirect_target){
 			.gid = request->redirect,
 			.qpn = RFV_CM_QPN,
 			.pkey = in->record->qp.path.pkey,
@@ -311,6 +311,9 @@ static enum rfv_cm_event reject_req(struct rfv_cm_input *in)
 		});
 		refusal.info = &info;
 		refusal.info_len = sizeof(info);
+	} else if (refusal.reason == IB_CM_REJ_PORT_REDIRECT) {
+		refusal.info = &request->redirect;
+		refusal.info_len = sizeof(request->redirect);
 	}
 	return send_rej(in, &refusal);
 }

@@ -146,7 +146,7 @@ static bool query_submit(struct rfv_cm_record *record)
 	query->query.path.sgid = record->qp.path.sgid;
 	query->query.path.dgid = record->qp.path.dgid;
 	query->query.path.pkey = record->qp.path.pkey;
-	if (rfv_path_query(port->agent, &query->query)) {
+	if (rfv_path_query_start(port->agent, &query->query)) {
 		kfree(query);
 		return false;
 	}
@@ -198,7 +198,7 @@ void rfv_cm_query_start(struct rfv_cm_record *record)
 int rfv_cm_redirect_read(struct rfv_cm_input *in)
 {
 	const struct rfv_cm_message *rej = in->message;
-	struct rfv_redirect *to = &in->redirect;
+	struct rfv_redirect_target *to = &in->redirect;
 
 	if (in->record->redirects == RFV_CM_MAX_REDIRECTS)
 		return -EMLINK;
@@ -217,7 +217,7 @@ int rfv_cm_redirect_read(struct rfv_cm_input *in)
 }
 
 /* A LID makes every field valid, so the path is known without asking. */
-static void redirect_by_lid(struct rfv_cm_record *record, const struct rfv_redirect *to)
+static void redirect_by_lid(struct rfv_cm_record *record, const struct rfv_redirect_target *to)
 {
 	struct rfv_path *path = &record->qp.path;
 
@@ -231,7 +231,7 @@ static void redirect_by_lid(struct rfv_cm_record *record, const struct rfv_redir
 
 void rfv_cm_redirect_follow(struct rfv_cm_input *in)
 {
-	const struct rfv_redirect *to = &in->redirect;
+	const struct rfv_redirect_target *to = &in->redirect;
 	struct rfv_cm_record *record = in->record;
 	struct rfv_path *path = &record->qp.path;
 

@@ -121,7 +121,7 @@ struct rfv_cm_input {
 	struct rfv_cm_record *record;	/* NULL for a message that matches none */
 	const struct rfv_cm_message *message;
 	const struct rfv_endpoint *from;
-	struct rfv_redirect redirect;	/* with REDIRECT */
+	struct rfv_redirect_target redirect;	/* with REDIRECT */
 	int error;			/* with REJ, NO_PATH and STALE: the close reason */
 };
 

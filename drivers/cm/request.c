@@ -218,7 +218,7 @@ int rfv_reject(struct rfv_request *request, const void *private_data, size_t len
 }
 EXPORT_SYMBOL_GPL(rfv_reject);
 
-int rfv_redirect(struct rfv_request *request, const struct sockaddr *to)
+static int redirect(struct rfv_request *request, u16 reason, const struct sockaddr *to)
 {
 	struct rfv_cm_address address;
 
@@ -226,12 +226,23 @@ int rfv_redirect(struct rfv_request *request, const struct sockaddr *to)
 		return -EINVAL;
 	if (rfv_cm_offloaded(request->object.device))
 		return -EOPNOTSUPP;
-	return rfv_cm_request_refuse(request, IB_CM_REJ_PORT_CM_REDIRECT, NULL, 0, &address.gid);
+	return rfv_cm_request_refuse(request, reason, NULL, 0, &address.gid);
+}
+
+int rfv_redirect(struct rfv_request *request, const struct sockaddr *to)
+{
+	return redirect(request, IB_CM_REJ_PORT_CM_REDIRECT, to);
 }
 EXPORT_SYMBOL_GPL(rfv_redirect);
 
-const struct rfv_conn_info *rfv_request_info(const struct rfv_request *request)
+int rfv_redirect_port(struct rfv_request *request, const struct sockaddr *to)
+{
+	return redirect(request, IB_CM_REJ_PORT_REDIRECT, to);
+}
+EXPORT_SYMBOL_GPL(rfv_redirect_port);
+
+const struct rfv_conn_info *rfv_request_info_of(const struct rfv_request *request)
 {
 	return &request->end.info;
 }
-EXPORT_SYMBOL_GPL(rfv_request_info);
+EXPORT_SYMBOL_GPL(rfv_request_info_of);

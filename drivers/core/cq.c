@@ -248,7 +248,7 @@ static struct rfv_cq *rfv_cq_get_shared(struct rfv_object *user, const struct rf
 		return ERR_PTR(-EINVAL);
 	object = rfv_shared_find(user->client, user->device, key, RFV_ATTACH);
 	if (!object)
-		object = rfv_shared_adopt(rfv_object(rfv_cq_create(&owner, user->device, &attr)),
+		object = rfv_shared_adopt(rfv_as_object(rfv_cq_create(&owner, user->device, &attr)),
 					  key, RFV_ATTACH);
 	return IS_ERR(object) ? ERR_CAST(object) : container_of(object, struct rfv_cq, object);
 }

@@ -208,11 +208,11 @@ void rfv_device_unregister(struct rfv_device *device)
 }
 EXPORT_SYMBOL_GPL(rfv_device_unregister);
 
-const struct rfv_device_attr *rfv_device_attr(const struct rfv_device *device)
+const struct rfv_device_attr *rfv_device_attr_of(const struct rfv_device *device)
 {
 	return &device->attr;
 }
-EXPORT_SYMBOL_GPL(rfv_device_attr);
+EXPORT_SYMBOL_GPL(rfv_device_attr_of);
 
 int rfv_device_query_port(struct rfv_device *device, struct rfv_port_attr *port)
 {

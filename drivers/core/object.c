@@ -32,7 +32,7 @@ const char *rfv_state_name(enum rfv_state state)
 void rfv_object_set_state(struct rfv_object *object, enum rfv_state state)
 {
 	lockdep_assert_held(&object->lock);
-	/* Pairs with rfv_object_enter() and rfv_object_is_open(). */
+	/* Pairs with rfv_object_enter() and rfv_is_open(). */
 	smp_store_release(&object->state, state);
 	trace_rfv_object_state(object, rfv_state_name(state));
 }
@@ -56,7 +56,7 @@ static int rfv_object_tie_parent(struct rfv_object *object, struct rfv_parent_ti
 
 	rfv_object_block(parent);
 	if (rfv_tie_is_holder(object, tie))
-		rfv_object_get(parent, RFV_CHILD);
+		rfv_get(parent, RFV_CHILD);
 	else
 		rfv_object_pin(parent);
 	tie->parent = parent;
@@ -120,7 +120,7 @@ void rfv_object_free(struct rfv_object *object)
 
 	for (tie = object->parents; tie; tie = tie->next) {
 		if (rfv_tie_is_holder(object, tie))
-			rfv_object_put(tie->parent, RFV_CHILD);
+			rfv_put(tie->parent, RFV_CHILD);
 		else
 			rfv_object_unpin(tie->parent);
 	}
@@ -228,12 +228,12 @@ void *rfv_object_open(struct rfv_object *object)
 	return object;
 }
 
-bool rfv_object_is_open(const struct rfv_object *object)
+bool rfv_is_open(union rfv_handle handle)
 {
 	/* Pairs with rfv_object_set_state(): if it is closed, its reason is set. */
-	return smp_load_acquire(&object->state) == RFV_OPEN;
+	return smp_load_acquire(&handle.object->state) == RFV_OPEN;
 }
-EXPORT_SYMBOL_GPL(rfv_object_is_open);
+EXPORT_SYMBOL_GPL(rfv_is_open);
 
 int rfv_object_error(const struct rfv_object *object)
 {
@@ -241,14 +241,14 @@ int rfv_object_error(const struct rfv_object *object)
 }
 EXPORT_SYMBOL_GPL(rfv_object_error);
 
-void *rfv_object_context(const struct rfv_object *object)
+void *rfv_context(union rfv_handle handle)
 {
-	return object->context;
+	return handle.object->context;
 }
-EXPORT_SYMBOL_GPL(rfv_object_context);
+EXPORT_SYMBOL_GPL(rfv_context);
 
-struct rfv_device *rfv_object_device(const struct rfv_object *object)
+struct rfv_device *rfv_device_of(union rfv_handle handle)
 {
-	return object->device;
+	return handle.object->device;
 }
-EXPORT_SYMBOL_GPL(rfv_object_device);
+EXPORT_SYMBOL_GPL(rfv_device_of);

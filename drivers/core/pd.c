@@ -58,7 +58,7 @@ struct rfv_pd *rfv_pd_get_default(struct rfv_client *client, struct rfv_device *
 		return ERR_PTR(-EDEADLK);
 	object = rfv_shared_find(client, device, RFV_SHARED_PD, why);
 	if (!object)
-		object = rfv_shared_adopt(rfv_object(rfv_pd_create(&owner, device)),
+		object = rfv_shared_adopt(rfv_as_object(rfv_pd_create(&owner, device)),
 					  RFV_SHARED_PD, why);
 	return IS_ERR(object) ? ERR_CAST(object) : container_of(object, struct rfv_pd, object);
 }

@@ -295,8 +295,8 @@ u32 rfv_qp_number(const struct rfv_qp *qp)
 }
 EXPORT_SYMBOL_GPL(rfv_qp_number);
 
-struct rfv_pd *rfv_qp_pd(const struct rfv_qp *qp)
+struct rfv_pd *rfv_pd_of(union rfv_qp_handle handle)
 {
-	return qp->pd;
+	return handle.qp->pd;
 }
-EXPORT_SYMBOL_GPL(rfv_qp_pd);
+EXPORT_SYMBOL_GPL(rfv_pd_of);

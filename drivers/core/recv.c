@@ -71,9 +71,10 @@ static int rfv_rq_append(struct rfv_wq *rq, const struct rfv_recv_wr **next)
 	return err;
 }
 
-int rfv_qp_post_recv(struct rfv_qp *qp, const struct rfv_recv_wr *wr,
-		     const struct rfv_recv_wr **bad)
+int rfv_post_recv(union rfv_qp_handle handle, const struct rfv_recv_wr *wr,
+		  const struct rfv_recv_wr **bad)
 {
+	struct rfv_qp *qp = handle.qp;
 	const struct rfv_recv_wr *rest = wr;
 	unsigned long flags;
 	int err;
@@ -94,7 +95,7 @@ int rfv_qp_post_recv(struct rfv_qp *qp, const struct rfv_recv_wr *wr,
 		*bad = rest;
 	return err;
 }
-EXPORT_SYMBOL_GPL(rfv_qp_post_recv);
+EXPORT_SYMBOL_GPL(rfv_post_recv);
 
 /* The receive that the provider is working on, or would take next from a ring. */
 static struct rfv_recv_wqe *rfv_recv_current(struct rfv_qp *qp, struct rfv_sge **sges)

@@ -83,8 +83,9 @@ void rfv_object_describe_holds(struct rfv_object *object, char *text, size_t siz
 	spin_unlock_irq(&object->lock);
 }
 
-void rfv_object_get(struct rfv_object *object, const char *why)
+void rfv_get(union rfv_handle handle, const char *why)
 {
+	struct rfv_object *object = handle.object;
 	unsigned long flags;
 
 	if (!kref_get_unless_zero(&object->kref)) {
@@ -97,7 +98,7 @@ void rfv_object_get(struct rfv_object *object, const char *why)
 	trace_rfv_object_get(object, why);
 	spin_unlock_irqrestore(&object->lock, flags);
 }
-EXPORT_SYMBOL_GPL(rfv_object_get);
+EXPORT_SYMBOL_GPL(rfv_get);
 
 static void rfv_object_close_locked(struct rfv_object *object, int reason)
 {
@@ -111,8 +112,9 @@ static void rfv_object_close_locked(struct rfv_object *object, int reason)
 	}
 }
 
-void rfv_object_put(struct rfv_object *object, const char *why)
+void rfv_put(union rfv_handle handle, const char *why)
 {
+	struct rfv_object *object = handle.object;
 	unsigned long flags;
 	bool held;
 
@@ -134,10 +136,11 @@ void rfv_object_put(struct rfv_object *object, const char *why)
 		rfv_misuse(RFV_MISUSE_PUT, "put \"%s\" on %s %u, which has no such reference",
 			   why, object->class->name, object->id);
 }
-EXPORT_SYMBOL_GPL(rfv_object_put);
+EXPORT_SYMBOL_GPL(rfv_put);
 
-void rfv_object_close(struct rfv_object *object, int reason)
+void rfv_close(union rfv_handle handle, int reason)
 {
+	struct rfv_object *object = handle.object;
 	unsigned long flags;
 
 	if (IS_ERR_OR_NULL(object))
@@ -147,4 +150,4 @@ void rfv_object_close(struct rfv_object *object, int reason)
 	rfv_object_close_locked(object, reason);
 	spin_unlock_irqrestore(&object->lock, flags);
 }
-EXPORT_SYMBOL_GPL(rfv_object_close);
+EXPORT_SYMBOL_GPL(rfv_close);

@@ -46,7 +46,7 @@ void rfv_scope_close(struct rfv_scope *scope, int reason)
 	scope->sealed = true;
 	while ((tie = list_first_entry_or_null(&scope->members, struct rfv_tie, node))) {
 		list_del_init(&tie->node);
-		rfv_object_close(tie->member, reason);
+		rfv_close(tie->member, reason);
 		cond_resched_lock(&scope->lock);
 	}
 	spin_unlock(&scope->lock);

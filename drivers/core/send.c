@@ -193,9 +193,10 @@ err_full:
 	return -EAGAIN;
 }
 
-int rfv_qp_post_send(struct rfv_qp *qp, const struct rfv_send_wr *wr,
-		     const struct rfv_send_wr **bad)
+int rfv_post_send(union rfv_qp_handle handle, const struct rfv_send_wr *wr,
+		  const struct rfv_send_wr **bad)
 {
+	struct rfv_qp *qp = handle.qp;
 	const struct rfv_send_wr *rest = wr;
 	int err = rfv_sq_enter(qp);
 	unsigned long flags;
@@ -212,15 +213,17 @@ int rfv_qp_post_send(struct rfv_qp *qp, const struct rfv_send_wr *wr,
 		*bad = rest;
 	return err;
 }
-EXPORT_SYMBOL_GPL(rfv_qp_post_send);
+EXPORT_SYMBOL_GPL(rfv_post_send);
 
-unsigned int rfv_qp_send_space(struct rfv_qp *qp)
+unsigned int rfv_send_space(union rfv_qp_handle handle)
 {
+	struct rfv_qp *qp = handle.qp;
+
 	if (!rfv_is_open(qp) || !list_empty(&qp->tickets))
 		return 0;
 	return rfv_ring_space(&qp->sq.ring, rfv_ring_head(&qp->sq.ring));
 }
-EXPORT_SYMBOL_GPL(rfv_qp_send_space);
+EXPORT_SYMBOL_GPL(rfv_send_space);
 
 /* Take the next request from the line of tickets, which is not empty. */
 static const struct rfv_send_wr *rfv_tickets_pop(struct rfv_qp *qp)
@@ -273,9 +276,10 @@ static int rfv_send_check_chain(const struct rfv_qp *qp, const struct rfv_send_w
 	return -EINVAL;
 }
 
-int rfv_qp_queue_send(struct rfv_qp *qp, const struct rfv_send_wr *wr,
-		      struct rfv_send_ticket *ticket)
+int rfv_queue_send(union rfv_qp_handle handle, const struct rfv_send_wr *wr,
+		   struct rfv_send_ticket *ticket)
 {
+	struct rfv_qp *qp = handle.qp;
 	int err = rfv_sq_enter(qp);
 
 	if (err)
@@ -290,7 +294,7 @@ int rfv_qp_queue_send(struct rfv_qp *qp, const struct rfv_send_wr *wr,
 	rfv_object_leave(&qp->object);
 	return err;
 }
-EXPORT_SYMBOL_GPL(rfv_qp_queue_send);
+EXPORT_SYMBOL_GPL(rfv_queue_send);
 
 void rfv_qp_send_complete(struct rfv_qp *qp, u32 count)
 {

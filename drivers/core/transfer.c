@@ -69,8 +69,9 @@ static void rfv_transfer_build(struct rfv_transfer_state *state, struct rfv_sge 
 	wr->flags = 0;
 }
 
-int rfv_qp_transfer(struct rfv_qp *qp, const struct rfv_transfer *transfer, gfp_t gfp)
+int rfv_queue_transfer(union rfv_qp_handle handle, const struct rfv_transfer *transfer, gfp_t gfp)
 {
+	struct rfv_qp *qp = handle.qp;
 	unsigned int max_wrs = DIV_ROUND_UP(transfer->entries, qp->sq.max_sges);
 	bool read = transfer->opcode == RFV_OP_READ;
 	struct rfv_transfer_state *state;
@@ -101,4 +102,4 @@ int rfv_qp_transfer(struct rfv_qp *qp, const struct rfv_transfer *transfer, gfp_
 	}
 	return err;
 }
-EXPORT_SYMBOL_GPL(rfv_qp_transfer);
+EXPORT_SYMBOL_GPL(rfv_queue_transfer);

@@ -29,7 +29,7 @@ struct rfv_service {
 	struct rfv_mad_agent *server;
 	struct rfv_mad_agent *stand_in;
 	struct rfv_mad_agent *asker;
-	struct rfv_redirect target;
+	struct rfv_redirect_target target;
 	atomic_t detours;
 };
 
@@ -75,7 +75,7 @@ static void detour_known(struct rfv_mad_transaction *transaction, int status,
 {
 	struct detour *detour = container_of(transaction, struct detour, transaction);
 	const union rfv_path_mad *path = (const void *)response;
-	struct rfv_redirect target = detour->service->target;
+	struct rfv_redirect_target target = detour->service->target;
 
 	if (!status && !path->hdr.status) {
 		target.sl = be16_get_bits(path->record.qos_sl, RFV_PATH_RECORD_SL);
@@ -141,7 +141,10 @@ static void redirect_by_lid(struct rfv_mad_agent *agent, const struct ib_mad *re
 static int add_agent(struct rfv_service *service, struct rfv_mad_agent **agent,
 		     struct rfv_node *node, const struct rfv_mad_agent_attr *attr)
 {
-	const struct rfv_owner owner = { .parent = rfv_object(service->group), .context = service };
+	const struct rfv_owner owner = {
+		.parent = rfv_as_object(service->group),
+		.context = service,
+	};
 
 	*agent = rfv_mad_agent_create(&owner, rfv_adapter_device(node->adapter), attr);
 	return PTR_ERR_OR_ZERO(*agent);

@@ -206,6 +206,8 @@ static int do_redirect(struct rfv_fabric *fabric, char **args)
 	if (!node || !node->adapter || !stand_in || !stand_in->adapter ||
 	    (!by_gid && strcmp(args[2], "lid")))
 		return -EINVAL;
+	if (READ_ONCE(stand_in->ports[1].state) != IB_PORT_ACTIVE)
+		return -ENETDOWN;
 
 	rfv_service_stop(node);
 	err = rfv_service_start(node, stand_in, by_gid);

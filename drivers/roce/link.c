@@ -163,7 +163,7 @@ int rfv_roce_link_del(const char *name)
 
 	rtnl_lock();
 	list_for_each_entry(link, &links, node) {
-		if (!strcmp(rfv_device_attr(rfv_adapter_device(link->adapter))->name, name)) {
+		if (!strcmp(rfv_device_attr_of(rfv_adapter_device(link->adapter))->name, name)) {
 			link_destroy(link);
 			err = 0;
 			break;

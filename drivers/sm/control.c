@@ -94,7 +94,7 @@ static struct rfv_sm *find_manager(const char *name)
 
 	lockdep_assert_held(&managers_lock);
 	list_for_each_entry(sm, &managers, entry) {
-		if (!strcmp(rfv_device_attr(sm->device)->name, name))
+		if (!strcmp(rfv_device_attr_of(sm->device)->name, name))
 			return sm;
 	}
 	return NULL;
@@ -160,7 +160,7 @@ static int manager_create(struct rfv_device *device, const struct rfv_sm_options
 	}
 
 	list_add_tail(&sm->entry, &managers);
-	sm->debugfs = debugfs_create_dir(rfv_device_attr(device)->name, debugfs_dir);
+	sm->debugfs = debugfs_create_dir(rfv_device_attr_of(device)->name, debugfs_dir);
 	debugfs_create_file("status", 0444, sm->debugfs, sm, &status_fops);
 	debugfs_create_file("lanes", 0444, sm->debugfs, sm, &lanes_fops);
 	return 0;

@@ -73,6 +73,7 @@ static struct rfv_sm_paths *paths_alloc(struct rfv_sm_subnet *subnet,
 	paths->vl_code = rfv_code_of_lanes(RFV_ROUTE_MAX_LANES);
 	paths->mtu = IB_MTU_4096;
 	paths->grh = options->grh;
+	paths->may_deadlock = options->method == RFV_ROUTE_MIN_HOP;
 	paths->nr_lids = subnet->top_lid + 1;
 	paths->guids = (u64 *)&paths->ends[nr_ends];
 	list_for_each_entry(node, &subnet->nodes, entry) {

@@ -116,7 +116,7 @@ static void set_address(struct rfv_sm_window *window, struct rfv_sm_node *node, 
 int rfv_sm_program(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
 		   const struct rfv_sm_paths *paths)
 {
-	bool rerouting = was_routed(subnet);
+	bool rerouting = !paths->may_deadlock && was_routed(subnet);
 	struct rfv_sm_node *node;
 	int err;
 

@@ -157,7 +157,7 @@ static void serve_or_redirect(struct rfv_mad_agent *agent, const struct ib_mad *
 			      const struct rfv_endpoint *from)
 {
 	struct rfv_sm *sm = rfv_context(agent);
-	struct rfv_redirect target;
+	struct rfv_redirect_target target;
 
 	mutex_lock(&sm->lock);
 	target = sm->target;
@@ -191,9 +191,9 @@ struct rfv_mad_agent *rfv_sa_create(const struct rfv_owner *owner, struct rfv_de
  */
 int rfv_sa_redirect(struct rfv_sm *sm, struct rfv_device *device, bool by_gid)
 {
-	const struct rfv_owner owner = { .parent = rfv_object(sm->group), .context = sm };
+	const struct rfv_owner owner = { .parent = rfv_as_object(sm->group), .context = sm };
 	struct rfv_mad_agent *agent = NULL;
-	struct rfv_redirect target = {};
+	struct rfv_redirect_target target = {};
 	struct rfv_port_attr port = {};
 	int err;
 
@@ -218,4 +218,14 @@ int rfv_sa_redirect(struct rfv_sm *sm, struct rfv_device *device, bool by_gid)
 	mutex_unlock(&sm->lock);
 	rfv_put(agent, RFV_CREATOR);
 	return err;
+}
+
+/* While a stand-in that is named by GID is out of the subnet, we answer. */
+void rfv_sa_check_stand_in(struct rfv_sm *sm)
+{
+	u64 guid = get_unaligned_be64(&sm->target.gid.s6_addr[8]);
+
+	lockdep_assert_held(&sm->lock);
+	if (sm->stand_in && !sm->target.lid)
+		rfv_mad_redirect_class(sm->sa, rfv_sm_lid_of(sm->paths, guid) ? &sm->target : NULL);
 }

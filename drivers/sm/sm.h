@@ -99,6 +99,7 @@ struct rfv_sm_end {
  * @lanes: how many of them may be used
  * @mtu: the smallest of any link
  * @grh: whether hosts are asked to send a GRH
+ * @may_deadlock: it is min-hop, whose loops are there to be seen
  * @nr_lids: the highest LID plus one
  * @guids: indexed by LID; 0 where a LID is not in use
  * @nr_ends: how many are
@@ -110,6 +111,7 @@ struct rfv_sm_paths {
 	unsigned int lanes;
 	enum ib_mtu mtu;
 	bool grh;
+	bool may_deadlock;
 	unsigned int nr_lids;
 	u64 *guids;
 	unsigned int nr_ends;
@@ -216,7 +218,7 @@ struct rfv_sm {
 	struct mutex lock;	/* see above */
 	struct rfv_sm_paths *paths;
 	struct rfv_mad_agent *stand_in;
-	struct rfv_redirect target;
+	struct rfv_redirect_target target;
 	struct rfv_sm_status status;
 	unsigned long sweeps_begun;
 	unsigned long sweeps_ended;
@@ -282,6 +284,7 @@ u16 rfv_sa_answer(const struct rfv_sm_paths *paths, union rfv_path_mad *mad, u16
 struct rfv_mad_agent *rfv_sa_create(const struct rfv_owner *owner, struct rfv_device *device,
 				    bool stand_in);
 int rfv_sa_redirect(struct rfv_sm *sm, struct rfv_device *device, bool by_gid);
+void rfv_sa_check_stand_in(struct rfv_sm *sm);
 
 /* sweep.c */
 int rfv_sm_start(struct rfv_sm *sm);

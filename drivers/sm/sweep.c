@@ -23,6 +23,7 @@ static int install(struct rfv_sm *sm, struct rfv_sm_status *status)
 	if (!err) {
 		mutex_lock(&sm->lock);
 		swap(sm->paths, paths);
+		rfv_sa_check_stand_in(sm);
 		mutex_unlock(&sm->lock);
 		status->routings++;
 	}
@@ -65,13 +66,12 @@ static void sweep(struct rfv_work *work)
 		status.error = heavy_sweep(sm, &status);
 
 		/*
-		 * With too few lanes nothing was installed. The paths that still
-		 * work are among the old ones, and so are safe. Only a change in
-		 * the subnet can help, whereas other failures may pass.
+		 * With too few lanes this sweep installed nothing. Only a change
+		 * in the subnet can help, whereas other failures may pass.
 		 */
 		if (status.error == -ENOSPC)
 			pr_notice("rfv_sm: %s: %u lanes are needed, and there are %u\n",
-				  rfv_device_attr(sm->device)->name, status.lanes,
+				  rfv_device_attr_of(sm->device)->name, status.lanes,
 				  status.lanes_available);
 		else if (status.error)
 			forget_subnet(sm);
@@ -141,7 +141,7 @@ static void agent_closed(struct rfv_object *agent, int reason)
  */
 int rfv_sm_start(struct rfv_sm *sm)
 {
-	struct rfv_owner owner = { .parent = rfv_object(sm->group), .context = sm };
+	struct rfv_owner owner = { .parent = rfv_as_object(sm->group), .context = sm };
 	struct rfv_mad_agent_attr attr = {
 		.mgmt_class = IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE,
 		.class_version = RFV_SMP_CLASS_VERSION,

@@ -440,7 +440,7 @@ int rfv_faults_show(struct seq_file *seq, void *unused)
 	spin_lock_bh(&faults_lock);
 	list_for_each_entry(injector, &injectors, node) {
 		for (int i = 0; i < injector->rule_count; i++) {
-			seq_puts(seq, rfv_device_attr(injector->device)->name);
+			seq_puts(seq, rfv_device_attr_of(injector->device)->name);
 			rule_show(seq, &injector->rules[i]);
 		}
 	}

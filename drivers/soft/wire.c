@@ -266,7 +266,8 @@ static __always_inline void add_fragment(struct sk_buff *skb, struct page *page,
 {
 	struct skb_shared_info *info = skb_shinfo(skb);
 
-	__skb_fill_page_desc_noacc(info, info->nr_frags++, page, bytes - page_address(page), length);
+	__skb_fill_page_desc_noacc(info, info->nr_frags++, page, bytes - page_address(page),
+				   length);
 	skb_len_add(skb, length);
 }
 

@@ -155,13 +155,13 @@ int rfv_listener_start(struct rfv_listener *listener);
 u16 rfv_listener_port(const struct rfv_listener *listener);
 
 /**
- * rfv_request_info() - who asks, and with what private data
+ * rfv_request_info_of() - who asks, and with what private data
  * @request: held or borrowed. rfv_device_of() gives the device that it came in on.
  *
  * Context: Any context.
  * Return: The information, constant, and valid for as long as @request is.
  */
-const struct rfv_conn_info *rfv_request_info(const struct rfv_request *request);
+const struct rfv_conn_info *rfv_request_info_of(const struct rfv_request *request);
 
 /**
  * rfv_accept() - answer a request with a connection
@@ -201,6 +201,18 @@ int rfv_reject(struct rfv_request *request, const void *private_data, size_t len
 int rfv_redirect(struct rfv_request *request, const struct sockaddr *to);
 
 /**
+ * rfv_redirect_port() - have the requester ask us again, for another address
+ * @request: held or borrowed, and still the caller's afterwards. This closes it.
+ * @to: another address of the request's device
+ *
+ * This is InfiniBand's redirect of the port alone: the CM stays where it is.
+ *
+ * Context: Any context.
+ * Return: As rfv_redirect().
+ */
+int rfv_redirect_port(struct rfv_request *request, const struct sockaddr *to);
+
+/**
  * rfv_connect() - make a connection
  * @owner: its owner
  * @to: copied
@@ -218,22 +230,22 @@ struct rfv_conn *rfv_connect(const struct rfv_owner *owner, const struct rfv_des
 			     const struct rfv_conn_attr *attr);
 
 /**
- * rfv_conn_info() - addresses, limits, and what the peer said
+ * rfv_conn_info_of() - addresses, limits, and what the peer said
  * @conn: held or borrowed
  *
  * Context: Any context, once the established or the closed callback has started.
  * Return: The information, constant by then, and valid for as long as @conn is.
  */
-const struct rfv_conn_info *rfv_conn_info(const struct rfv_conn *conn);
+const struct rfv_conn_info *rfv_conn_info_of(const struct rfv_conn *conn);
 
 /**
- * rfv_conn_of() - the connection that a closed callback is lent
+ * rfv_as_conn() - the connection that a closed callback is lent
  * @object: a connection's object
  *
  * Context: Any context.
  * Return: The same object, as a connection.
  */
-static inline struct rfv_conn *rfv_conn_of(struct rfv_object *object)
+static inline struct rfv_conn *rfv_as_conn(struct rfv_object *object)
 {
 	return (struct rfv_conn *)object;
 }

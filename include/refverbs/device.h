@@ -158,13 +158,13 @@ struct rfv_device *rfv_device_get(struct rfv_device *device);
 void rfv_device_put(struct rfv_device *device);
 
 /**
- * rfv_device_attr() - a device's name and limits
+ * rfv_device_attr_of() - a device's name and limits
  * @device: held or borrowed
  *
  * Context: Any context.
  * Return: The attributes, valid for as long as @device is, even after removal.
  */
-const struct rfv_device_attr *rfv_device_attr(const struct rfv_device *device);
+const struct rfv_device_attr *rfv_device_attr_of(const struct rfv_device *device);
 
 /**
  * rfv_device_query_port() - a device's present state
@@ -191,7 +191,7 @@ bool rfv_device_has_address(struct rfv_device *device, const struct in6_addr *gi
  * @device: held or borrowed
  * @sgid: the source address; NULL or all zeroes to have one chosen
  * @dgid: the destination
- * @path: filled in. On InfiniBand this leaves the remote LID 0: rfv_path_query()
+ * @path: filled in. On InfiniBand this leaves the remote LID 0: rfv_path_query_start()
  *	completes the path.
  *
  * Context: Process context; may sleep, but never waits for the network.

@@ -105,6 +105,8 @@ bool rfv_may_sleep(const char *function);
  * rfv_misuse_mute() - count misuse without the warning, for a test of misuse
  * @mute: whether to be silent from now on
  *
+ * The next misuse after that ends is reported, even if it is not the first.
+ *
  * Context: Any context.
  */
 void rfv_misuse_mute(bool mute);

@@ -111,7 +111,7 @@ struct rfv_path_query {
 };
 
 /**
- * struct rfv_redirect - where a requester is to go instead
+ * struct rfv_redirect_target - where a requester is to go instead
  * @gid: the port. A responder may leave this and @lid zero to name its own port.
  * @qpn: the QP there; never 0
  * @pkey: the partition. A responder may leave it 0 for that of the request.
@@ -122,7 +122,7 @@ struct rfv_path_query {
  * @sl: the service level
  * @traffic_class: for the GRH
  */
-struct rfv_redirect {
+struct rfv_redirect_target {
 	struct in6_addr gid;
 	u32 qpn;
 	u16 pkey;
@@ -217,7 +217,7 @@ int rfv_mad_transact(struct rfv_mad_agent *agent, struct rfv_mad_transaction *tr
 void rfv_mad_cancel(struct rfv_mad_agent *agent, struct rfv_mad_transaction *transaction);
 
 /**
- * rfv_path_query() - ask for a path: the SA on InfiniBand, the provider on RoCE
+ * rfv_path_query_start() - ask for a path: the SA on InfiniBand, the provider on RoCE
  * @agent: held or borrowed; of any class
  * @query: lent until its done callback, which may start before this returns
  *
@@ -225,7 +225,7 @@ void rfv_mad_cancel(struct rfv_mad_agent *agent, struct rfv_mad_transaction *tra
  * Return: 0; or, with no callback to come, -ENETDOWN if the port knows of no SA, or
  * an error of rfv_mad_transact().
  */
-int rfv_path_query(struct rfv_mad_agent *agent, struct rfv_path_query *query);
+int rfv_path_query_start(struct rfv_mad_agent *agent, struct rfv_path_query *query);
 
 /**
  * rfv_path_query_cancel() - end a path query early, as rfv_mad_cancel() does
@@ -248,7 +248,7 @@ void rfv_path_query_cancel(struct rfv_mad_agent *agent, struct rfv_path_query *q
  * or a field out of range; or an error of rfv_mad_send().
  */
 int rfv_mad_redirect(struct rfv_mad_agent *agent, const struct ib_mad *request,
-		     const struct rfv_endpoint *from, const struct rfv_redirect *target);
+		     const struct rfv_endpoint *from, const struct rfv_redirect_target *target);
 
 /**
  * rfv_mad_redirect_class() - answer all of a server's requests with a redirect
@@ -261,7 +261,7 @@ int rfv_mad_redirect(struct rfv_mad_agent *agent, const struct ib_mad *request,
  * Context: Any context.
  * Return: 0, -EINVAL, -ESHUTDOWN or -ENODEV.
  */
-int rfv_mad_redirect_class(struct rfv_mad_agent *agent, const struct rfv_redirect *target);
+int rfv_mad_redirect_class(struct rfv_mad_agent *agent, const struct rfv_redirect_target *target);
 
 /**
  * rfv_redirect_pack() - write the Redirect fields of a ClassPortInfo
@@ -272,7 +272,7 @@ int rfv_mad_redirect_class(struct rfv_mad_agent *agent, const struct rfv_redirec
  *
  * Context: Any context.
  */
-void rfv_redirect_pack(struct ib_class_port_info *info, const struct rfv_redirect *target);
+void rfv_redirect_pack(struct ib_class_port_info *info, const struct rfv_redirect_target *target);
 
 /**
  * rfv_redirect_unpack() - read and check the Redirect fields of a ClassPortInfo
@@ -286,6 +286,6 @@ void rfv_redirect_pack(struct ib_class_port_info *info, const struct rfv_redirec
  * -EDESTADDRREQ if no unicast address is named; -EOPNOTSUPP; or -ENODEV.
  */
 int rfv_redirect_unpack(struct rfv_device *device, const struct ib_class_port_info *info,
-			struct rfv_redirect *target);
+			struct rfv_redirect_target *target);
 
 #endif /* _REFVERBS_MAD_H */

@@ -156,7 +156,7 @@ void rfv_sync_for_cpu(struct rfv_mapping *mapping);
 void rfv_sync_for_device(struct rfv_mapping *mapping);
 
 /**
- * rfv_sge() - describe a part of a buffer that rfv_map() has mapped
+ * rfv_sge_of() - describe a part of a buffer that rfv_map() has mapped
  * @mapping: the buffer's
  * @offset: where the part starts
  * @length: in bytes
@@ -164,7 +164,7 @@ void rfv_sync_for_device(struct rfv_mapping *mapping);
  * Context: Any context.
  * Return: The description.
  */
-static inline struct rfv_sge rfv_sge(const struct rfv_mapping *mapping, u32 offset, u32 length)
+static inline struct rfv_sge rfv_sge_of(const struct rfv_mapping *mapping, u32 offset, u32 length)
 {
 	return (struct rfv_sge){ sg_dma_address(mapping->sg) + offset, length, mapping->key };
 }

@@ -48,13 +48,13 @@ union rfv_handle {
 } __attribute__((__transparent_union__));
 
 /**
- * rfv_object() - view any handle as an object
+ * rfv_as_object() - view any handle as an object
  * @handle: a pointer to any kind of object.
  *
  * Context: Any context.
  * Return: The same pointer.
  */
-static inline struct rfv_object *rfv_object(union rfv_handle handle)
+static inline struct rfv_object *rfv_as_object(union rfv_handle handle)
 {
 	return handle.object;
 }
@@ -87,7 +87,7 @@ struct rfv_owner {
  * RFV_CHILD_OF() - the owner of an object that needs no callbacks of its own
  * @handle: its parent
  */
-#define RFV_CHILD_OF(handle) (&(struct rfv_owner){ .parent = rfv_object(handle) })
+#define RFV_CHILD_OF(handle) (&(struct rfv_owner){ .parent = rfv_as_object(handle) })
 
 /* The name of the reference that a create call returns. */
 #define RFV_CREATOR "creator"
@@ -126,8 +126,7 @@ void rfv_client_unregister(struct rfv_client *client);
  *
  * Context: Any context.
  */
-#define rfv_get(handle, why) rfv_object_get(rfv_object(handle), why)
-void rfv_object_get(struct rfv_object *object, const char *why);
+void rfv_get(union rfv_handle handle, const char *why);
 
 /**
  * rfv_put() - drop a reference
@@ -139,8 +138,7 @@ void rfv_object_get(struct rfv_object *object, const char *why);
  *
  * Context: Any context. Never blocks, fails, allocates or makes a callback.
  */
-#define rfv_put(handle, why) rfv_object_put(rfv_object(handle), why)
-void rfv_object_put(struct rfv_object *object, const char *why);
+void rfv_put(union rfv_handle handle, const char *why);
 
 /**
  * rfv_close() - start an object's end
@@ -153,8 +151,7 @@ void rfv_object_put(struct rfv_object *object, const char *why);
  *
  * Context: Any context. Never blocks, fails, allocates or makes a callback.
  */
-#define rfv_close(handle, reason) rfv_object_close(rfv_object(handle), reason)
-void rfv_object_close(struct rfv_object *object, int reason);
+void rfv_close(union rfv_handle handle, int reason);
 
 /**
  * rfv_is_open() - whether nobody has closed an object yet
@@ -162,8 +159,7 @@ void rfv_object_close(struct rfv_object *object, int reason);
  *
  * Context: Any context.
  */
-#define rfv_is_open(handle) rfv_object_is_open(rfv_object(handle))
-bool rfv_object_is_open(const struct rfv_object *object);
+bool rfv_is_open(union rfv_handle handle);
 
 /**
  * rfv_context() - the context that an object was created with
@@ -171,8 +167,7 @@ bool rfv_object_is_open(const struct rfv_object *object);
  *
  * Context: Any context.
  */
-#define rfv_context(handle) rfv_object_context(rfv_object(handle))
-void *rfv_object_context(const struct rfv_object *object);
+void *rfv_context(union rfv_handle handle);
 
 /**
  * rfv_device_of() - an object's device, or NULL if it has none
@@ -180,8 +175,7 @@ void *rfv_object_context(const struct rfv_object *object);
  *
  * Context: Any context.
  */
-#define rfv_device_of(handle) rfv_object_device(rfv_object(handle))
-struct rfv_device *rfv_object_device(const struct rfv_object *object);
+struct rfv_device *rfv_device_of(union rfv_handle handle);
 
 /**
  * rfv_group_create() - make an object that only has children

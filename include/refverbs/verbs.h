@@ -222,19 +222,20 @@ struct rfv_srq_attr {
 	void (*low)(struct rfv_srq *srq);
 };
 
+/* A connection is a QP. */
 union rfv_qp_handle {
 	struct rfv_conn *conn;
 	struct rfv_qp *qp;
 } __attribute__((__transparent_union__));
 
 /**
- * rfv_qp() - view a connection as the QP that it is
- * @handle: a connection or a QP. The macros below take either.
+ * rfv_as_qp() - view a connection as the QP that it is
+ * @handle: a connection or a QP. The functions below take either.
  *
  * Context: Any context.
  * Return: The same pointer.
  */
-static inline struct rfv_qp *rfv_qp(union rfv_qp_handle handle)
+static inline struct rfv_qp *rfv_as_qp(union rfv_qp_handle handle)
 {
 	return handle.qp;
 }
@@ -291,8 +292,7 @@ u32 rfv_qp_number(const struct rfv_qp *qp);
  *
  * Context: Any context.
  */
-#define rfv_pd_of(handle) rfv_qp_pd(rfv_qp(handle))
-struct rfv_pd *rfv_qp_pd(const struct rfv_qp *qp);
+struct rfv_pd *rfv_pd_of(union rfv_qp_handle handle);
 
 /**
  * rfv_ah_create() - make an address handle: a destination for datagrams
@@ -322,9 +322,8 @@ struct rfv_ah *rfv_ah_create(const struct rfv_owner *owner, struct rfv_pd *pd,
  * an invalid request; -ENOTCONN before the connection is established; -ESHUTDOWN
  * or -ENODEV.
  */
-#define rfv_post_send(handle, wr, bad) rfv_qp_post_send(rfv_qp(handle), wr, bad)
-int rfv_qp_post_send(struct rfv_qp *qp, const struct rfv_send_wr *wr,
-		     const struct rfv_send_wr **bad);
+int rfv_post_send(union rfv_qp_handle handle, const struct rfv_send_wr *wr,
+		  const struct rfv_send_wr **bad);
 
 /**
  * rfv_post_recv() - post a chain of receives
@@ -335,9 +334,8 @@ int rfv_qp_post_send(struct rfv_qp *qp, const struct rfv_send_wr *wr,
  * Context: Any context. Makes no callback.
  * Return: As rfv_post_send(), but never -ENOTCONN.
  */
-#define rfv_post_recv(handle, wr, bad) rfv_qp_post_recv(rfv_qp(handle), wr, bad)
-int rfv_qp_post_recv(struct rfv_qp *qp, const struct rfv_recv_wr *wr,
-		     const struct rfv_recv_wr **bad);
+int rfv_post_recv(union rfv_qp_handle handle, const struct rfv_recv_wr *wr,
+		  const struct rfv_recv_wr **bad);
 
 /**
  * rfv_send_space() - how many more requests the send queue would take now
@@ -345,8 +343,7 @@ int rfv_qp_post_recv(struct rfv_qp *qp, const struct rfv_recv_wr *wr,
  *
  * Context: Any context.
  */
-#define rfv_send_space(handle) rfv_qp_send_space(rfv_qp(handle))
-unsigned int rfv_qp_send_space(struct rfv_qp *qp);
+unsigned int rfv_send_space(union rfv_qp_handle handle);
 
 /**
  * struct rfv_send_ticket - a chain's place in the line for a send queue
@@ -371,9 +368,8 @@ struct rfv_send_ticket {
  * Return: 0 if the whole chain is accepted. Otherwise none of it is, and the
  * error is one of rfv_post_send()'s, but never -EAGAIN.
  */
-#define rfv_queue_send(handle, wr, ticket) rfv_qp_queue_send(rfv_qp(handle), wr, ticket)
-int rfv_qp_queue_send(struct rfv_qp *qp, const struct rfv_send_wr *wr,
-		      struct rfv_send_ticket *ticket);
+int rfv_queue_send(union rfv_qp_handle handle, const struct rfv_send_wr *wr,
+		   struct rfv_send_ticket *ticket);
 
 /**
  * struct rfv_transfer - a READ or WRITE between a scatterlist and a peer's region
@@ -393,7 +389,7 @@ struct rfv_transfer {
 };
 
 /**
- * rfv_transfer() - map a scatterlist, move it, and unmap it
+ * rfv_queue_transfer() - map a scatterlist, move it, and unmap it
  * @handle: a connection, held or borrowed
  * @transfer: copied
  * @gfp: for the requests
@@ -405,8 +401,7 @@ struct rfv_transfer {
  * Return: 0; -EMSGSIZE if the region is too short; or an error of rfv_map_sg() or
  * rfv_queue_send(). After an error there is no completion.
  */
-#define rfv_transfer(handle, transfer, gfp) rfv_qp_transfer(rfv_qp(handle), transfer, gfp)
-int rfv_qp_transfer(struct rfv_qp *qp, const struct rfv_transfer *transfer, gfp_t gfp);
+int rfv_queue_transfer(union rfv_qp_handle handle, const struct rfv_transfer *transfer, gfp_t gfp);
 
 /**
  * rfv_srq_create() - make a receive queue for several QPs

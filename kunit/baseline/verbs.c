@@ -143,7 +143,8 @@ static void session_reap(struct work_struct *work)
 	if (!IS_ERR_OR_NULL(session->mr))
 		ib_dereg_mr(session->mr);
 	if (session->dma)
-		ib_dma_unmap_single(id->device, session->dma, session->end.length, DMA_BIDIRECTIONAL);
+		ib_dma_unmap_single(id->device, session->dma, session->end.length,
+				    DMA_BIDIRECTIONAL);
 	rdma_destroy_id(id);
 	scoped_guard(mutex, &session->site->lock)
 		list_del(&session->node);

@@ -302,7 +302,7 @@ void side_post(struct side *side, struct rfv_conn *conn)
 /* Play the adapter: an empty message arrives. */
 void side_receive(struct side *side)
 {
-	struct rfv_qp *qp = rfv_qp(side->conn);
+	struct rfv_qp *qp = rfv_as_qp(side->conn);
 	const struct rfv_sge *sges;
 
 	KUNIT_ASSERT_TRUE(side->bench->test, rfv_object_enter(&qp->object));

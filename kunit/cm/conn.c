@@ -42,7 +42,7 @@ static void attributes_reach_the_wire_and_the_qp(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, peer->max_reads_out, 4);
 	KUNIT_EXPECT_EQ(test, peer->max_reads_in, 2);
 	KUNIT_EXPECT_EQ(test, peer->path.traffic_class, 0x68);
-	info = rfv_conn_info(side->conn);
+	info = rfv_conn_info_of(side->conn);
 	KUNIT_EXPECT_MEMEQ(test, info->private_data, "welcome", 8);
 	KUNIT_EXPECT_EQ(test, info->max_reads_out, 4);
 	bench_expect_address(bench, &info->remote, "192.0.2.2:7174");
@@ -56,7 +56,7 @@ static void acceptance_stays_within_what_the_peer_allows(struct kunit *test)
 	u8 data[RFV_ACCEPT_DATA_MAX];
 	const u8 *rep;
 
-	KUNIT_EXPECT_MEMEQ(test, rfv_request_info(request)->private_data, "hello", 6);
+	KUNIT_EXPECT_MEMEQ(test, rfv_request_info_of(request)->private_data, "hello", 6);
 	side->attr.private_data = memset(data, 0xa5, sizeof(data));
 	side->attr.private_data_len = sizeof(data);
 	side->attr.rnr_retries = 2;
@@ -142,7 +142,7 @@ static void put_alone_ends_no_connection(struct kunit *test)
 	struct bench *bench = bench_roce(test);
 	struct side *side = scene_req_sent(bench);
 
-	KUNIT_EXPECT_EQ(test, rfv_object(side->conn)->holders, 2);
+	KUNIT_EXPECT_EQ(test, rfv_as_object(side->conn)->holders, 2);
 	rfv_test_put(test, side->conn);
 	peer_send(bench, REP);
 	peer_expect(bench, RTU);
@@ -162,8 +162,8 @@ static void rejection_is_told_in_the_information(struct kunit *test)
 	peer_expect(bench, REQ);
 	peer_reject(bench, REJ_BY_ULP);
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNREFUSED);
-	KUNIT_EXPECT_EQ(test, rfv_conn_info(side->conn)->reject_reason, RFV_REJECT_BY_ULP);
-	KUNIT_EXPECT_MEMEQ(test, rfv_conn_info(side->conn)->private_data, "sorry", 6);
+	KUNIT_EXPECT_EQ(test, rfv_conn_info_of(side->conn)->reject_reason, RFV_REJECT_BY_ULP);
+	KUNIT_EXPECT_MEMEQ(test, rfv_conn_info_of(side->conn)->private_data, "sorry", 6);
 	KUNIT_EXPECT_EQ(test, side->flushed, 2);
 	KUNIT_EXPECT_EQ(test, side->established_at, 0);
 }

@@ -6,7 +6,7 @@
 
 static unsigned int holders(struct rfv_listener *listener)
 {
-	return READ_ONCE(rfv_object(listener)->holders);
+	return READ_ONCE(rfv_as_object(listener)->holders);
 }
 
 static void ignore_request(struct bench *bench, struct rfv_request *request)
@@ -116,7 +116,7 @@ static void ipv6_wildcard_takes_ipv4_but_not_the_reverse(struct kunit *test)
 	bench->mock->addresses[1] = rfv_mock_gid("2001:db8::1");
 	bench_listen_at(bench, "::", PORT, 0);
 	peer_send(bench, REQ);
-	bench_expect_address(bench, &rfv_request_info(bench_request(bench))->local,
+	bench_expect_address(bench, &rfv_request_info_of(bench_request(bench))->local,
 			     "192.0.2.1:7174");
 	rfv_close(bench->listener, 0);
 

@@ -175,8 +175,8 @@ static void connect_is_established_and_reset(struct kunit *test)
 	const struct rfv_conn_info *info;
 
 	side->on_prepare = side_post;
-	info = rfv_conn_info(side_connect(side)->conn);
-	KUNIT_ASSERT_PTR_EQ(test, provider->qp, rfv_qp(side->conn));
+	info = rfv_conn_info_of(side_connect(side)->conn);
+	KUNIT_ASSERT_PTR_EQ(test, provider->qp, rfv_as_qp(side->conn));
 	bench_expect_address(bench, &provider->remote, "192.0.2.2:7174");
 	KUNIT_EXPECT_EQ(test, provider->params.max_reads_out, 16);
 	KUNIT_EXPECT_EQ(test, provider->params.retries, 7);
@@ -208,8 +208,8 @@ static void connect_is_refused_or_fails_or_times_out(struct kunit *test)
 	refusal->reject_reason = RFV_REJECT_BY_ULP;
 	provider->events->ended(provider->qp, -ECONNREFUSED, refusal);
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNREFUSED);
-	KUNIT_EXPECT_EQ(test, rfv_conn_info(side->conn)->reject_reason, RFV_REJECT_BY_ULP);
-	KUNIT_EXPECT_MEMEQ(test, rfv_conn_info(side->conn)->private_data, "hello", 6);
+	KUNIT_EXPECT_EQ(test, rfv_conn_info_of(side->conn)->reject_reason, RFV_REJECT_BY_ULP);
+	KUNIT_EXPECT_MEMEQ(test, rfv_conn_info_of(side->conn)->private_data, "hello", 6);
 
 	side = side_create(bench);
 	side->attr.timeout_ms = 10;
@@ -228,11 +228,11 @@ static void request_is_accepted_once(struct kunit *test)
 	struct handle *handle;
 
 	bench_listen(bench);
-	KUNIT_EXPECT_EQ(test, rfv_object(bench->listener)->holders, 2);
+	KUNIT_EXPECT_EQ(test, rfv_as_object(bench->listener)->holders, 2);
 	bench_expect_address(bench, &provider->listener->local, "192.0.2.1:7174");
 	handle = report_request(provider, 0);
 	request = bench_request(bench);
-	bench_expect_address(bench, &rfv_request_info(request)->remote, "192.0.2.2:50000");
+	bench_expect_address(bench, &rfv_request_info_of(request)->remote, "192.0.2.2:50000");
 	KUNIT_EXPECT_EQ(test, rfv_redirect(request, bench_address(bench, OTHER_IP, 0)),
 			-EOPNOTSUPP);
 
@@ -241,7 +241,7 @@ static void request_is_accepted_once(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, provider->params.max_reads_in, 3);
 	provider->events->established(provider->qp, NULL);
 	side_await_established(side);
-	rfv_object_wait_stopped(rfv_object(request));
+	rfv_object_wait_stopped(rfv_as_object(request));
 	KUNIT_EXPECT_EQ(test, handle->accepts, 1);
 	KUNIT_EXPECT_EQ(test, handle->rejects, 0);
 }

@@ -38,7 +38,7 @@ static void infiniband_accept_takes_the_path_of_the_req(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, path->slid, OUR_LID);
 	KUNIT_EXPECT_EQ(test, path->dlid, PEER_LID);
 	KUNIT_EXPECT_FALSE(test, path->grh);
-	bench_expect_address(bench, &rfv_conn_info(side->conn)->remote, "[fe80::12]:50000");
+	bench_expect_address(bench, &rfv_conn_info_of(side->conn)->remote, "[fe80::12]:50000");
 }
 
 static void changed_lane_closes_both_kinds_of_end(struct kunit *test)

@@ -14,8 +14,8 @@ static void lend_and_pause(struct bench *bench, struct rfv_request *request)
 	bench_pause(bench);
 	/* The other thread has closed and put it, and it is still ours to read. */
 	KUNIT_EXPECT_FALSE(bench->test, rfv_is_open(request));
-	KUNIT_EXPECT_MEMEQ(bench->test, rfv_request_info(request)->private_data, "hello", 5);
-	KUNIT_EXPECT_LT(bench->test, READ_ONCE(rfv_object(request)->state), RFV_RELEASED);
+	KUNIT_EXPECT_MEMEQ(bench->test, rfv_request_info_of(request)->private_data, "hello", 5);
+	KUNIT_EXPECT_LT(bench->test, READ_ONCE(rfv_as_object(request)->state), RFV_RELEASED);
 }
 
 static void request_lives_until_its_callback_returns(struct kunit *test)
@@ -97,9 +97,9 @@ static void connection_cq_and_pd_can_be_dropped_in_any_order(struct kunit *test)
 		qp->recv_cq = rfv_test_keep(test, rfv_cq_create(&owner, device,
 								&(struct rfv_cq_attr){}));
 		side->on_prepare = side_post;
-		objects[0] = rfv_object(side_connect(side)->conn);
-		objects[1] = rfv_object(qp->recv_cq);
-		objects[2] = rfv_object(qp->pd);
+		objects[0] = rfv_as_object(side_connect(side)->conn);
+		objects[1] = rfv_as_object(qp->recv_cq);
+		objects[2] = rfv_as_object(qp->pd);
 		peer_expect(bench, REQ);
 		for (j = 0; j < 3; j++) {
 			rfv_close(objects[orders[i][j]], -EIO);
@@ -131,7 +131,7 @@ static void close_does_not_wait_for_a_callback_that_wants_its_lock(struct kunit 
 	peer_send(bench, RTU);
 	entered = wait_for_completion_timeout(&bench->paused, RFV_PATIENCE);
 	rfv_close(side->conn, -EIO);
-	rfv_object_wait_stopped(rfv_object(side->conn));
+	rfv_object_wait_stopped(rfv_as_object(side->conn));
 	KUNIT_EXPECT_EQ(test, READ_ONCE(side->witness->closed_at), 0);
 	mutex_unlock(&bench->lock);
 	KUNIT_EXPECT_TRUE(test, entered);
@@ -397,7 +397,7 @@ static void data_waits_for_established_even_after_a_dreq(struct kunit *test)
 	bench_await_pause(bench);
 	peer_send(bench, DREQ);
 	peer_expect(bench, DREP);
-	rfv_object_wait_stopped(rfv_object(side->conn));
+	rfv_object_wait_stopped(rfv_as_object(side->conn));
 	bench_resume(bench);
 
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNRESET);
@@ -446,7 +446,7 @@ static void only_the_close_of_the_ulp_cancels_established(struct kunit *test)
 	const struct overtaking *by = test->param_value;
 	struct bench *bench = bench_roce(test);
 	struct side *side = scene_rep_sent(bench);
-	struct rfv_qp *qp = rfv_qp(side->conn);
+	struct rfv_qp *qp = rfv_as_qp(side->conn);
 	const struct rfv_sge *sges;
 
 	KUNIT_ASSERT_TRUE(test, rfv_object_enter(&qp->object));

@@ -61,9 +61,9 @@ static void expect_ends_at(struct side *side, const struct medium *medium)
 	side_await_established(side);
 	peer_expect_silence(bench);
 	EXPECT_GID(bench->test, &bench->mock->peer.path.dgid, medium->second);
-	bench_expect_address(bench, &rfv_conn_info(side->conn)->remote, medium->ended_at);
-	KUNIT_EXPECT_EQ(bench->test, rfv_conn_info(side->conn)->redirects, 1);
-	KUNIT_EXPECT_EQ(bench->test, rfv_conn_info(side->conn)->reject_reason, 0);
+	bench_expect_address(bench, &rfv_conn_info_of(side->conn)->remote, medium->ended_at);
+	KUNIT_EXPECT_EQ(bench->test, rfv_conn_info_of(side->conn)->redirects, 1);
+	KUNIT_EXPECT_EQ(bench->test, rfv_conn_info_of(side->conn)->reject_reason, 0);
 }
 
 static void redirect_by_gid_ignores_the_other_fields(struct kunit *test)
@@ -154,7 +154,7 @@ static void lid_without_a_gid_will_do_at_both_ends(struct kunit *test)
 	bench_listen(bench);
 	memset(peer_make(bench, REQ) + REQ_DGID, 0, 16);
 	peer_flush(bench);
-	bench_expect_address(bench, &rfv_request_info(bench_request(bench))->local,
+	bench_expect_address(bench, &rfv_request_info_of(bench_request(bench))->local,
 			     "[fe80::11]:7174");
 }
 
@@ -180,7 +180,7 @@ static void redirect_is_a_rejection_unless_followed(struct kunit *test)
 	peer_expect(bench, REQ);
 	peer_redirect(bench, REJ_MOVE_CM, OTHER_GID);
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNREFUSED);
-	KUNIT_EXPECT_EQ(test, rfv_conn_info(side->conn)->reject_reason, REJ_MOVE_CM);
+	KUNIT_EXPECT_EQ(test, rfv_conn_info_of(side->conn)->reject_reason, REJ_MOVE_CM);
 	peer_expect_silence(bench);
 	KUNIT_EXPECT_EQ(test, bench->nr_queries, 1);
 }
@@ -276,7 +276,7 @@ static void deadline_runs_on_through_a_redirect(struct kunit *test)
 	WRITE_ONCE(bench->sa_holds, true);
 	peer_redirect(bench, REJ_MOVE_CM, OTHER_GID);
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ETIMEDOUT);
-	KUNIT_EXPECT_EQ(test, rfv_conn_info(side->conn)->redirects, 1);
+	KUNIT_EXPECT_EQ(test, rfv_conn_info_of(side->conn)->redirects, 1);
 }
 
 static void listener_redirects_by_gid(struct kunit *test)
@@ -299,6 +299,21 @@ static void listener_redirects_by_gid(struct kunit *test)
 
 	peer_send(bench, REQ);
 	EXPECT_GID(test, peer_expect_rej(bench, REJ_MOVE_CM) + CPI_GID, medium->second);
+}
+
+static void listener_redirects_the_port_alone(struct kunit *test)
+{
+	const struct medium *medium = test->param_value;
+	struct bench *bench = bench_on(test, medium);
+	struct rfv_request *request = scene_req_received(bench);
+	const u8 *rej;
+
+	KUNIT_EXPECT_EQ(test, rfv_redirect_port(request, bench_address(bench, medium->second, 1)),
+			0);
+	rej = peer_expect_rej(bench, REJ_MOVE_PORT);
+	KUNIT_EXPECT_EQ(test, rej[REJ_INFO_LENGTH] >> 1, 16);
+	EXPECT_GID(test, rej + REJ_INFO, medium->second);
+	KUNIT_EXPECT_FALSE(test, rfv_is_open(request));
 }
 
 enum step { FIRST_QUERY, FIRST_REQ, SECOND_QUERY, SECOND_REQ, SECOND_REP };
@@ -360,7 +375,7 @@ static void redirect_can_be_ended_at_each_step(struct kunit *test)
 	struct rfv_group *group;
 
 	group = rfv_test_keep(test, rfv_group_create(&(struct rfv_owner){ bench->client }));
-	side->witness->owner.parent = rfv_object(group);
+	side->witness->owner.parent = rfv_as_object(group);
 	bench->sa_holds = true;
 	side_connect(side);
 	advance_to(bench, at->step);
@@ -405,6 +420,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(redirect_that_answers_no_req_is_dropped),
 	KUNIT_CASE(deadline_runs_on_through_a_redirect),
 	KUNIT_CASE_PARAM(listener_redirects_by_gid, medium_gen_params),
+	KUNIT_CASE_PARAM(listener_redirects_the_port_alone, medium_gen_params),
 	KUNIT_CASE_PARAM(redirect_can_be_ended_at_each_step, interruption_gen_params),
 	{}
 };

@@ -158,7 +158,7 @@ struct scene {
 
 static struct rfv_object *scene_object(const struct scene *scene)
 {
-	return scene->side ? rfv_object(scene->side->conn) : rfv_object(scene->request);
+	return scene->side ? rfv_as_object(scene->side->conn) : rfv_as_object(scene->request);
 }
 
 /* Only the side that connected can get a REP; let the other have the rest. */

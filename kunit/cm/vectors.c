@@ -169,8 +169,8 @@ static void linux_client_is_served(struct kunit *test)
 	bench_listen(bench);
 	replay(bench, ipv4_req);
 	request = bench_request(bench);
-	bench_expect_address(bench, &rfv_request_info(request)->local, "192.0.2.1:7174");
-	bench_expect_address(bench, &rfv_request_info(request)->remote, "192.0.2.2:49848");
+	bench_expect_address(bench, &rfv_request_info_of(request)->local, "192.0.2.1:7174");
+	bench_expect_address(bench, &rfv_request_info_of(request)->remote, "192.0.2.2:49848");
 
 	side_accept(side, request);
 	rep = peer_expect(bench, REP);
@@ -259,7 +259,7 @@ static void ipv6_request_of_linux_is_read(struct kunit *test)
 	peer_move(bench, "2001:db8::2");
 	bench_listen_at(bench, "::", PORT, 0);
 	replay(bench, ipv6_req);
-	info = rfv_request_info(bench_request(bench));
+	info = rfv_request_info_of(bench_request(bench));
 	bench_expect_address(bench, &info->local, "[2001:db8::1]:7174");
 	bench_expect_address(bench, &info->remote, "[2001:db8::2]:39102");
 }
@@ -281,7 +281,7 @@ static void refusal_of_linux_is_read(struct kunit *test)
 
 	replay(bench, unheard_rej);
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNREFUSED);
-	KUNIT_EXPECT_EQ(test, rfv_conn_info(side->conn)->reject_reason, RFV_REJECT_NO_LISTENER);
+	KUNIT_EXPECT_EQ(test, rfv_conn_info_of(side->conn)->reject_reason, RFV_REJECT_NO_LISTENER);
 }
 
 static void private_data_of_nvme_host_is_read(struct kunit *test)
@@ -291,7 +291,7 @@ static void private_data_of_nvme_host_is_read(struct kunit *test)
 
 	bench_listen_at(bench, OUR_IP, 4420, 0);
 	replay(bench, nvme_req);
-	info = rfv_request_info(bench_request(bench));
+	info = rfv_request_info_of(bench_request(bench));
 	KUNIT_EXPECT_EQ(test, info->private_data_len, RFV_CONNECT_DATA_MAX);
 	KUNIT_EXPECT_MEMEQ(test, info->private_data, "\0\0\0\0\x20\0\x1f\0", 8);
 	KUNIT_EXPECT_EQ(test, info->max_reads_out, 128);
@@ -302,7 +302,7 @@ static void private_data_of_nvme_target_is_read(struct kunit *test)
 {
 	struct bench *bench = bench_roce(test);
 	struct side *side = scene_req_sent(bench);
-	const struct rfv_conn_info *info = rfv_conn_info(side->conn);
+	const struct rfv_conn_info *info = rfv_conn_info_of(side->conn);
 
 	replay(bench, nvme_rep);
 	side_await_established(side);

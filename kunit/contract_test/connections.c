@@ -28,8 +28,8 @@ static void private_data_and_addresses_cross(struct kunit *test)
 	passive->attr.private_data_len = RFV_ACCEPT_DATA_MAX;
 	ends_join(active, passive);
 
-	ours = rfv_conn_info(active->conn);
-	theirs = rfv_conn_info(passive->conn);
+	ours = rfv_conn_info_of(active->conn);
+	theirs = rfv_conn_info_of(passive->conn);
 	expect_data(test, theirs, active->memory, 9, RFV_CONNECT_DATA_MAX);
 	expect_data(test, ours, passive->memory, RFV_ACCEPT_DATA_MAX, RFV_ACCEPT_DATA_MAX);
 	KUNIT_EXPECT_MEMEQ(test, &ours->remote, &world->address, sizeof(struct sockaddr_in));
@@ -43,8 +43,8 @@ static const struct rfv_conn_info *expect_rejected(struct end *end, u16 reason)
 
 	KUNIT_ASSERT_EQ(test, end_wait_closed(end), -ECONNREFUSED);
 	KUNIT_EXPECT_FALSE(test, completion_done(&end->established));
-	KUNIT_EXPECT_EQ(test, rfv_conn_info(end->conn)->reject_reason, reason);
-	return rfv_conn_info(end->conn);
+	KUNIT_EXPECT_EQ(test, rfv_conn_info_of(end->conn)->reject_reason, reason);
+	return rfv_conn_info_of(end->conn);
 }
 
 static void a_rejection_carries_its_data(struct kunit *test)
@@ -175,7 +175,7 @@ static void unregister_ends_what_was_forgotten(struct kunit *test)
 
 static void expect_offer(struct world *world, enum rfv_feature feature, int result)
 {
-	bool offered = rfv_device_attr(world->device)->features & feature;
+	bool offered = rfv_device_attr_of(world->device)->features & feature;
 
 	KUNIT_EXPECT_EQ_MSG(world->test, result, offered ? 0 : -EOPNOTSUPP, "feature %#x", feature);
 }
@@ -197,15 +197,15 @@ static void what_is_not_offered_says_so(struct kunit *test)
 	struct rfv_device *device = world->device;
 
 	expect_object(world, RFV_FEATURE_MADS,
-		      rfv_object(rfv_mad_agent_create(&owner, device, &agent)));
+		      rfv_as_object(rfv_mad_agent_create(&owner, device, &agent)));
 	expect_object(world, RFV_FEATURE_DATAGRAMS,
-		      rfv_object(rfv_qp_create_datagram(&owner, device, &active->attr.qp, 1)));
+		      rfv_as_object(rfv_qp_create_datagram(&owner, device, &active->attr.qp, 1)));
 	ends_join(active, passive);
 	expect_offer(world, RFV_FEATURE_IMMEDIATE, rfv_post_send(active->conn, &immediate, NULL));
 
 	end_connect(end_create(world));
 	expect_object(world, RFV_FEATURE_ATOMICS,
-		      rfv_object(rfv_accept(&owner, world_next_request(world), &atomics)));
+		      rfv_as_object(rfv_accept(&owner, world_next_request(world), &atomics)));
 	end_connect(end_create(world));
 	expect_offer(world, RFV_FEATURE_MADS,
 		     rfv_redirect(world_next_request(world), (struct sockaddr *)&world->address));

@@ -113,7 +113,7 @@ void world_remove_device(struct world *world)
 
 bool world_is_iwarp(const struct world *world)
 {
-	return rfv_device_attr(world->device)->transport == RFV_TRANSPORT_IWARP;
+	return rfv_device_attr_of(world->device)->transport == RFV_TRANSPORT_IWARP;
 }
 
 static struct end *end_of(struct rfv_conn *conn)
@@ -286,14 +286,14 @@ struct op *end_post(struct end *end, struct rfv_send_wr *wr)
 
 struct op *end_send(struct end *end, unsigned int slot, u32 length)
 {
-	struct rfv_sge sge = rfv_sge(&end->mapping, slot * SLOT, length);
+	struct rfv_sge sge = rfv_sge_of(&end->mapping, slot * SLOT, length);
 
 	return end_post(end, &(struct rfv_send_wr){ .sges = &sge, .num_sges = 1 });
 }
 
 struct op *end_receive(struct end *end)
 {
-	struct rfv_sge sge = rfv_sge(&end->mapping, end->receives.count * SLOT, SLOT);
+	struct rfv_sge sge = rfv_sge_of(&end->mapping, end->receives.count * SLOT, SLOT);
 	struct op *op = end_op(end, &end->receives);
 	struct rfv_recv_wr wr = { .cqe = &op->cqe, .sges = &sge, .num_sges = 1 };
 	struct rfv_srq *srq = end->attr.qp.srq;
@@ -305,7 +305,7 @@ struct op *end_receive(struct end *end)
 
 struct op *end_write(struct end *end, const struct rfv_region *region, u32 length, u32 flags)
 {
-	struct rfv_sge sge = rfv_sge(&end->mapping, 0, length);
+	struct rfv_sge sge = rfv_sge_of(&end->mapping, 0, length);
 
 	return end_post(end, &(struct rfv_send_wr){
 		.opcode = RFV_OP_WRITE, .flags = flags, .sges = &sge, .num_sges = 1,

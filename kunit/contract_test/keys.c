@@ -19,7 +19,7 @@ static void expect_poison(struct end *end)
 static void write_again(struct op *op)
 {
 	const struct rfv_region *region = (const void *)op->end->memory;
-	struct rfv_sge sge = rfv_sge(&op->end->mapping, 0, MEMORY_SIZE);
+	struct rfv_sge sge = rfv_sge_of(&op->end->mapping, 0, MEMORY_SIZE);
 	struct rfv_send_wr wr = {
 		.opcode = RFV_OP_WRITE, .sges = &sge, .num_sges = 1,
 		.remote_addr = region->addr, .remote_key = region->key,

@@ -48,7 +48,7 @@ static void a_chain_arrives_and_the_rest_is_flushed(struct kunit *test)
 	for (i = 0; i < MESSAGES; i++) {
 		op = end_op(from, &from->sends);
 		op->silent = i % 3;
-		sges[i] = rfv_sge(&from->mapping, i * SLOT, i);
+		sges[i] = rfv_sge_of(&from->mapping, i * SLOT, i);
 		wrs[i] = (struct rfv_send_wr){
 			.next = i + 1 < MESSAGES ? &wrs[i + 1] : NULL, .cqe = &op->cqe,
 			.flags = op->silent ? RFV_WR_UNSIGNALED : 0,
@@ -126,7 +126,7 @@ static void a_deep_silent_queue_drains(struct kunit *test)
 	region = end_expose(to, end_mr(to, NULL));
 	local_bh_disable();
 	for (i = 0; i < count; i++) {
-		sge = rfv_sge(&from->mapping, i, 1);
+		sge = rfv_sge_of(&from->mapping, i, 1);
 		wr = (struct rfv_send_wr){
 			.opcode = RFV_OP_WRITE, .flags = RFV_WR_UNSIGNALED, .sges = &sge,
 			.num_sges = 1, .remote_addr = region.addr + i, .remote_key = region.key,
@@ -138,7 +138,7 @@ static void a_deep_silent_queue_drains(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, i, count);
 
 	/* A READ's completion shows that the WRITEs before it have landed. */
-	sge = rfv_sge(&from->mapping, count, 1);
+	sge = rfv_sge_of(&from->mapping, count, 1);
 	wr.opcode = RFV_OP_READ;
 	wr.flags = 0;
 	KUNIT_ASSERT_EQ(test, op_wait(end_post(from, &wr)), 0);
@@ -166,7 +166,7 @@ static void a_read_scatters_into_mapped_memory(struct kunit *test)
 	ends_join(reader, owner);
 	region = end_expose(owner, end_mr(owner, NULL));
 	for (i = 0; i < ARRAY_SIZE(sges); i++)
-		sges[i] = rfv_sge(&reader->mapping, offsets[i], lengths[i]);
+		sges[i] = rfv_sge_of(&reader->mapping, offsets[i], lengths[i]);
 
 	read(reader, &region, position, sges, ARRAY_SIZE(sges), RFV_WR_UNSIGNALED);
 	KUNIT_ASSERT_EQ(test, op_wait(end_send(reader, 0, 0)), 0);
@@ -186,13 +186,13 @@ static void reads_beyond_the_limit_wait_their_turn(struct kunit *test)
 
 	reader->attr.max_reads_out = 3;
 	ends_join(reader, owner);
-	KUNIT_EXPECT_EQ(test, rfv_conn_info(reader->conn)->max_reads_out, 3);
-	KUNIT_EXPECT_EQ(test, rfv_conn_info(owner->conn)->max_reads_in, 3);
+	KUNIT_EXPECT_EQ(test, rfv_conn_info_of(reader->conn)->max_reads_out, 3);
+	KUNIT_EXPECT_EQ(test, rfv_conn_info_of(owner->conn)->max_reads_in, 3);
 	region = end_expose(owner, end_mr(owner, NULL));
 
 	read(reader, &region, 0, NULL, 0, 0);
 	for (i = 0; i < MESSAGES; i++) {
-		sge = rfv_sge(&reader->mapping, i * SLOT, SLOT);
+		sge = rfv_sge_of(&reader->mapping, i * SLOT, SLOT);
 		read(reader, &region, i * SLOT, &sge, 1, i % 7 ? 0 : RFV_WR_FENCE);
 	}
 	for (i = 0; i <= MESSAGES; i++)
@@ -264,7 +264,7 @@ static void connections_share_an_srq(struct kunit *test)
 		}
 		end_send(from[i % 2], i, SLOT);
 		expect_message(from[i % 2], stock, i, SLOT);
-		KUNIT_EXPECT_PTR_EQ(test, stock->receives.ops[i].wc.qp, rfv_qp(to[i % 2]->conn));
+		KUNIT_EXPECT_PTR_EQ(test, stock->receives.ops[i].wc.qp, rfv_as_qp(to[i % 2]->conn));
 	}
 
 	rfv_close(srq, -EINTR);

@@ -93,7 +93,8 @@ static void mutate_once(struct fuzzer *fuzzer, struct sample *sample)
 
 	switch (roll(fuzzer, 8)) {
 	case 0:
-		sample->bytes[0] = roll(fuzzer, roll(fuzzer, 4) ? ARRAY_SIZE(fuzzer->transport) : 256);
+		sample->bytes[0] = roll(fuzzer,
+					roll(fuzzer, 4) ? ARRAY_SIZE(fuzzer->transport) : 256);
 		break;
 	case 1:
 		length = roll(fuzzer, 2) ? sample->length + roll(fuzzer, 9) - 4 :
@@ -280,7 +281,7 @@ static void serve(struct rfv_mad_agent *agent, const struct ib_mad *request,
 
 	/* Every other request to QP 1 is sent on to the agent that has its own QP. */
 	if (rfv_context(agent) && be64_to_cpu(request->mad_hdr.tid) & 1) {
-		rfv_mad_redirect(agent, request, from, &(struct rfv_redirect){
+		rfv_mad_redirect(agent, request, from, &(struct rfv_redirect_target){
 			.gid = from->path.sgid,
 			.qpn = rfv_mad_agent_qpn(rfv_context(agent)),
 			.pkey = RFV_DEFAULT_PKEY,
@@ -394,13 +395,14 @@ static void expect_depth(struct kunit *test, struct fuzzer *fuzzer, const int *b
 	static const char *const drops[] = { "drop_length", "drop_opcode", "drop_no_qp",
 					     "drop_pkey", "drop_sequence", "drop_duplicate",
 					     "drop_key", "drop_response" };
-	const char *names[] = { rfv_device_attr(fuzzer->taps[0].device)->name,
-				rfv_device_attr(fuzzer->taps[1].device)->name };
+	const char *names[] = { rfv_device_attr_of(fuzzer->taps[0].device)->name,
+				rfv_device_attr_of(fuzzer->taps[1].device)->name };
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(drops); i++)
 		KUNIT_EXPECT_GT_MSG(test, rfv_counter_read(names[0], "soft", drops[i]) +
-				    rfv_counter_read(names[1], "soft", drops[i]), 0, "%s", drops[i]);
+				    rfv_counter_read(names[1], "soft", drops[i]), 0,
+				    "%s", drops[i]);
 
 	/* Two states last only a moment; the long form checks that its runs caught them. */
 	for (i = 0; i < RFV_CM_NR_STATES; i++) {

@@ -45,7 +45,7 @@ struct party {
 
 static struct rfv_sge party_sge(struct party *party, size_t offset, size_t length)
 {
-	return rfv_sge(&party->mapping, offset, length);
+	return rfv_sge_of(&party->mapping, offset, length);
 }
 
 static void party_post(struct party *party, struct rfv_qp *qp, struct rfv_send_wr *wr,
@@ -160,7 +160,7 @@ static void party_prepare(struct rfv_conn *conn)
 	struct party *party = rfv_context(conn);
 	int err = party_equip(party, conn);
 
-	WRITE_ONCE(party->session->qpn[party->end], rfv_qp_number(rfv_qp(conn)));
+	WRITE_ONCE(party->session->qpn[party->end], rfv_qp_number(rfv_as_qp(conn)));
 	if (err)
 		rfv_close(conn, err);
 }
@@ -171,7 +171,7 @@ static void party_established(struct rfv_conn *conn)
 
 	atomic_inc(&party->session->established[party->end]);
 	if (!party->end)
-		party_post(party, rfv_qp(conn), &(struct rfv_send_wr){}, sge_of(party, pattern));
+		party_post(party, rfv_as_qp(conn), &(struct rfv_send_wr){}, sge_of(party, pattern));
 }
 
 static void party_closed(struct rfv_object *conn, int reason)
@@ -210,7 +210,7 @@ static int party_open(struct session *session, struct rfv_request *request)
 		.established = party_established,
 	};
 	struct party *party = kzalloc(sizeof(*party), GFP_KERNEL | __GFP_NOFAIL);
-	struct rfv_owner owner = { NULL, rfv_object(session->group), party, party_closed,
+	struct rfv_owner owner = { NULL, rfv_as_object(session->group), party, party_closed,
 				   party_release };
 	struct sockaddr_storage address;
 	struct rfv_destination to = {
@@ -271,7 +271,7 @@ static void session_release(void *context)
 
 int rfv_session_start(struct session *session)
 {
-	struct rfv_owner owner = { session->client, .context = session, .release = session_release };
+	struct rfv_owner owner = { session->client, NULL, session, NULL, session_release };
 	struct sockaddr_storage address;
 	struct rfv_listener_attr attr = {
 		.local = rfv_pair_address(session->pair, 1, AF_INET, PORT, &address),
@@ -285,7 +285,7 @@ int rfv_session_start(struct session *session)
 	if (IS_ERR(session->group))
 		return PTR_ERR(session->group);
 
-	owner = (struct rfv_owner){ .parent = rfv_object(session->group), .context = session };
+	owner = (struct rfv_owner){ .parent = rfv_as_object(session->group), .context = session };
 	listener = rfv_listener_create(&owner, &attr);
 	err = PTR_ERR_OR_ZERO(listener) ?: rfv_listener_start(listener);
 	rfv_put(listener, RFV_CREATOR);

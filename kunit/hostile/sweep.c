@@ -29,6 +29,7 @@ static void every_allocation_of_a_conversation_can_fail(struct kunit *test)
 
 	do {
 		struct session session;
+		bool explained;
 		int err;
 
 		/* All is new each time, so that what is made on first use is swept too. */
@@ -47,12 +48,14 @@ static void every_allocation_of_a_conversation_can_fail(struct kunit *test)
 		rfv_pair_destroy(session.pair);
 
 		/* The callee's lack of memory reaches the caller as a rejection. */
-		KUNIT_EXPECT_TRUE_MSG(test, err ? failed && (err == -ENOMEM || err == -ECONNREFUSED) :
-				      session.verified, "allocation %u: %d", nth, err);
+		explained = failed && (err == -ENOMEM || err == -ECONNREFUSED);
+		KUNIT_EXPECT_TRUE_MSG(test, err ? explained : session.verified,
+				      "allocation %u: %d", nth, err);
 		survived += failed && !err;
 	} while (failed);
 
-	kunit_info(test, "%u allocations failed; the conversation survived %u\n", nth - 1, survived);
+	kunit_info(test, "%u allocations failed; the conversation survived %u\n", nth - 1,
+		   survived);
 	KUNIT_EXPECT_GT(test, survived, 0);
 	KUNIT_EXPECT_GT(test, nth - 1, survived);
 }

@@ -59,11 +59,11 @@ static void class_has_one_server_until_it_closes(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_try_agent(f, &attr)), -EADDRINUSE);
 
 	/* Being inside its gate keeps the first from stopping, and so in the table. */
-	KUNIT_ASSERT_TRUE(test, rfv_object_enter(rfv_object(first)));
+	KUNIT_ASSERT_TRUE(test, rfv_object_enter(rfv_as_object(first)));
 	rfv_close(first, 0);
 	KUNIT_EXPECT_FALSE(test, IS_ERR(rfv_try_agent(f, &attr)));
 	inject_get(f, ORIGIN, 1, PERF);
-	rfv_object_leave(rfv_object(first));
+	rfv_object_leave(rfv_as_object(first));
 	rfv_await_count(f, &f->received, 1);
 }
 
@@ -84,7 +84,7 @@ static void own_qps_are_distinct_and_run_out(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_try_agent(f, &attr)), -EBUSY);
 
 	rfv_close(agent, 0);
-	rfv_object_wait_stopped(rfv_object(agent));
+	rfv_object_wait_stopped(rfv_as_object(agent));
 	KUNIT_EXPECT_EQ(test, rfv_mad_agent_qpn(rfv_new_server(f, PERF, true)), qpn);
 }
 

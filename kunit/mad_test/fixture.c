@@ -122,7 +122,7 @@ void rfv_release_hold(struct fixture *f)
 
 long rfv_counter(struct fixture *f, const char *name)
 {
-	return rfv_counter_read(rfv_device_attr(f->device)->name, "mad", name);
+	return rfv_counter_read(rfv_device_attr_of(f->device)->name, "mad", name);
 }
 
 static bool note_packet(struct rfv_mock *mock, const struct rfv_mock_mad *mad)
@@ -273,7 +273,7 @@ struct call *rfv_ask_path(struct fixture *f, unsigned int host)
 	struct call *call = rfv_new_call(f, host);
 
 	call->agent = f->agent;
-	KUNIT_ASSERT_EQ(f->test, rfv_path_query(f->agent, &call->query), 0);
+	KUNIT_ASSERT_EQ(f->test, rfv_path_query_start(f->agent, &call->query), 0);
 	call->started++;
 	return call;
 }
@@ -357,21 +357,21 @@ void rfv_answer_path(struct fixture *f, const struct packet *query)
 	rfv_reply(f, query, &mad);
 }
 
-struct rfv_redirect rfv_via_gid(struct fixture *f, unsigned int host, u32 qpn)
+struct rfv_redirect_target rfv_via_gid(struct fixture *f, unsigned int host, u32 qpn)
 {
-	return (struct rfv_redirect){ rfv_gid_of(f, host), qpn, 0xffff, .qkey = 0x80010000 };
+	return (struct rfv_redirect_target){ rfv_gid_of(f, host), qpn, 0xffff, .qkey = 0x80010000 };
 }
 
-struct rfv_redirect rfv_via_lid(struct fixture *f, unsigned int host, u32 qpn)
+struct rfv_redirect_target rfv_via_lid(struct fixture *f, unsigned int host, u32 qpn)
 {
-	struct rfv_redirect target = rfv_via_gid(f, host, qpn);
+	struct rfv_redirect_target target = rfv_via_gid(f, host, qpn);
 
 	target.lid = f->link->roce ? 0 : host;
 	return target;
 }
 
 struct ib_mad rfv_redirect_response(const struct packet *request, unsigned int offset,
-				    const struct rfv_redirect *target)
+				    const struct rfv_redirect_target *target)
 {
 	struct ib_mad mad = rfv_response_to(request, 0x0002);
 	u8 *info = (u8 *)&mad + offset;
@@ -395,7 +395,8 @@ struct ib_mad rfv_redirect_response(const struct packet *request, unsigned int o
 	return mad;
 }
 
-void rfv_redirect(struct fixture *f, const struct packet *request, struct rfv_redirect target)
+void rfv_redirect(struct fixture *f, const struct packet *request,
+		  struct rfv_redirect_target target)
 {
 	bool sa = request->mad.mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM;
 	struct ib_mad mad = rfv_redirect_response(request, sa ? 56 : 64, &target);

@@ -147,10 +147,11 @@ struct ib_mad rfv_path_response(struct fixture *f, const struct packet *query);
 void rfv_answer_path(struct fixture *f, const struct packet *query);
 
 /* By LID, but on RoCE; by GID. */
-struct rfv_redirect rfv_via_lid(struct fixture *f, unsigned int host, u32 qpn);
-struct rfv_redirect rfv_via_gid(struct fixture *f, unsigned int host, u32 qpn);
+struct rfv_redirect_target rfv_via_lid(struct fixture *f, unsigned int host, u32 qpn);
+struct rfv_redirect_target rfv_via_gid(struct fixture *f, unsigned int host, u32 qpn);
 struct ib_mad rfv_redirect_response(const struct packet *request, unsigned int offset,
-				    const struct rfv_redirect *target);
-void rfv_redirect(struct fixture *f, const struct packet *request, struct rfv_redirect target);
+				    const struct rfv_redirect_target *target);
+void rfv_redirect(struct fixture *f, const struct packet *request,
+		  struct rfv_redirect_target target);
 
 #endif /* _RFV_MAD_TEST_FIXTURE_H */

@@ -31,7 +31,7 @@ static void learn(struct fixture *f, unsigned int origin)
 	conclude(call, TARGET, TARGET_QPN);
 }
 
-static struct rfv_redirect with_every_field(struct rfv_redirect target)
+static struct rfv_redirect_target with_every_field(struct rfv_redirect_target target)
 {
 	target.qkey = 0x11223344;
 	target.sl = 9;
@@ -43,7 +43,7 @@ static struct rfv_redirect with_every_field(struct rfv_redirect target)
 static void lid_beside_a_gid_is_used_as_given_with_no_query(struct kunit *test)
 {
 	struct fixture *f = test->priv;
-	struct rfv_redirect target = with_every_field(rfv_via_lid(f, TARGET, TARGET_QPN));
+	struct rfv_redirect_target target = with_every_field(rfv_via_lid(f, TARGET, TARGET_QPN));
 	struct call *call = rfv_ask(f, ORIGIN);
 	const struct packet *second;
 
@@ -66,7 +66,7 @@ static void lid_beside_a_gid_is_used_as_given_with_no_query(struct kunit *test)
 static void lid_with_a_gid_of_another_subnet_gets_a_grh(struct kunit *test)
 {
 	struct fixture *f = test->priv;
-	struct rfv_redirect target = rfv_via_lid(f, TARGET, 1);
+	struct rfv_redirect_target target = rfv_via_lid(f, TARGET, 1);
 	struct call *call = rfv_ask(f, ORIGIN);
 	const struct packet *second;
 
@@ -86,7 +86,7 @@ static void lid_with_a_gid_of_another_subnet_gets_a_grh(struct kunit *test)
 static void lid_with_no_gid_is_followed_without_a_grh(struct kunit *test)
 {
 	struct fixture *f = test->priv;
-	struct rfv_redirect target = rfv_via_lid(f, TARGET, 1);
+	struct rfv_redirect_target target = rfv_via_lid(f, TARGET, 1);
 	struct call *call = rfv_ask(f, ORIGIN);
 
 	target.gid = in6addr_any;
@@ -98,7 +98,7 @@ static void lid_with_no_gid_is_followed_without_a_grh(struct kunit *test)
 static void gid_is_resolved_and_junk_beside_it_ignored(struct kunit *test)
 {
 	struct fixture *f = test->priv;
-	struct rfv_redirect target = with_every_field(rfv_via_gid(f, TARGET, TARGET_QPN));
+	struct rfv_redirect_target target = with_every_field(rfv_via_gid(f, TARGET, TARGET_QPN));
 	struct call *call = rfv_ask(f, ORIGIN);
 	const struct packet *packet;
 	bool roce = f->link->roce;
@@ -135,7 +135,7 @@ static void each_class_is_read_at_its_data_offset(struct kunit *test)
 	struct fixture *f = test->priv;
 
 	for (unsigned int i = 0; i < ARRAY_SIZE(rows); i++) {
-		struct rfv_redirect target = rfv_via_lid(f, TARGET, 100 + i);
+		struct rfv_redirect_target target = rfv_via_lid(f, TARGET, 100 + i);
 		struct call *call = rfv_new_call(f, ORIGIN);
 		const struct packet *request;
 		struct ib_mad mad;
@@ -150,7 +150,7 @@ static void each_class_is_read_at_its_data_offset(struct kunit *test)
 	}
 }
 
-static void expect_refused(struct fixture *f, struct rfv_redirect target, int status)
+static void expect_refused(struct fixture *f, struct rfv_redirect_target target, int status)
 {
 	struct call *call = rfv_ask(f, ORIGIN);
 
@@ -162,7 +162,7 @@ static void expect_refused(struct fixture *f, struct rfv_redirect target, int st
 static void bad_target_has_its_own_error_and_is_sent_nothing(struct kunit *test)
 {
 	struct fixture *f = test->priv;
-	struct rfv_redirect target;
+	struct rfv_redirect_target target;
 
 	for (unsigned int by_lid = 0; by_lid <= 1; by_lid++) {
 		target = (by_lid ? rfv_via_lid : rfv_via_gid)(f, TARGET, 0);

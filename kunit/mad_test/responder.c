@@ -8,7 +8,7 @@
 
 /* The next packet must be this redirect of @request, to the byte. */
 static void expect_redirect(struct fixture *f, const struct packet *request, unsigned int offset,
-			    struct rfv_redirect target)
+			    struct rfv_redirect_target target)
 {
 	struct ib_mad expected = rfv_redirect_response(request, offset, &target);
 
@@ -20,7 +20,7 @@ static void request_is_redirected_at_its_data_offset(struct kunit *test)
 	static const u8 rows[][2] = { { 0x03, 56 }, { 0x04, 64 }, { 0x07, 24 }, { 0x30, 40 } };
 	struct fixture *f = test->priv;
 	struct packet request = { .to = rfv_endpoint_of(f, ORIGIN, 1) };
-	struct rfv_redirect target = rfv_via_lid(f, TARGET, 0x123456);
+	struct rfv_redirect_target target = rfv_via_lid(f, TARGET, 0x123456);
 
 	target.qkey = 0x11223344;
 	target.sl = 9;
@@ -39,7 +39,7 @@ static void class_is_redirected_with_the_gid_filled_in_until_lifted(struct kunit
 	struct fixture *f = test->priv;
 	struct packet request = { .to = rfv_endpoint_of(f, ORIGIN, 1), .mad = rfv_get_of(PERF) };
 	struct rfv_mad_agent *server = rfv_new_server(f, PERF, false);
-	struct rfv_redirect target = { .qpn = 9 };
+	struct rfv_redirect_target target = { .qpn = 9 };
 
 	KUNIT_EXPECT_EQ(test, rfv_mad_redirect_class(server, &target), 0);
 	rfv_inject(f, 1, &request.to, &request.mad);
@@ -59,7 +59,8 @@ static void requester_behind_a_router_is_redirected_by_gid(struct kunit *test)
 
 	request.to.path.grh = true;
 	request.to.path.dgid.s6_addr[7] = 1;
-	rfv_mad_redirect(f->agent, &request.mad, &request.to, &(struct rfv_redirect){ .qpn = 9 });
+	rfv_mad_redirect(f->agent, &request.mad, &request.to,
+			 &(struct rfv_redirect_target){ .qpn = 9 });
 	expect_redirect(f, &request, 64, rfv_via_gid(f, SELF, 9));
 }
 
@@ -69,7 +70,7 @@ static void invalid_target_is_refused(struct kunit *test)
 	struct packet request = { .to = rfv_endpoint_of(f, ORIGIN, 1), .mad = rfv_get_of(PERF) };
 	struct rfv_mad_agent *server = rfv_new_server(f, PERF, false);
 	struct in6_addr gid = rfv_gid_of(f, TARGET);
-	const struct rfv_redirect rows[] = {
+	const struct rfv_redirect_target rows[] = {
 		{ .gid = gid, .qpn = 0 },
 		{ .gid = gid, .qpn = 1 << 24 },
 		{ .gid = gid, .qpn = 1, .sl = 16 },
@@ -99,7 +100,7 @@ static void our_requester_follows_our_responder_to_another_qp(struct kunit *test
 {
 	struct fixture *f = test->priv;
 	struct rfv_mad_agent *moved = rfv_new_server(f, PERF, true);
-	struct rfv_redirect target = { .qpn = rfv_mad_agent_qpn(moved) };
+	struct rfv_redirect_target target = { .qpn = rfv_mad_agent_qpn(moved) };
 	struct call *call;
 
 	rfv_mad_redirect_class(rfv_new_server(f, PERF, false), &target);
@@ -117,7 +118,7 @@ static void sa_redirected_by_gid_still_tells_the_way_there(struct kunit *test)
 {
 	struct rfv_mad_agent_attr attr = { IB_MGMT_CLASS_SUBN_ADM, 2, .receive = rfv_note_request };
 	struct fixture *f = test->priv;
-	struct rfv_redirect target = rfv_via_gid(f, OTHER, 1);
+	struct rfv_redirect_target target = rfv_via_gid(f, OTHER, 1);
 	struct rfv_mad_agent *sa = rfv_try_agent(f, &attr);
 	struct call *call;
 

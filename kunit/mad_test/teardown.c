@@ -177,7 +177,7 @@ static void close_during_receive(struct fixture *f, struct receiver *receiver)
 static void response_that_would_wait_again_arms_no_timer_after_close(struct kunit *test)
 {
 	struct fixture *f = test->priv;
-	const struct rfv_redirect targets[] = {
+	const struct rfv_redirect_target targets[] = {
 		rfv_via_lid(f, TARGET, 1),
 		rfv_via_gid(f, TARGET, 1),
 	};

@@ -329,7 +329,7 @@ static void path_query_needs_an_sa_and_leaves_from_qp1(struct kunit *test)
 	rfv_device_query_port(f->device, &port);
 	port.sm_lid = 0;
 	rfv_device_set_port(f->device, &port);
-	KUNIT_EXPECT_EQ(test, rfv_path_query(f->agent, &call->query), -ENETDOWN);
+	KUNIT_EXPECT_EQ(test, rfv_path_query_start(f->agent, &call->query), -ENETDOWN);
 }
 
 static void path_query_asks_the_provider_only_on_roce(struct kunit *test)

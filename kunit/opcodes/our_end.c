@@ -81,8 +81,8 @@ static u32 split(struct rfv_sge *sges, u32 offset, u32 length, bool whole)
 {
 	u32 head = whole ? length : length - length / 3;
 
-	sges[0] = rfv_sge(&mapping, offset, head);
-	sges[1] = rfv_sge(&mapping, offset + head, length - head);
+	sges[0] = rfv_sge_of(&mapping, offset, head);
+	sges[1] = rfv_sge_of(&mapping, offset + head, length - head);
 	return !!head + (head < length);
 }
 
@@ -153,7 +153,7 @@ static int end_wait_receive(struct arrival *arrival)
 	};
 	if (arrival->invalidated_key)
 		registered = false;
-	return wc->qp == rfv_qp(conn) ? 0 : -EPROTO;
+	return wc->qp == rfv_as_qp(conn) ? 0 : -EPROTO;
 }
 
 static int end_request(const struct step *step)

@@ -109,7 +109,7 @@ void post_recv(struct host *host, u32 offset, u32 length);
 
 static inline struct rfv_sge sge_at(const struct host *host, u32 offset, u32 length)
 {
-	return rfv_sge(&host->mapping, offset, length);
+	return rfv_sge_of(&host->mapping, offset, length);
 }
 
 /* Regions. expose() makes an MR and registers it, silently. */

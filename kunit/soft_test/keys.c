@@ -312,14 +312,14 @@ static void scrambled_addresses_work_only_as_mapped(struct kunit *test)
 	struct rfv_region remote = expose(b, 3, SZ_8K, ALL_RIGHTS);
 	struct rfv_mapping *out = map_bytes(a, a->memory + 9, 5000, DMA_TO_DEVICE);
 	struct rfv_mapping *in = map_bytes(a, a->memory + SZ_64K, 5000, DMA_FROM_DEVICE);
-	struct rfv_sge good = rfv_sge(out, 0, 5000);
+	struct rfv_sge good = rfv_sge_of(out, 0, 5000);
 	const struct rfv_sge bad[] = {
 		{ (uintptr_t)a->memory, 1, out->key }, { virt_to_phys(a->memory), 1, out->key },
-		{ good.addr - 1, 1, out->key }, rfv_sge(out, 4999, 2), rfv_sge(in, 0, 1),
+		{ good.addr - 1, 1, out->key }, rfv_sge_of(out, 4999, 2), rfv_sge_of(in, 0, 1),
 	};
 
 	KUNIT_EXPECT_EQ(test, try_rdma(a, RFV_OP_WRITE, good, remote.addr, remote.key), 0);
-	KUNIT_EXPECT_EQ(test, try_rdma(a, RFV_OP_READ, rfv_sge(in, 0, 5000), remote.addr,
+	KUNIT_EXPECT_EQ(test, try_rdma(a, RFV_OP_READ, rfv_sge_of(in, 0, 5000), remote.addr,
 				       remote.key), 0);
 	expect_copy(b, 3, a, 9, 5000);
 	expect_copy(a, SZ_64K, a, 9, 5000);

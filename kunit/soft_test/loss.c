@@ -339,7 +339,7 @@ static void empty_requests_need_no_key_even_when_repeated(struct kunit *test)
 static void post_scattered(struct host *a, const struct rfv_mapping *slab, u32 round)
 {
 	struct rfv_sge sges[] = {
-		sge_at(a, 1, 1500), rfv_sge(slab, 0, 900), sge_at(a, 7000, 2600),
+		sge_at(a, 1, 1500), rfv_sge_of(slab, 0, 900), sge_at(a, 7000, 2600),
 	};
 	struct host *b = a->peer;
 	u32 at = round * SCATTERED;

@@ -124,7 +124,7 @@ static void many_buffers_are_gathered_and_scattered(struct kunit *test)
 		out[i] = sge_at(a, offset, length);
 		if (i == 26) {
 			memcpy(slab, a->memory + offset, length);
-			out[i] = rfv_sge(map_bytes(a, slab, length, DMA_TO_DEVICE), 0, length);
+			out[i] = rfv_sge_of(map_bytes(a, slab, length, DMA_TO_DEVICE), 0, length);
 		}
 		expect_copy(b, SZ_64K + at, a, offset, length);
 		at += length;

@@ -62,7 +62,7 @@ void meddle(struct tenant *tenant, bool may_sleep)
 	if (!roll(slot.kind == LISTENER ? 16 : 4))
 		rfv_close(slot.object, -ECANCELED);
 	else if (slot.kind == CONN)
-		conn_post(rfv_conn_of(slot.object));
+		conn_post(rfv_as_conn(slot.object));
 	else if (slot.kind == WORK)
 		rfv_work_schedule((struct rfv_work *)slot.object, roll(2) * 8);
 	else if (slot.kind == REQUEST && may_sleep)
@@ -184,7 +184,7 @@ static void work_run(struct rfv_work *work)
 
 	callback_begin(actor);
 	meddle(actor->tenant, true);
-	meddle_with_self(actor, rfv_object(work), WORK);
+	meddle_with_self(actor, rfv_as_object(work), WORK);
 	if (roll(2))
 		rfv_work_schedule(work, roll(2) * 8);
 	callback_end(actor);
@@ -195,8 +195,8 @@ void create_something(struct tenant *tenant)
 	enum kind kind = roll(2) ? GROUP : WORK;
 	struct rfv_owner owner = {};
 	struct actor *actor = actor_create(tenant, sizeof(*actor), &owner);
-	struct rfv_object *object = kind == GROUP ? rfv_object(rfv_group_create(&owner)) :
-				    rfv_object(rfv_work_create(&owner, work_run));
+	struct rfv_object *object = kind == GROUP ? rfv_as_object(rfv_group_create(&owner)) :
+				    rfv_as_object(rfv_work_create(&owner, work_run));
 
 	if (actor_born(actor, &owner, object)) {
 		slot_store(tenant, object, kind);

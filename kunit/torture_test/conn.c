@@ -54,7 +54,7 @@ struct link {
 
 static struct rfv_sge link_sge(struct link *link, size_t offset, size_t length)
 {
-	return rfv_sge(&link->mapping, offset, length);
+	return rfv_sge_of(&link->mapping, offset, length);
 }
 
 static void request_done(struct rfv_cqe *cqe, const struct rfv_wc *wc);
@@ -126,8 +126,8 @@ void conn_post(struct rfv_conn *conn)
 	/* Pairs with link_established(). */
 	if (!smp_load_acquire(&link->established))
 		return;
-	link_post_recv(rfv_qp(conn), link);
-	link_post_send(rfv_qp(conn), link);
+	link_post_recv(rfv_as_qp(conn), link);
+	link_post_send(rfv_as_qp(conn), link);
 }
 
 static void link_received(struct link *link, struct request *request, const struct rfv_wc *wc)
@@ -164,10 +164,10 @@ static void request_done(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 	smp_store_release(&queue->completed, queue->completed + 1);
 
 	if (received && roll(2))
-		conn_post(rfv_conn_of(rfv_object(wc->qp)));
+		conn_post(rfv_as_conn(rfv_as_object(wc->qp)));
 	else if (received)
 		rfv_close(wc->qp, 0);
-	meddle_with_self(&link->actor, rfv_object(wc->qp), CONN);
+	meddle_with_self(&link->actor, rfv_as_object(wc->qp), CONN);
 	CONTRACT(!READ_ONCE(link->actor.closed));
 	atomic_dec(&link->in_done);
 	atomic_dec(&tenant->callbacks);
@@ -175,16 +175,16 @@ static void request_done(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 
 static int link_create_mr(struct rfv_conn *conn, struct link *link)
 {
-	struct rfv_owner owner = { .parent = rfv_object(conn) };
+	struct rfv_owner owner = { .parent = rfv_as_object(conn) };
 	struct actor *actor = actor_create(link->actor.tenant, sizeof(*actor), &owner);
 	struct rfv_mr *mr = rfv_mr_create(&owner, rfv_pd_of(conn), 2);
 	int err;
 
-	if (!actor_born(actor, &owner, rfv_object(mr)))
+	if (!actor_born(actor, &owner, rfv_as_object(mr)))
 		return PTR_ERR(mr);
 	link->mr = mr;
 	if (!roll(8))
-		slot_store(link->actor.tenant, rfv_object(mr), MR);
+		slot_store(link->actor.tenant, rfv_as_object(mr), MR);
 
 	err = rfv_mr_prepare(mr, &link->mapping, &link->memory.hello);
 	link->memory.hello.addr += offsetof(struct memory, window);
@@ -208,8 +208,8 @@ static void link_prepare(struct rfv_conn *conn)
 		rfv_close(conn, err);
 		return;
 	}
-	link_post_recv(rfv_qp(conn), link);
-	link_post_recv(rfv_qp(conn), link);
+	link_post_recv(rfv_as_qp(conn), link);
+	link_post_recv(rfv_as_qp(conn), link);
 }
 
 static void link_established(struct rfv_conn *conn)
@@ -228,8 +228,8 @@ static void link_established(struct rfv_conn *conn)
 	rfv_post_send(conn, &wr, NULL);
 	/* Pairs with conn_post(). */
 	smp_store_release(&link->established, true);
-	link_post_send(rfv_qp(conn), link);
-	meddle_with_self(&link->actor, rfv_object(conn), CONN);
+	link_post_send(rfv_as_qp(conn), link);
+	meddle_with_self(&link->actor, rfv_as_object(conn), CONN);
 	CONTRACT(!READ_ONCE(link->recvs.completed));
 	callback_end(&link->actor);
 }
@@ -276,11 +276,11 @@ static void link_open(struct tenant *tenant, struct rfv_request *request, struct
 	link->actor.on_closed = link_closed;
 	link->actor.on_release = link_release;
 	conn = request ? rfv_accept(&owner, request, &attr) : rfv_connect(&owner, &to, &attr);
-	if (!actor_born(&link->actor, &owner, rfv_object(conn)))
+	if (!actor_born(&link->actor, &owner, rfv_as_object(conn)))
 		return;
 	atomic_inc(&tallies[LIVE_CONNS]);
 	if (roll(2))
-		slot_store(tenant, rfv_object(conn), CONN);
+		slot_store(tenant, rfv_as_object(conn), CONN);
 	rfv_put(conn, RFV_CREATOR);
 }
 
@@ -296,9 +296,9 @@ static struct rfv_cq *polled_cq_create(struct tenant *tenant, struct rfv_device 
 	struct actor *actor = actor_create(tenant, sizeof(*actor), &owner);
 	struct rfv_cq *cq = rfv_cq_create(&owner, device, &attr);
 
-	if (!actor_born(actor, &owner, rfv_object(cq)))
+	if (!actor_born(actor, &owner, rfv_as_object(cq)))
 		return NULL;
-	slot_store(tenant, rfv_object(cq), CQ);
+	slot_store(tenant, rfv_as_object(cq), CQ);
 	return cq;
 }
 
@@ -323,12 +323,12 @@ static void listener_request(struct rfv_listener *listener, struct rfv_request *
 		break;
 	case 2:
 	case 3:
-		slot_store(actor->tenant, rfv_object(request), REQUEST);
+		slot_store(actor->tenant, rfv_as_object(request), REQUEST);
 		break;
 	default:
 		conn_answer(actor->tenant, request);
 	}
-	meddle_with_self(actor, rfv_object(listener), LISTENER);
+	meddle_with_self(actor, rfv_as_object(listener), LISTENER);
 	callback_end(actor);
 }
 
@@ -343,10 +343,10 @@ void conn_listen(struct tenant *tenant)
 	struct actor *actor = actor_create(tenant, sizeof(*actor), &owner);
 	struct rfv_listener *listener = rfv_listener_create(&owner, &attr);
 
-	if (!actor_born(actor, &owner, rfv_object(listener)))
+	if (!actor_born(actor, &owner, rfv_as_object(listener)))
 		return;
 	rfv_listener_start(listener);
 	if (roll(2))
-		slot_store(tenant, rfv_object(listener), LISTENER);
+		slot_store(tenant, rfv_as_object(listener), LISTENER);
 	rfv_put(listener, RFV_CREATOR);
 }

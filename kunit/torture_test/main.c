@@ -123,15 +123,19 @@ static void drive_once(struct tenant *tenant)
 		conn_connect(tenant);
 }
 
+static bool crowded(void)
+{
+	return atomic_read(&tallies[LIVE_CONNS]) > MAX_LIVE_CONNS;
+}
+
 static int drive(void *unused)
 {
 	while (!kthread_should_stop()) {
 		struct tenant *tenant = any_tenant();
 
-		if (atomic_read(&tallies[LIVE_CONNS]) > MAX_LIVE_CONNS) {
+		if (crowded()) {
 			meddle(tenant, true);
-			wait_event_idle_timeout(progress,
-						atomic_read(&tallies[LIVE_CONNS]) <= MAX_LIVE_CONNS, 1);
+			wait_event_idle_timeout(progress, !crowded(), 1);
 		} else if (down_read_trylock(&tenant->alive)) {
 			drive_once(tenant);
 			up_read(&tenant->alive);

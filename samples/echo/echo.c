@@ -23,7 +23,7 @@ static struct rfv_client *client;
 
 static int slot_receive(struct slot *slot, struct rfv_qp *qp)
 {
-	struct rfv_sge sge = rfv_sge(&slot->mapping, 0, ECHO_SIZE);
+	struct rfv_sge sge = rfv_sge_of(&slot->mapping, 0, ECHO_SIZE);
 	struct rfv_recv_wr wr = { .cqe = &slot->cqe, .sges = &sge, .num_sges = 1 };
 
 	return rfv_post_recv(qp, &wr, NULL);
@@ -31,7 +31,7 @@ static int slot_receive(struct slot *slot, struct rfv_qp *qp)
 
 static int slot_send(struct slot *slot, struct rfv_qp *qp, u32 length)
 {
-	struct rfv_sge sge = rfv_sge(&slot->mapping, 0, length);
+	struct rfv_sge sge = rfv_sge_of(&slot->mapping, 0, length);
 	struct rfv_send_wr wr = { .opcode = RFV_OP_SEND, .cqe = &slot->cqe, .sges = &sge };
 
 	wr.num_sges = length ? 1 : 0;
@@ -66,7 +66,7 @@ static void echo_prepare(struct rfv_conn *conn)
 		slot->data = kzalloc(ECHO_SIZE, GFP_KERNEL);
 		err = !slot->data ? -ENOMEM :
 		      rfv_map(&slot->mapping, rfv_pd_of(conn), slot->data, ECHO_SIZE,
-			      DMA_BIDIRECTIONAL) ?: slot_receive(slot, rfv_qp(conn));
+			      DMA_BIDIRECTIONAL) ?: slot_receive(slot, rfv_as_qp(conn));
 	}
 	if (err)
 		rfv_close(conn, err);

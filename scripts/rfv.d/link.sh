@@ -57,7 +57,7 @@ link_del() {
 
 	(($# == 1)) || bad_usage "del takes one NAME"
 	check_name "a device's name" "$1"
-	[[ -d /sys/module/rfv_bridge && $(link_show "$1" 2>/dev/null) == *" ibdev "* ]] &&
+	[[ -d /sys/module/rfv_bridge && $(link_show "$1" 2>/dev/null) == *" ibdev "*" ibport "* ]] &&
 		module=rfv_bridge
 	[[ -d /sys/module/$module ]] || die "cannot delete $1: no such link"
 	need_configfs "$module"

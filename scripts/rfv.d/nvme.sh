@@ -9,7 +9,7 @@ nvme_help() {
     than --io-timeout (30), or a silence of --keep-alive (15), starts a new
     connection; I/O waits for that until --reconnect-limit (600), then fails.
 rfv nvme disconnect DEVICE
-    Write back what is cached, and remove the block device.
+    Write back what is cached, if the disk is live, and remove the block device.
 rfv nvme show
     List the block devices, with their state and target."
 }
@@ -95,8 +95,11 @@ nvme_disconnect() {
 	[[ $1 =~ ^(/dev/)?rfvnvme(0|[1-9][0-9]{0,3})$ ]] ||
 		die "cannot disconnect $1: it is not a disk from 'rfv nvme connect'"
 	local index=${BASH_REMATCH[2]}
+	local state=/sys/block/rfvnvme$index/connection/state
 
 	need_configfs rfv_nvme
+	[[ ! -r $state || $(<"$state") == live ]] ||
+		echo "rfv: $1 has no connection: any cached writes are lost" >&2
 	control "$RFV_CONFIGFS/rfv_nvme/disconnect" "$index" "cannot disconnect $1" \
 		"ENODEV=no such disk is connected"
 }

@@ -22,6 +22,8 @@ BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay",
                 "virtio_net", "virtio_blk")
 # The stock kernels ask for DWARF and BTF, which slow the build and need pahole.
 NO_DEBUG_INFO = ("CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
+# What the end-to-end tests need from kunit/, on a kernel that has no KUnit.
+FIXTURES = {"stock-6.12": "baseline opcodes"}
 
 
 class BuildError(Exception):
@@ -86,7 +88,8 @@ class Tree:
     def build(self, only: Sequence[str] = ()) -> str:
         """Bring everything up to date, with warnings fatal, and return the compiler's output."""
         with self.locked():
-            output = self._make(f"ONLY={' '.join(only)}", "modules")
+            output = self._make(f"ONLY={' '.join(only)}", "modules",
+                                f"RFV_FIXTURES={FIXTURES.get(self.dir.name, '')}")
             self._index_modules()
             self._make_initramfs()
         return output

@@ -137,8 +137,8 @@ class Bench:
         output = node.run(["perf", "record", "-qaN", "-e", "cpu-clock:kI", "-c", SAMPLE_PERIOD,
                            "-B", "--synth=no", "--no-bpf-event", "-m", "1024", "-o", "/run/profile",
                            "sh", "-c", command]).stdout
-        report = self.guest.run("perf report -qn --stdio --sort symbol -w 7,7,36 --percent-limit 0.3 "
-                                "--kallsyms /proc/kallsyms -i /run/profile").stdout
+        report = self.guest.run("perf report -qn --stdio --sort symbol -w 7,7,36 -i /run/profile "
+                                "--percent-limit 0.3 --kallsyms /proc/kallsyms").stdout
         print("\n" + re.sub(r"[ -]*\n", "\n", report))
         return output
 

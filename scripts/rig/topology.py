@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The providers that a ULP's tests can run on, each facing Linux's stack over a veth."""
 
+import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 
-from .build import call
+from .build import NO_DEBUG_INFO, call, kernel_dir
 from .guest import Guest
 from .network import BridgedNetwork, Network
 
@@ -25,9 +27,23 @@ def software(guest: Guest, scramble: bool) -> Iterator[Network]:
         guest.rmmod("rfv_roce", "rfv_soft")
 
 
+def load_siw(guest: Guest) -> None:
+    """Debian's kernels lack siw, so for those it is compiled from their source."""
+    if not guest.tree.is_stock or "siw" in guest.modules():
+        return
+    directory = guest.share / "siw"
+    shutil.copytree(kernel_dir("source") / "drivers/infiniband/sw/siw", directory)
+    call("make", f"-sj{os.cpu_count()}", "-C", guest.tree.kernel / "build", f"M={directory}",
+         "CONFIG_RDMA_SIW=m", *NO_DEBUG_INFO, "modules")
+    guest.modprobe("rdma_ucm", "libcrc32c")
+    guest.run(["insmod", directory / "siw.ko"])
+
+
 @contextmanager
 def bridged(guest: Guest, driver: str) -> Iterator[BridgedNetwork]:
     """The bridge on one of Linux's software adapters, facing another of the same kind."""
+    if driver == "siw":
+        load_siw(guest)
     net = BridgedNetwork(guest, driver)
     yield net
     if guest.machine.alive:

@@ -104,8 +104,10 @@ def check_image(image, files):
     image.unlink()
 
 
-def ext4_survives(net, target, rounds, files):
+def ext4_survives(net, target, rounds, files, flap=None):
     """Loss, a restart of the target and a link flap, each while so many files are written."""
+    flap = flap or (lambda: net.ours.ip(f"link set {net.ours.netdev} down"),
+                    lambda: net.ours.ip(f"link set {net.ours.netdev} up"))
     guest, image = net.guest, net.guest.share / "ext4.img"
 
     def wait_files():
@@ -119,9 +121,7 @@ def ext4_survives(net, target, rounds, files):
         for _ in range(rounds):
             with net.netem("loss 2%"):
                 wait_files()
-            for cut, mend in ((target.stop, target.start),
-                              (lambda: net.ours.ip(f"link set {net.ours.netdev} down"),
-                               lambda: net.ours.ip(f"link set {net.ours.netdev} up"))):
+            for cut, mend in ((target.stop, target.start), flap):
                 cut()
                 disk.wait_state("reconnecting")
                 mend()

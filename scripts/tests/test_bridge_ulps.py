@@ -9,7 +9,7 @@ from rig.topology import bridged
 from rping import linux_pings, listing, start_linux_server, we_ping
 from test_opcodes import ACTIONS, ATOMICS, play
 
-pytestmark = pytest.mark.kernel("plain")
+pytestmark = pytest.mark.kernel("stock-6.12")
 
 
 @pytest.fixture(scope="module", params=["rxe", "siw"])
@@ -122,3 +122,10 @@ def test_fio_verifies(net):
 def test_disk_resumes_after_rdma_link_delete(net, rounds):
     with ram_target(net.guest, net.linux.ipv4, 16) as target:
         storage.remove_device_and_resume(net, target, rounds)
+
+
+def test_ext4_survives(net):
+    """rxe does not survive a flap of its own link, so the adapter goes and returns instead."""
+    net.guest.reusable = False
+    with ram_target(net.guest, net.linux.ipv4, 64) as target:
+        storage.ext4_survives(net, target, rounds=1, files=4, flap=(net.remove_rfv, net.add_rfv))

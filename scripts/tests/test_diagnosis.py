@@ -8,7 +8,7 @@ import pytest
 
 from rping import linux_pings
 
-pytestmark = pytest.mark.kernel("plain")
+pytestmark = pytest.mark.kernel("stock-6.12")
 TRACING = "/sys/kernel/tracing"
 MAX_OBJECTS = "/sys/module/rfv_core/parameters/max_objects"
 

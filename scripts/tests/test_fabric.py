@@ -107,6 +107,28 @@ def test_the_kernel_checks_what_it_is_given(subnet):
     assert errno_of(subnet.manager, "sweep") == errno.ENOTUNIQ
 
 
+def test_the_sa_answers_while_its_stand_in_is_away(subnet):
+    subnet.build(RING)
+    hosts = subnet.stations()
+    subnet.manager("redirect", "f.host3", "gid")
+    subnet.control("link", hosts["host3"].index, 1, 0)
+    subnet.manager("sweep")
+    subnet.control("redirect", hosts["host2"].index, hosts["host4"].index, "gid")
+    assert errno_of(subnet.control, "redirect", hosts["host2"].index, hosts["host3"].index,
+                    "lid") == errno.ENETDOWN
+    assert subnet.counters("host2", "--from", "host1")[0]["LinkDownedCounter"] == 0
+
+
+def test_traffic_maps_and_unmaps_its_memory(subnet):
+    scramble = "/sys/module/rfv_soft/parameters/scramble"
+    subnet.guest.write(scramble, "1")
+    subnet.build(RING)
+    subnet.guest.write(scramble, "0")
+    subnet.start_traffic()
+    subnet.await_progress(1)
+    subnet.stop_traffic()
+
+
 def busy_ring(subnet, method):
     subnet.build(RING, method)
     hosts = subnet.stations()

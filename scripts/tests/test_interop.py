@@ -13,7 +13,7 @@ SMALLEST, LARGEST = 23, 65535
 LOSSY = "loss 5% duplicate 5%"
 PORTS = itertools.count(7200)
 
-plain = pytest.mark.kernel("plain")
+stock = pytest.mark.kernel("stock-6.12")
 versions = pytest.mark.parametrize("version", [4, 6], ids=["ipv4", "ipv6"])
 
 
@@ -48,7 +48,7 @@ def complaints(capture, end):
         "infiniband.bth.opcode", "_ws.expert.message")}
 
 
-@plain
+@stock
 @versions
 @pytest.mark.parametrize("mtu, path_mtu", [(1500, 1024), (9000, 4096)], indirect=["mtu"])
 def test_both_roles_at_every_kind_of_size(net, version, mtu, path_mtu):
@@ -62,7 +62,7 @@ def test_both_roles_at_every_kind_of_size(net, version, mtu, path_mtu):
     assert {int(length) for opcode, length in rows if opcode == "7"} == {8 + 12 + path_mtu + 4}
 
 
-@plain
+@stock
 def test_tshark_objects_to_nothing_of_ours_alone(net):
     with net.capture("tshark") as capture:
         for version in (4, 6):
@@ -77,7 +77,7 @@ def test_tshark_objects_to_nothing_of_ours_alone(net):
     assert complaints(capture, net.ours) <= complaints(capture, net.linux)
 
 
-@plain
+@stock
 def test_each_qp_has_its_own_source_port(net):
     with net.capture("ports") as capture:
         for _ in range(4):
@@ -113,18 +113,18 @@ def ping_impaired(net, impairment, linux_size, our_size, count):
         server.stop()
 
 
-@plain
+@stock
 def test_loss_duplication_and_reordering(net):
     """rxe fails its QP if a late ack lands amid a READ's responses, so its READs get one each."""
     ping_impaired(net, f"{LOSSY} delay 2ms reorder 25%", linux_size=30000, our_size=1024, count=4)
 
 
-@plain
+@stock
 def test_loss_and_duplication_in_long_reads_by_linux(net):
     ping_impaired(net, LOSSY, linux_size=30000, our_size=16000, count=2)
 
 
-@plain
+@stock
 @versions
 def test_no_listener_is_rejected_at_once(net, version):
     """At once means that no REQ had to be repeated."""
@@ -137,14 +137,14 @@ def test_no_listener_is_rejected_at_once(net, version):
     assert [int(row[0], 16) for row in messages] == [0x10, 0x12, 0x10, 0x12]
 
 
-@plain
+@stock
 @pytest.mark.parametrize("address", ["192.0.2.99", "2001:db8::99"])
 def test_silent_address_times_out(net, address):
     ping = net.ours.run(f"rfv ping {address} -W 1", check=False)
     assert ping.returncode == 1 and "timed out" in ping.stderr
 
 
-@plain
+@stock
 @versions
 def test_redirect_to_linux(net, version):
     port, here, there = next(PORTS), net.ours.address(version), net.linux.address(version)

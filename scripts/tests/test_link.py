@@ -14,7 +14,7 @@ from rping import counter, linux_pings, listing, we_ping
 CONFIGFS = "/sys/kernel/config"
 NUMBERS = itertools.count()
 
-plain = pytest.mark.kernel("plain")
+stock = pytest.mark.kernel("stock-6.12")
 
 
 class Cable:
@@ -73,7 +73,7 @@ def failure(node, command):
     return job.stderr
 
 
-@plain
+@stock
 def test_add_and_del_name_their_causes(cable):
     near = cable.near
     near.ip("link add spare type veth")
@@ -94,7 +94,7 @@ def test_add_and_del_name_their_causes(cable):
     assert len(near.run("rfv link show").stdout.splitlines()) == 3
 
 
-@plain
+@stock
 def test_works_under_ip_netns_exec(cable):
     """That command hides configfs and debugfs."""
     inside = f"ip netns exec {cable.near.netns} rfv"
@@ -104,7 +104,7 @@ def test_works_under_ip_netns_exec(cable):
     assert "10 pings" in cable.guest.run(f"{inside} ping {cable.far.ipv4}").stdout
 
 
-@plain
+@stock
 def test_own_and_link_local_addresses(cable):
     cable.near.ip("address add fe80::1/64 dev eth-near nodad")
     cable.far.ip("address add fe80::2/64 dev eth-far nodad")
@@ -113,7 +113,7 @@ def test_own_and_link_local_addresses(cable):
         we_ping(cable.far, address, size=5000)
 
 
-@plain
+@stock
 def test_route_chooses_among_devices(cable):
     near, far = cable.near, cable.far
     near.ip(f"link add two-near type veth peer name two-far netns {far.netns}")
@@ -130,7 +130,7 @@ def test_route_chooses_among_devices(cable):
     assert "unreachable" in failure(near, "rfv ping 192.0.2.255")
 
 
-@plain
+@stock
 def test_flow_follows_a_new_gateway_and_a_new_mac(cable):
     near, far = cable.near, cable.far
     traffic = cable.start_traffic()
@@ -154,7 +154,7 @@ def wait_for_progress(cable, traffic):
     assert traffic.returncode is None, traffic
 
 
-@plain
+@stock
 def test_listener_on_an_address_goes_with_it(cable):
     for address, prefix in (("192.0.2.7", "24"), ("2001:db8::7", "64 nodad")):
         assert "no RDMA device has" in failure(cable.far, f"rfv ping listen {address} -p 7")
@@ -167,7 +167,7 @@ def test_listener_on_an_address_goes_with_it(cable):
             lambda: len(listing(cable.guest, "objects", kind="listener")) == listeners - 1)
 
 
-@plain
+@stock
 def test_port_follows_mtu_carrier_and_name(cable):
     for mtu, path_mtu in ((9000, 4096), (4180, 4096), (4179, 2048), (340, 256)):
         cable.near.ip(f"link set eth-near mtu {mtu}")
@@ -186,7 +186,7 @@ def test_port_follows_mtu_carrier_and_name(cable):
     we_ping(cable.near, cable.far.ipv4)
 
 
-@plain
+@stock
 def test_connection_outlives_a_lost_carrier(cable):
     traffic = cable.start_traffic()
     cable.far.ip("link set eth-far down", "link set eth-far up")
@@ -194,7 +194,7 @@ def test_connection_outlives_a_lost_carrier(cable):
     traffic.stop()
 
 
-@plain
+@stock
 def test_packets_too_big_for_a_lowered_mtu_are_counted(cable):
     traffic = cable.start_traffic(timeout=2)
     cable.near.ip("link set eth-near mtu 600")
@@ -202,7 +202,7 @@ def test_packets_too_big_for_a_lowered_mtu_are_counted(cable):
     assert counter(cable.guest, "near0", "roce", "drop_too_big") > 0
 
 
-@plain
+@stock
 def test_full_queue_loses_no_packet(cable):
     """Each message is 64 packets, and the queue holds 8."""
     cable.guest.modprobe("sch_tbf")
@@ -214,7 +214,7 @@ def test_full_queue_loses_no_packet(cable):
         assert counter(cable.guest, device, "soft", "drop_sequence") == 0
 
 
-@plain
+@stock
 def test_vlan_to_linux(net):
     net.guest.modprobe("8021q")
     for end, host in ((net.linux, 1), (net.ours, 2)):
@@ -227,7 +227,7 @@ def test_vlan_to_linux(net):
     assert counter(net.guest, "rfv0", "soft", "received") == 0
 
 
-@plain
+@stock
 def test_port_held_by_rxe(net):
     assert "4791 is held by Linux's rxe" in failure(net.linux,
                                                     "rfv link add x netdev veth-linux")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The NVMe disk against Linux's target: load and failures, on the plain kernel."""
+"""The NVMe disk against Linux's target: load and failures, on a stock kernel."""
 
 import re
 
@@ -9,7 +9,7 @@ import storage
 from rig.nvme import Disk, ram_target
 from rig.topology import TOPOLOGIES
 
-pytestmark = pytest.mark.kernel("plain")
+pytestmark = pytest.mark.kernel("stock-6.12")
 SIZES = [512, 1536, 4096, 8192, 65536 + 512, 1 << 20]
 
 
@@ -101,6 +101,19 @@ def test_another_namespace_is_not_taken_for_the_disk(net, target):
         target.serve(target.backing)
         target.start()
         disk.wait_state("live")
+
+
+def test_a_namespace_with_another_uuid_is_not_taken_for_the_disk(net, target):
+    guest, since = net.guest, net.guest.log_position()
+    with Disk(net.ours, target) as disk:
+        target.stop()
+        guest.write(target.namespace / "enable", "0")
+        guest.write(target.namespace / "device_uuid", "12345678-1234-4234-8234-123456789abc")
+        guest.write(target.namespace / "enable", "1")
+        target.start()
+        guest.wait_log("cannot reconnect: -(EMEDIUMTYPE|124)|reconnected", since)
+        assert disk.state() == "reconnecting"
+        assert "cached writes are lost" in net.ours.run(f"rfv nvme disconnect {disk.path}").stderr
 
 
 def test_discard_of_4k_blocks_over_ipv6(net):

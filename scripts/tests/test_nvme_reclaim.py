@@ -15,7 +15,7 @@ def write_four_times_memory(boot, tmp_path, memory, restarts):
     image, size = tmp_path / "disk.img", 4 * memory * MIB
     with open(image, "wb") as file:
         file.truncate(size)
-    server = boot("plain", link=tmp_path / "link", disk=image, cpus=1)
+    server = boot("stock-6.12", link=tmp_path / "link", disk=image, cpus=1)
     client = boot(link=tmp_path / "link", memory=memory)
     linux, ours = End(server, "", "eth0", "rxe0", 1), End(client, "", "eth0", "rfv0", 2)
     for end in (linux, ours):
@@ -50,9 +50,9 @@ def write_four_times_memory(boot, tmp_path, memory, restarts):
     assert not wrong
 
 
-@pytest.mark.kernel("plain")
+@pytest.mark.kernel("stock-6.12")
 def test_buffered_writes_finish(boot, tmp_path):
-    write_four_times_memory(boot, tmp_path, memory=80, restarts=1)
+    write_four_times_memory(boot, tmp_path, memory=128, restarts=1)
 
 
 @pytest.mark.torture

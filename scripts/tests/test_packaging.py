@@ -10,7 +10,7 @@ import pytest
 from rig.build import TOP, call, kernel_dir
 from rig.network import Network
 
-pytestmark = pytest.mark.kernel("plain")
+pytestmark = pytest.mark.kernel("stock-6.12")
 
 # The host's database of packages is slow to read from a guest, so the guest has its own.
 DPKG = ["dpkg", "--admindir=/run/dpkg", "--force-depends"]

@@ -4,8 +4,9 @@
 import pytest
 
 from rig.perf import CONFIGFS
+from rping import listing
 
-pytestmark = pytest.mark.kernel("plain")
+pytestmark = pytest.mark.kernel("stock-6.12")
 
 TESTS = {
     "write -S 5000 -C 37": "37 writes of 5000 bytes verified",
@@ -38,6 +39,16 @@ def test_work_is_verified(servers, server, test):
 def test_a_failure_names_its_cause(servers, arguments, cause):
     job = servers.ours.run(f"rfv perf {arguments} {servers.linux.ipv4}", check=False)
     assert job.returncode and cause in job.stderr
+
+
+def test_a_signal_ends_a_run(servers):
+    guest = servers.guest
+    job = servers.ours.start(f"echo $$; exec rfv perf write {servers.ours.ipv4} -C 1000000000")
+    guest.wait_until(lambda: listing(guest, "objects", kind="mr"), "the run to start")
+    guest.run(f"kill {int(job.stdout)}; true")
+    job.wait(check=False, timeout=60)
+    assert not listing(guest, "objects", kind="conn", remote=f"{servers.ours.ipv4}:7175")
+    assert not [name for name in guest.listdir(CONFIGFS / "rfv_perf") if name[0].isdigit()]
 
 
 def test_a_stopped_server_rejects(servers):

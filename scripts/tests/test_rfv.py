@@ -7,7 +7,7 @@ import pytest
 
 from rig.build import TOP
 
-pytestmark = pytest.mark.kernel("plain")
+pytestmark = pytest.mark.kernel("stock-6.12")
 
 OBJECTS = sorted(path.stem for path in TOP.glob("scripts/rfv.d/*.sh"))
 

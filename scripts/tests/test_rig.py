@@ -12,7 +12,7 @@ from rig.health import kernel_reports
 from rig.machine import GuestError
 from rig.network import tshark
 
-pytestmark = pytest.mark.kernel("plain")
+pytestmark = pytest.mark.kernel("stock-6.12")
 
 KTAP = """\
 [    1.0] KTAP version 1

@@ -13,7 +13,7 @@ from rfv_topology.generate import generate
 from rig.network import tshark
 from subnet import Subnet, pairs
 
-pytestmark = [pytest.mark.kernel("plain"), pytest.mark.hardware(memory=2048)]
+pytestmark = [pytest.mark.kernel("stock-6.12"), pytest.mark.hardware(memory=2048)]
 
 RING = generate("ring", "5")
 REDIRECT = "infiniband.mad.status == 2 && infiniband.mad.mgmtclass == "
@@ -38,6 +38,18 @@ def test_min_hop_deadlocks_a_ring_and_the_cycle_is_reported(subnet):
     for (name, _, out), (following, entry, _) in zip(cycle, cycle[1:] + cycle):
         assert stations[name].links[int(out)][:2] == (stations[following].index, int(entry))
     assert subnet.checked_dump().loops
+
+
+def test_min_hop_deadlocks_a_ring_that_lash_had_routed(subnet):
+    subnet.add(RING, "--lanes", 3, "--grh", "--manager", "host2")
+    subnet.rfv("manage", "--min-hop")
+    assert "deadlock" in subnet.rfv("traffic", "--messages", 0, check=False).stderr
+
+
+def test_a_manager_that_cannot_route_says_so(subnet):
+    subnet.add(RING, "--lanes", 15)
+    assert "2 lanes are needed" in subnet.rfv("manage", "--lanes", 1, check=False).stderr
+    assert "not routed" in subnet.rfv("dump", subnet.scratch(), check=False).stderr
 
 
 def test_lash_delivers_everything_on_a_ring(subnet):
@@ -89,6 +101,7 @@ def test_switches_fail_and_return(subnet):
     dump = subnet.checked_dump()
     assert len(dump.switches) == 14 and not dump.loops
     assert "the SA knows no path" in subnet.rfv("path", "host1", "host5", check=False).stderr
+    assert "name the hosts" in subnet.rfv("traffic", check=False).stderr
     assert pairs(subnet.rfv("repair", "sw5", "sw10").stdout)["hosts"] == 16
     assert subnet.stations() == before
 
@@ -104,10 +117,18 @@ def test_what_cannot_come_up_is_refused(subnet, topology, words, cause):
     assert subnet.guest.run("rfv fabric show").stdout == ""
 
 
-def test_two_ports_of_awkwardly_named_adapters_back_to_back(subnet):
+def test_both_ports_of_an_adapter_are_hosts(subnet):
+    subnet.add(netfile.parse('Switch 4 "s"\n[1] "a"[1]\n[2] "a"[2]\n\n'
+                             'Ca 2 "a"\n[1] "s"[1]\n[2] "s"[2]\n', "test"))
+    assert list(subnet.stations()) == ["s", "a.1", "a.2"]
+    assert pairs(subnet.rfv("traffic", "--messages", 10).stdout)["delivered"] == 20
+
+
+def test_awkwardly_named_adapters_back_to_back(subnet):
     subnet.add(netfile.parse('Ca 2 "a b/$(c)"\n[2] "peer"[1]\n\nCa 1 "peer"\n[1] "a b/$(c)"[2]\n',
                              "test"))
     assert re.fullmatch(r"[0-9a-f]{16} peer", " ".join(subnet.stations()))
+    assert "description 'a b/$(c)'" in subnet.rfv("show", "--nodes").stdout
     assert pairs(subnet.rfv("traffic", "--messages", 10).stdout)["delivered"] == 20
 
 

@@ -85,7 +85,6 @@ def test_100000_connections_and_1000_removals(guest, kunit):
 @pytest.mark.torture
 @pytest.mark.kernel("kcsan")
 def test_no_data_race(boot, kunit):
-    """Only our own races count: KCSAN finds some in the kernel too."""
     guest = boot()
     guest.write("/sys/kernel/debug/kcsan", "on")
     torture(guest, kunit, 4000, 40)

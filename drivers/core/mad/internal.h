@@ -92,7 +92,7 @@ struct rfv_mad_agent {
 	struct list_head requests;
 	unsigned int nr_requests;
 	unsigned int nr_by_sender[1 << RFV_MAD_SENDER_BITS];
-	struct rfv_redirect redirect;	/* of the whole class, unless its QP is 0 */
+	struct rfv_redirect_target redirect;	/* of the whole class, unless its QP is 0 */
 	u32 next_id;
 	struct rb_root transactions;	/* by ID: all that are neither idle nor finished */
 	struct timerqueue_head deadlines; /* in jiffies */
@@ -155,7 +155,7 @@ static inline struct rfv_path_query *rfv_query_of(struct rfv_mad_transaction *tr
 bool rfv_mad_is_response(const struct ib_mad_hdr *hdr);
 bool rfv_mad_is_redirect(const struct ib_mad_hdr *hdr);
 bool rfv_mad_is_refusal(const struct ib_mad_hdr *hdr);
-bool rfv_redirect_fits(const struct rfv_redirect *target);
+bool rfv_redirect_fits(const struct rfv_redirect_target *target);
 
 /* port.c */
 int rfv_mad_port_pkey(struct rfv_mad_port *port, u16 pkey);

@@ -101,7 +101,7 @@ static int move_to(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 }
 
 static int follow_lid(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
-		      const struct rfv_redirect *redirect)
+		      const struct rfv_redirect_target *redirect)
 {
 	struct rfv_endpoint target = t->target;
 	struct rfv_path *path = &target.path;
@@ -136,7 +136,7 @@ static int follow_lid(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t
 }
 
 static int follow_gid(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
-		      const struct rfv_redirect *redirect)
+		      const struct rfv_redirect_target *redirect)
 {
 	const struct in6_addr *sgid = &t->target.path.sgid;
 	struct rfv_path_query *lookup;
@@ -175,7 +175,7 @@ int rfv_redirect_follow(struct rfv_mad_agent *agent, struct rfv_mad_transaction 
 			const struct ib_mad *response)
 {
 	unsigned int offset = rfv_mad_data_offset(response->mad_hdr.mgmt_class);
-	struct rfv_redirect redirect;
+	struct rfv_redirect_target redirect;
 	int err;
 
 	rfv_count(&agent->port->counters, RFV_MAD_REDIRECTS_RECEIVED);

@@ -57,7 +57,8 @@ void rfv_mad_server_enqueue(struct rfv_mad_agent *agent, const struct rfv_endpoi
 		rfv_object_notify(&agent->object);
 }
 
-static bool class_redirect_covers(const struct rfv_redirect *target, const struct ib_mad *mad)
+static bool class_redirect_covers(const struct rfv_redirect_target *target,
+				  const struct ib_mad *mad)
 {
 	return target->qpn && (target->lid || !rfv_path_query_is_for(mad, &target->gid));
 }
@@ -66,7 +67,7 @@ static bool class_redirect_covers(const struct rfv_redirect *target, const struc
 bool rfv_mad_server_deliver(struct rfv_mad_agent *agent)
 {
 	struct rfv_mad_request *request;
-	struct rfv_redirect target;
+	struct rfv_redirect_target target;
 
 	spin_lock_irq(&agent->lock);
 	request = list_first_entry_or_null(&agent->requests, struct rfv_mad_request, node);
@@ -83,13 +84,14 @@ bool rfv_mad_server_deliver(struct rfv_mad_agent *agent)
 
 	if (class_redirect_covers(&target, &request->mad))
 		rfv_mad_redirect(agent, &request->mad, &request->from, &target);
-	else if (rfv_object_is_open(&agent->object))
+	else if (rfv_is_open(&agent->object))
 		agent->attr.receive(agent, &request->mad, &request->from);
 	kfree(request);
 	return true;
 }
 
-static bool can_redirect(const struct rfv_mad_agent *agent, const struct rfv_redirect *target)
+static bool can_redirect(const struct rfv_mad_agent *agent,
+			 const struct rfv_redirect_target *target)
 {
 	if (agent->qpn == RFV_SMI_QPN || target->qpn == RFV_SMI_QPN || !rfv_redirect_fits(target))
 		return false;
@@ -100,7 +102,7 @@ static bool can_redirect(const struct rfv_mad_agent *agent, const struct rfv_red
 
 /* Fills in what the responder left out. Its own port is reached as the request came. */
 static int complete_target(struct rfv_mad_port *port, const struct rfv_path *back,
-			   struct rfv_redirect *target)
+			   struct rfv_redirect_target *target)
 {
 	struct rfv_port_attr attr;
 	int err;
@@ -130,7 +132,7 @@ static int complete_target(struct rfv_mad_port *port, const struct rfv_path *bac
 }
 
 static void build_redirect(struct ib_mad *response, const struct ib_mad *request,
-			   const struct rfv_redirect *target)
+			   const struct rfv_redirect_target *target)
 {
 	struct ib_mad_hdr *hdr = &response->mad_hdr;
 	unsigned int offset = rfv_mad_data_offset(request->mad_hdr.mgmt_class);
@@ -154,9 +156,9 @@ static void build_redirect(struct ib_mad *response, const struct ib_mad *request
 }
 
 int rfv_mad_redirect(struct rfv_mad_agent *agent, const struct ib_mad *request,
-		     const struct rfv_endpoint *from, const struct rfv_redirect *target)
+		     const struct rfv_endpoint *from, const struct rfv_redirect_target *target)
 {
-	struct rfv_redirect complete = *target;
+	struct rfv_redirect_target complete = *target;
 	struct ib_mad response;
 	int err;
 
@@ -176,17 +178,17 @@ int rfv_mad_redirect(struct rfv_mad_agent *agent, const struct ib_mad *request,
 }
 EXPORT_SYMBOL_GPL(rfv_mad_redirect);
 
-int rfv_mad_redirect_class(struct rfv_mad_agent *agent, const struct rfv_redirect *target)
+int rfv_mad_redirect_class(struct rfv_mad_agent *agent, const struct rfv_redirect_target *target)
 {
 	unsigned long flags;
 
 	if (!agent->attr.receive || (target && !can_redirect(agent, target)))
 		return -EINVAL;
-	if (!rfv_object_is_open(&agent->object))
+	if (!rfv_is_open(&agent->object))
 		return rfv_object_error(&agent->object);
 
 	spin_lock_irqsave(&agent->lock, flags);
-	agent->redirect = target ? *target : (struct rfv_redirect){};
+	agent->redirect = target ? *target : (struct rfv_redirect_target){};
 	spin_unlock_irqrestore(&agent->lock, flags);
 	return 0;
 }

@@ -362,7 +362,7 @@ void rfv_transaction_expire(struct rfv_timer *timer)
 	struct packet packet;
 
 	spin_lock_irq(&agent->lock);
-	while (rfv_object_is_open(&agent->object) && (t = next_due(agent))) {
+	while (rfv_is_open(&agent->object) && (t = next_due(agent))) {
 		bool staged = false;
 
 		if (t->state == RFV_TRANSACTION_ROUTING) {

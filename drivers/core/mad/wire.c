@@ -79,7 +79,7 @@ unsigned int rfv_mad_data_offset(u8 mgmt_class)
 }
 EXPORT_SYMBOL_GPL(rfv_mad_data_offset);
 
-void rfv_redirect_pack(struct ib_class_port_info *info, const struct rfv_redirect *target)
+void rfv_redirect_pack(struct ib_class_port_info *info, const struct rfv_redirect_target *target)
 {
 	memcpy(info->redirect_gid, &target->gid, sizeof(info->redirect_gid));
 	info->redirect_tcslfl = be32_encode_bits(target->traffic_class, REDIRECT_TRAFFIC_CLASS) |
@@ -93,13 +93,13 @@ void rfv_redirect_pack(struct ib_class_port_info *info, const struct rfv_redirec
 EXPORT_SYMBOL_GPL(rfv_redirect_pack);
 
 /* Whether rfv_redirect_pack() would keep all of it. */
-bool rfv_redirect_fits(const struct rfv_redirect *target)
+bool rfv_redirect_fits(const struct rfv_redirect_target *target)
 {
 	return target->qpn <= FIELD_MAX(REDIRECT_QPN) && target->sl <= FIELD_MAX(REDIRECT_SL) &&
 	       target->flow_label <= FIELD_MAX(REDIRECT_FLOW_LABEL);
 }
 
-static bool names_one_port(const struct rfv_redirect *target)
+static bool names_one_port(const struct rfv_redirect_target *target)
 {
 	const struct in6_addr *gid = &target->gid;
 
@@ -114,14 +114,14 @@ static bool names_one_port(const struct rfv_redirect *target)
 }
 
 int rfv_redirect_unpack(struct rfv_device *device, const struct ib_class_port_info *info,
-			struct rfv_redirect *target)
+			struct rfv_redirect_target *target)
 {
 	int pkey;
 
 	if (!device->mad)
 		return -EOPNOTSUPP;
 
-	*target = (struct rfv_redirect){
+	*target = (struct rfv_redirect_target){
 		.qpn = be32_get_bits(info->redirect_qp, REDIRECT_QPN),
 		.qkey = IB_QP1_QKEY,
 	};

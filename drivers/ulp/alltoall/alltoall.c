@@ -125,7 +125,8 @@ static struct dentry *debugfs_file;
 static bool send_next(struct flow *flow)
 {
 	const struct run *run = flow->from->run;
-	const struct rfv_sge sge = rfv_sge(&flow->from->pattern, flow->posted % SHIFTS, run->size);
+	const struct rfv_sge sge = rfv_sge_of(&flow->from->pattern, flow->posted % SHIFTS,
+					      run->size);
 	const struct rfv_send_wr wr = {
 		.cqe = &flow->cqe,
 		.opcode = RFV_OP_SEND,
@@ -209,7 +210,7 @@ static void connect_flow(struct rfv_work *connector)
 	struct flow *flow = rfv_context(connector);
 	__be32 index = cpu_to_be32(flow - flow->from->run->flows);
 	const struct rfv_owner owner = {
-		.parent = rfv_object(connector),
+		.parent = rfv_as_object(connector),
 		.context = flow,
 		.closed = sender_closed,
 	};
@@ -233,7 +234,7 @@ static void connect_flow(struct rfv_work *connector)
 static void post_buffer(struct sink *sink, struct rfv_qp *qp, unsigned int index)
 {
 	u32 size = sink->flow->to->run->size;
-	const struct rfv_sge sge = rfv_sge(&sink->mapping, index * size, size);
+	const struct rfv_sge sge = rfv_sge_of(&sink->mapping, index * size, size);
 	const struct rfv_recv_wr wr = { .cqe = &sink->cqe, .sges = &sge, .num_sges = 1 };
 	int err = rfv_post_recv(qp, &wr, NULL);
 
@@ -272,7 +273,7 @@ static void received(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 static void sink_prepare(struct rfv_conn *conn)
 {
 	for (unsigned int i = 0; i < WINDOW; i++)
-		post_buffer(rfv_context(conn), rfv_qp(conn), i);
+		post_buffer(rfv_context(conn), rfv_as_qp(conn), i);
 }
 
 static void sink_closed(struct rfv_object *conn, int reason)
@@ -294,7 +295,7 @@ static void sink_free(void *context)
 
 static void request(struct rfv_listener *listener, struct rfv_request *request)
 {
-	u32 index = get_unaligned_be32(rfv_request_info(request)->private_data);
+	u32 index = get_unaligned_be32(rfv_request_info_of(request)->private_data);
 	struct host *host = rfv_context(listener);
 	struct run *run = host->run;
 	struct rfv_owner owner = {
@@ -327,6 +328,13 @@ static void request(struct rfv_listener *listener, struct rfv_request *request)
 	rfv_put(conn, RFV_CREATOR);
 }
 
+static void host_release(void *context)
+{
+	struct host *host = context;
+
+	rfv_unmap(&host->pattern);
+}
+
 /* The listener is the PD's child, so that its callback may use the PD. */
 static int host_start(struct host *host, const char *name)
 {
@@ -334,7 +342,7 @@ static int host_start(struct host *host, const char *name)
 		.local = (struct sockaddr *)&host->address,
 		.request = request,
 	};
-	struct rfv_owner owner = { .context = host };
+	struct rfv_owner owner = { host->run->client, .context = host, .release = host_release };
 	struct rfv_listener *listener;
 	struct rfv_port_attr port;
 	int err;
@@ -343,10 +351,10 @@ static int host_start(struct host *host, const char *name)
 	err = PTR_ERR_OR_ZERO(host->device) ?: rfv_device_query_port(host->device, &port);
 	if (err)
 		return err;
-	if (rfv_device_attr(host->device)->transport != RFV_TRANSPORT_IB)
+	if (rfv_device_attr_of(host->device)->transport != RFV_TRANSPORT_IB)
 		return -EOPNOTSUPP;
 
-	host->pd = rfv_pd_create(&(struct rfv_owner){ .client = host->run->client }, host->device);
+	host->pd = rfv_pd_create(&owner, host->device);
 	err = PTR_ERR_OR_ZERO(host->pd) ?: rfv_map(&host->pattern, host->pd, host->run->pattern,
 						   host->run->size + SHIFTS, DMA_TO_DEVICE);
 	if (err)
@@ -354,7 +362,7 @@ static int host_start(struct host *host, const char *name)
 
 	host->address = (struct sockaddr_in6){ .sin6_family = AF_INET6, .sin6_addr = port.gid };
 	attr.device = host->device;
-	owner.parent = rfv_object(host->pd);
+	owner = (struct rfv_owner){ .parent = rfv_as_object(host->pd), .context = host };
 	listener = rfv_listener_create(&owner, &attr);
 	if (IS_ERR(listener))
 		return PTR_ERR(listener);
@@ -377,10 +385,8 @@ static void run_stop(struct run *run)
 	if (!IS_ERR(run->client))
 		rfv_client_unregister(run->client);
 
-	for (unsigned int i = 0; i < run->nr_hosts; i++) {
-		rfv_unmap(&run->hosts[i].pattern);
+	for (unsigned int i = 0; i < run->nr_hosts; i++)
 		rfv_device_put(run->hosts[i].device);
-	}
 	kfree(run->pattern);
 	kvfree(run);
 }
@@ -414,7 +420,10 @@ static int run_start(struct run *run, char **names)
 	}
 	for (unsigned int i = 0; !err && i < run->nr_flows; i++) {
 		struct flow *flow = &run->flows[i];
-		struct rfv_owner owner = { .parent = rfv_object(flow->from->pd), .context = flow };
+		struct rfv_owner owner = {
+			.parent = rfv_as_object(flow->from->pd),
+			.context = flow,
+		};
 
 		flow->connector = rfv_work_create(&owner, connect_flow);
 		err = PTR_ERR_OR_ZERO(flow->connector);

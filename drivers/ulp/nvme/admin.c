@@ -154,7 +154,7 @@ static int identify(struct rn_association *association, u8 what, u32 nsid)
 static int identify_controller(struct rn_association *association)
 {
 	const struct rfv_device_attr *device =
-		rfv_device_attr(rfv_device_of(association->queues[0].conn));
+		rfv_device_attr_of(rfv_device_of(association->queues[0].conn));
 	const struct nvme_id_ctrl *id = association->buffer;
 	struct rn_shape *shape = &association->shape;
 	u64 capsule, limit;
@@ -222,6 +222,26 @@ static int identify_namespace(struct rn_association *association)
 	return 0;
 }
 
+/* Linux's target names a namespace by this alone. Before NVMe 1.3 the command fails. */
+static int identify_uuid(struct rn_association *association)
+{
+	int err = identify(association, NVME_ID_CNS_NS_DESC_LIST, association->shape.nsid);
+	const struct nvme_ns_id_desc *desc;
+	size_t at;
+
+	if (err)
+		return err == -EREMOTEIO ? 0 : err;
+	for (at = 0; at + sizeof(*desc) + UUID_SIZE <= NVME_IDENTIFY_DATA_SIZE;
+	     at += sizeof(*desc) + desc->nidl) {
+		desc = association->buffer + at;
+		if (!desc->nidl)
+			break;
+		if (desc->nidt == NVME_NIDT_UUID && desc->nidl == UUID_SIZE)
+			import_uuid(&association->shape.uuid, (const u8 *)(desc + 1));
+	}
+	return 0;
+}
+
 static int set_queue_count(struct rn_association *association)
 {
 	u32 wanted = association->disk->shape.nr_queues ?: num_online_cpus();
@@ -260,7 +280,7 @@ int rfv_nvme_bring_up(struct rn_association *association)
 		return -ENOMEM;
 	err = connect_queue(association, 0) ?: enable_controller(association) ?:
 	      identify_controller(association) ?: identify_namespace(association) ?:
-	      set_queue_count(association);
+	      identify_uuid(association) ?: set_queue_count(association);
 	/* With many queues, the controller's patience could run out on the way. */
 	for (qid = 1; !err && qid <= association->shape.nr_queues; qid++)
 		err = connect_queue(association, qid) ?: rfv_nvme_keep_alive(association);

@@ -86,7 +86,7 @@ int rfv_nvme_queue_connect(struct rn_association *association, u16 qid)
 		.remote = (struct sockaddr *)&disk->options.address,
 	};
 	struct rfv_owner owner = {
-		.parent = rfv_object(association->group),
+		.parent = rfv_as_object(association->group),
 		.context = queue,
 		.closed = queue_closed,
 	};
@@ -151,7 +151,7 @@ int rfv_nvme_associate(struct rn_disk *disk)
 {
 	struct rn_association *association;
 	struct rfv_owner owner = {
-		.parent = rfv_object(disk->reconnect),
+		.parent = rfv_as_object(disk->reconnect),
 		.closed = association_closed,
 		.release = association_release,
 	};
@@ -174,7 +174,7 @@ int rfv_nvme_associate(struct rn_disk *disk)
 	}
 
 	disk->association = association;
-	child.parent = rfv_object(association->group);
+	child.parent = rfv_as_object(association->group);
 	association->work = rfv_work_create(&child, association_run);
 	if (IS_ERR(association->work))
 		rfv_close(association->group, PTR_ERR(association->work));

@@ -125,8 +125,11 @@ void rfv_nvme_request_end(struct rn_slot *slot, u16 status)
 	} else if (status & RN_STATUS_DO_NOT_RETRY || ++attempts->count >= MAX_ATTEMPTS) {
 		blk_mq_end_request(request, block_status(status));
 	} else {
+		/* The request may end at once, and the disk's removal must wait for the kick. */
+		percpu_ref_get(&queue->q_usage_counter);
 		blk_mq_requeue_request(request, false);
 		blk_mq_delay_kick_requeue_list(queue, RETRY_DELAY_MS);
+		percpu_ref_put(&queue->q_usage_counter);
 	}
 }
 

@@ -68,7 +68,7 @@ static void command_sent(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 
 static int inbox_post(struct rn_inbox *inbox, struct rfv_qp *qp)
 {
-	struct rfv_sge sge = rfv_sge(&inbox->mapping, 0, sizeof(*inbox->response));
+	struct rfv_sge sge = rfv_sge_of(&inbox->mapping, 0, sizeof(*inbox->response));
 	struct rfv_recv_wr wr = { .cqe = &inbox->received, .sges = &sge, .num_sges = 1 };
 
 	return rfv_post_recv(qp, &wr, NULL);
@@ -173,7 +173,7 @@ void rfv_nvme_command_post(struct rn_slot *slot)
 	struct scatterlist *sg;
 	int i, err;
 
-	sges[send.num_sges++] = rfv_sge(&slot->capsule_mapping, 0, sizeof(struct nvme_command));
+	sges[send.num_sges++] = rfv_sge_of(&slot->capsule_mapping, 0, sizeof(struct nvme_command));
 	if (slot->mr) {
 		reg = (struct rfv_send_wr){
 			.next = &send,
@@ -228,7 +228,7 @@ static int inbox_init(struct rn_inbox *inbox, struct rfv_conn *conn)
 		return -ENOMEM;
 	return rfv_map(&inbox->mapping, rfv_pd_of(conn), inbox->response,
 		       sizeof(*inbox->response), DMA_FROM_DEVICE) ?:
-	       inbox_post(inbox, rfv_qp(conn));
+	       inbox_post(inbox, rfv_as_qp(conn));
 }
 
 /* Gives a queue its slots and inboxes. After an error, the caller still destroys them. */

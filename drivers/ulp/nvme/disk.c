@@ -33,6 +33,7 @@ static bool shape_keeps(const struct rn_shape *now, const struct rn_shape *promi
 {
 	return !memcmp(now->nguid, promised->nguid, sizeof(now->nguid)) &&
 	       !memcmp(now->eui64, promised->eui64, sizeof(now->eui64)) &&
+	       uuid_equal(&now->uuid, &promised->uuid) &&
 	       now->block_size == promised->block_size && now->sectors >= promised->sectors &&
 	       now->max_transfer >= promised->max_transfer && now->depth >= promised->depth &&
 	       now->nr_queues >= promised->nr_queues && now->write_cache <= promised->write_cache;
@@ -87,7 +88,7 @@ void rfv_nvme_disk_suspend(struct rn_disk *disk, int reason)
 
 static bool disk_gives_up(const struct rn_disk *disk)
 {
-	return disk->leaving ||
+	return disk->leaving || !disk->added ||
 	       time_is_before_jiffies(disk->lost_at + disk->options.reconnect_limit * HZ);
 }
 
@@ -125,6 +126,22 @@ static void disk_free(struct rn_disk *disk)
 	kfree(disk);
 }
 
+/* This reads the partition table, which fails rather than wait for a new association. */
+static int disk_add(struct rn_disk *disk, const struct attribute_group **groups)
+{
+	int err = device_add_disk(NULL, disk->gendisk, groups);
+
+	if (err)
+		return err;
+	mutex_lock(&disk->lock);
+	disk->added = true;
+	err = disk->state == RN_FAILED ? disk->reason : 0;
+	mutex_unlock(&disk->lock);
+	if (err)
+		del_gendisk(disk->gendisk);
+	return err;
+}
+
 /* Connects, from the caller's network namespace, and adds the block device. */
 struct rn_disk *rfv_nvme_disk_create(unsigned int index, const struct rn_options *options,
 				     const struct attribute_group **groups)
@@ -157,7 +174,7 @@ struct rn_disk *rfv_nvme_disk_create(unsigned int index, const struct rn_options
 		err = disk->gendisk ? 0 : disk->reason;
 		mutex_unlock(&disk->lock);
 	}
-	err = err ?: device_add_disk(NULL, disk->gendisk, groups);
+	err = err ?: disk_add(disk, groups);
 	if (err) {
 		disk_free(disk);
 		return ERR_PTR(err);

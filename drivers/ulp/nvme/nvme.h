@@ -52,6 +52,7 @@ struct rn_options {
  * @nsid: the namespace
  * @nguid: its identifier, if it has one
  * @eui64: likewise
+ * @uuid: likewise
  * @sectors: its size
  * @block_size: in bytes
  * @max_transfer: in bytes
@@ -65,6 +66,7 @@ struct rn_shape {
 	u32 nsid;
 	u8 nguid[16];
 	u8 eui64[8];
+	uuid_t uuid;
 	sector_t sectors;
 	u32 block_size;
 	u32 max_transfer;
@@ -206,6 +208,7 @@ enum rn_state {
  * @lost_at: in jiffies: when the last live association closed
  * @reconnects: how many live associations were replaced
  * @reason: why the last association closed
+ * @added: the block device is there, and can be disconnected
  * @leaving: make no more associations
  */
 struct rn_disk {
@@ -225,6 +228,7 @@ struct rn_disk {
 	unsigned long lost_at;
 	unsigned int reconnects;
 	int reason;
+	bool added;
 	bool leaving;
 };
 

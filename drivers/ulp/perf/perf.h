@@ -96,7 +96,7 @@ struct perf_run {
  * @received: messages that arrived, without control messages
  * @next_receive: which receive completes next
  * @greeted: client: the server has spoken
- * @finished: client: the job is done and verified
+ * @finished: the job is done and verified
  *
  * Sends and receives complete on one CQ, so nothing here needs a lock.
  */

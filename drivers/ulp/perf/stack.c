@@ -52,7 +52,7 @@ int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain)
 	for (i = 0; i < chain->count; i++, request++, offset += chain->length) {
 		bool last = i + 1 == chain->count;
 
-		request->sge = rfv_sge(&session->mapping, offset, chain->length);
+		request->sge = rfv_sge_of(&session->mapping, offset, chain->length);
 		request->wr.next = last ? NULL : &request[1].wr;
 		request->wr.cqe = &session->sent;
 		request->wr.opcode = opcodes[chain->operation];
@@ -68,7 +68,7 @@ int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain)
 int rfv_perf_post_receive(struct perf_end *end, u32 offset)
 {
 	struct session *session = container_of(end, struct session, end);
-	struct rfv_sge sge = rfv_sge(&session->mapping, offset, end->receive_size);
+	struct rfv_sge sge = rfv_sge_of(&session->mapping, offset, end->receive_size);
 	struct rfv_recv_wr wr = { .cqe = &session->received, .sges = &sge, .num_sges = 1 };
 
 	return rfv_post_recv(session->conn, &wr, NULL);
@@ -98,10 +98,12 @@ static void session_prepare(struct rfv_conn *conn)
 {
 	struct session *session = rfv_context(conn);
 	struct perf_end *end = &session->end;
+	int err;
 
 	session->conn = conn;
-	close_on_error(session, rfv_map(&session->mapping, rfv_pd_of(conn), end->buffer, end->length,
-					DMA_BIDIRECTIONAL) ?: rfv_perf_prepare(end));
+	err = rfv_map(&session->mapping, rfv_pd_of(conn), end->buffer, end->length,
+		      DMA_BIDIRECTIONAL);
+	close_on_error(session, err ?: rfv_perf_prepare(end));
 }
 
 static int session_expose(struct session *session)
@@ -189,7 +191,7 @@ static int session_hand_over(struct session *session, struct rfv_conn *conn)
 
 static void serve(struct rfv_listener *listener, struct rfv_request *request)
 {
-	const struct rfv_conn_info *info = rfv_request_info(request);
+	const struct rfv_conn_info *info = rfv_request_info_of(request);
 	struct rfv_conn_attr attr = { .established = session_established };
 	struct rfv_owner owner = { .client = rfv_context(listener) };
 	struct perf_job job;

@@ -16,6 +16,7 @@
 
 #define PERF_MAGIC	0x72667031
 #define STAMP_SIZE	sizeof(__le32)
+#define GREETING_PATIENCE (60 * HZ)
 /* What an event returns to disconnect after a job well done. */
 #define FINISHED	(-ESHUTDOWN)
 
@@ -138,10 +139,12 @@ static bool memory_is_right(const struct perf_end *end)
 
 	if (receives_carry_data(end)) {
 		/* The greeting took the client's first; the next may be in use again. */
-		for (i = count - min(count, end->receives - 1); i < count; i++)
-			if (!has_pattern(end->buffer +
-					 receive_offset(end, (i + !!end->run) % end->receives), size))
+		for (i = count - min(count, end->receives - 1); i < count; i++) {
+			u32 offset = receive_offset(end, (i + !!end->run) % end->receives);
+
+			if (!has_pattern(end->buffer + offset, size))
 				return false;
+		}
 		return end->received == count;
 	}
 	if (slots_are_source(end))
@@ -326,7 +329,8 @@ static int greeting_received(struct perf_end *end, const struct greeting *greeti
 	end->remote_addr = be64_to_cpu(greeting->addr);
 	end->remote_key = be32_to_cpu(greeting->key);
 	start_clock(end->run);
-	return repost(end) ?: end->job.test == PERF_ROUND_TRIP ? return_ball(end) : fill_window(end);
+	return repost(end) ?:
+	       end->job.test == PERF_ROUND_TRIP ? return_ball(end) : fill_window(end);
 }
 
 int rfv_perf_received(struct perf_end *end, u32 length)
@@ -336,11 +340,26 @@ int rfv_perf_received(struct perf_end *end, u32 length)
 	if (receives_carry_data(end) && end->received < end->job.count &&
 	    (end->greeted || !end->run))
 		return data_received(end, message, length);
-	if (!end->run)
-		return !length && memory_is_right(end) ? rfv_perf_greet(end) : -EBADMSG;
+	if (!end->run) {
+		if (length || end->finished || !memory_is_right(end))
+			return -EBADMSG;
+		end->finished = true;
+		return rfv_perf_greet(end);
+	}
 	if (end->greeted && max(end->completed, end->received) < end->job.count)
 		return -EPROTO;
 	return greeting_received(end, message, length);
+}
+
+/* A job takes as long as it takes, but a server that is not ours may never greet. */
+static int await_step(struct perf_run *run, const struct perf_job *job)
+{
+	long left = job->test >= PERF_CONNECT ? GREETING_PATIENCE : MAX_SCHEDULE_TIMEOUT;
+
+	left = wait_for_completion_interruptible_timeout(&run->step, left);
+	if (left <= 0)
+		return left ? -EINTR : -ETIMEDOUT;
+	return READ_ONCE(run->err);
 }
 
 static int connect_each(struct perf_site *site, const struct perf_place *place,
@@ -348,12 +367,8 @@ static int connect_each(struct perf_site *site, const struct perf_place *place,
 {
 	int err = 0;
 
-	while (count-- && !err) {
-		err = rfv_perf_connect(site, place, job, run);
-		if (!err && wait_for_completion_interruptible(&run->step))
-			err = -EINTR;
-		err = err ?: READ_ONCE(run->err);
-	}
+	while (count-- && !err)
+		err = rfv_perf_connect(site, place, job, run) ?: await_step(run, job);
 	return err;
 }
 

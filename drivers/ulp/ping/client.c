@@ -55,7 +55,7 @@ static void pinger_closed(struct rfv_object *conn, int reason)
 {
 	struct pinger *pinger = rfv_context(conn);
 
-	pinger->run->info = *rfv_conn_info(rfv_conn_of(conn));
+	pinger->run->info = *rfv_conn_info_of(rfv_as_conn(conn));
 	WRITE_ONCE(pinger->reason, reason);
 	wake_up(&pinger->wait);
 }
@@ -107,7 +107,7 @@ static int pinger_expose(struct pinger *pinger, struct exposed *memory,
 static int pinger_lend(struct pinger *pinger, struct exposed *memory)
 {
 	struct ping_advert *advert = pinger->advert.data;
-	struct rfv_qp *qp = rfv_qp(pinger->conn);
+	struct rfv_qp *qp = rfv_as_qp(pinger->conn);
 	int err;
 
 	rfv_sync_for_cpu(&pinger->advert.mapping);

@@ -49,7 +49,7 @@ static inline void ping_buffer_free(struct ping_buffer *buffer)
 static inline int ping_post_recv(struct rfv_qp *qp, struct ping_buffer *buffer,
 				 struct rfv_cqe *cqe)
 {
-	struct rfv_sge sge = rfv_sge(&buffer->mapping, 0, sizeof(struct ping_advert));
+	struct rfv_sge sge = rfv_sge_of(&buffer->mapping, 0, sizeof(struct ping_advert));
 	struct rfv_recv_wr wr = { .cqe = cqe, .sges = &sge, .num_sges = 1 };
 
 	rfv_sync_for_device(&buffer->mapping);
@@ -60,7 +60,7 @@ static inline int ping_post_recv(struct rfv_qp *qp, struct ping_buffer *buffer,
 static inline int ping_post_send(struct rfv_qp *qp, struct ping_buffer *buffer,
 				 struct rfv_cqe *cqe)
 {
-	struct rfv_sge sge = rfv_sge(&buffer->mapping, 0, sizeof(struct ping_advert));
+	struct rfv_sge sge = rfv_sge_of(&buffer->mapping, 0, sizeof(struct ping_advert));
 	struct rfv_send_wr wr = {
 		.opcode = RFV_OP_SEND,
 		.flags = cqe ? 0 : RFV_WR_UNSIGNALED,

@@ -39,7 +39,7 @@ static int session_transfer(struct session *session, struct rfv_qp *qp)
 			return -ENOMEM;
 		sg_init_one(&session->sg, session->payload, transfer.remote.length);
 	}
-	return rfv_transfer(qp, &transfer, GFP_KERNEL);
+	return rfv_queue_transfer(qp, &transfer, GFP_KERNEL);
 }
 
 /* A completion that failed needs no care: its connection is closed already. */
@@ -84,7 +84,7 @@ static void session_prepare(struct rfv_conn *conn)
 	session->transferred.done = session_transferred;
 	err = ping_buffer_init(&session->advert, conn, size, DMA_FROM_DEVICE) ?:
 	      ping_buffer_init(&session->go_ahead, conn, size, DMA_TO_DEVICE) ?:
-	      ping_post_recv(rfv_qp(conn), &session->advert, &session->received);
+	      ping_post_recv(rfv_as_qp(conn), &session->advert, &session->received);
 	if (err)
 		rfv_close(conn, err);
 }

@@ -82,7 +82,7 @@ static int ask(struct query *query, struct rfv_device *device)
 	if (IS_ERR(agent))
 		return PTR_ERR(agent);
 
-	err = rfv_mad_agent_qpn(agent) ? rfv_path_query(agent, &query->path) : -EOPNOTSUPP;
+	err = rfv_mad_agent_qpn(agent) ? rfv_path_query_start(agent, &query->path) : -EOPNOTSUPP;
 	err = err ?: wait_for_end(query, agent);
 	if (!err) {
 		query->transaction.to = (struct rfv_endpoint){ query->path.path, 1, IB_QP1_QKEY };

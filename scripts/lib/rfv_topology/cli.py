@@ -76,7 +76,8 @@ def generate_command(words: list[str]) -> None:
 
 def run(command: Callable[[list[str]], None], words: list[str]) -> None:
     """Run a command as a filter should: quiet on a signal, and one line on an error."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         command(words)

@@ -2,7 +2,6 @@
 """The commands for simulated subnets. rfv.d/fabric.sh has their help, and loads the modules."""
 
 import argparse
-import signal
 import sys
 import time
 from pathlib import Path
@@ -76,6 +75,8 @@ def show_nodes(fabric: Fabric) -> None:
     for station in fabric.stations:
         print("switch" if station.is_switch else "host", station.name, "lid", station.lid,
               "gid", station.gid, *["failed"] * station.failed)
+        if station.name != f"{fabric.name}.{station.description}":
+            print("    description", repr(station.description))
         for number, link in station.links.items():
             print(f"    port {number} {link.state} to {fabric.stations[link.node].name}:"
                   f"{link.port}")
@@ -239,17 +240,19 @@ def traffic_command(words: list[str]) -> None:
     hosts = [fabric.host(name) for name in args.HOST] or fabric.hosts
     if not 2 <= len(hosts) <= 64:
         raise TopologyError(f"traffic needs 2 to 64 hosts, not {len(hosts)}; name them")
+    for host in hosts:
+        if (state := next(iter(host.links.values())).state) != "active":
+            raise TopologyError(f"the port of {host.name} is {state}; name the hosts to use")
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
     write(CONFIGFS / "rfv_alltoall/start",
           " ".join([str(args.messages), str(args.size), *(host.name for host in hosts)]),
           "cannot start the traffic", EBUSY="other traffic is running")
     try:
         await_traffic(fabric, args.messages, args.timeout)
     finally:
-        sys.stdout.write((DEBUGFS / "alltoall").read_text())
+        totals = (DEBUGFS / "alltoall").read_text()
         write(CONFIGFS / "rfv_alltoall/stop", "1", "cannot stop the traffic")
+        sys.stdout.write(totals)
 
 
 COMMANDS = {

@@ -39,7 +39,8 @@ def query(source: Station, target: Station, method: int, attribute: int,
     try:
         write(directory / "request", f"{source.name} {target.gid} {mad.hex()}", what,
               EHOSTUNREACH="the SA knows no path", ETIMEDOUT="no answer",
-              ENETDOWN="the port is not active")
+              ENETDOWN="the port is not active",
+              EBUSY="the manager has installed no routing; see 'rfv fabric show'")
         lid, sl, response = (directory / "response").read_text().split()
     finally:
         directory.rmdir()

@@ -267,6 +267,8 @@ class Fabric:
         tables = self.tables()
         levels = bytes.maketrans(b"0123456789abcdef", bytes([*range(15), NONE]))
         rows = (DEBUGFS / "sm" / self.need_manager() / "lanes").read_bytes().split()
+        if not rows:
+            raise TopologyError(f"{self.name} is not routed: {self.trouble()}")
         return Topology(list(nodes.values())), Tables(
             lids, {node: tables[index] for index, node in nodes.items() if node.is_switch},
             {lid: row.translate(levels) for lid, row in enumerate(rows)})

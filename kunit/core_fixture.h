@@ -211,6 +211,16 @@ static inline struct rfv_qp *qp_on(struct kunit *test, const struct rfv_owner *o
 	return qp_create(test, owner, (struct rfv_qp_attr){ .send_cq = cq, .recv_cq = cq });
 }
 
+static inline struct rfv_group *group_create(struct kunit *test, struct rfv_witness *w)
+{
+	return rfv_test_keep(test, rfv_group_create(&w->owner));
+}
+
+static inline void unregister_client(void *client)
+{
+	rfv_client_unregister(client);
+}
+
 static inline struct rfv_pd *pd_create(struct kunit *test)
 {
 	struct fixture *f = test->priv;

@@ -158,6 +158,7 @@ void rfv_close(union rfv_handle handle, int reason);
  * @handle: an object, held or borrowed
  *
  * Context: Any context.
+ * Return: True until the first close.
  */
 bool rfv_is_open(union rfv_handle handle);
 
@@ -166,14 +167,16 @@ bool rfv_is_open(union rfv_handle handle);
  * @handle: an object, held or borrowed
  *
  * Context: Any context.
+ * Return: &rfv_owner.context.
  */
 void *rfv_context(union rfv_handle handle);
 
 /**
- * rfv_device_of() - an object's device, or NULL if it has none
+ * rfv_device_of() - an object's device
  * @handle: an object, held or borrowed. The device is valid for as long.
  *
  * Context: Any context.
+ * Return: The device, or NULL if it has none.
  */
 struct rfv_device *rfv_device_of(union rfv_handle handle);
 

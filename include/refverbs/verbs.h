@@ -291,6 +291,7 @@ u32 rfv_qp_number(const struct rfv_qp *qp);
  * @handle: held or borrowed. The PD is valid for as long.
  *
  * Context: Any context.
+ * Return: The PD.
  */
 struct rfv_pd *rfv_pd_of(union rfv_qp_handle handle);
 
@@ -342,6 +343,7 @@ int rfv_post_recv(union rfv_qp_handle handle, const struct rfv_recv_wr *wr,
  * @handle: a connection or QP, held or borrowed
  *
  * Context: Any context.
+ * Return: That number; 0 once the queue is closed.
  */
 unsigned int rfv_send_space(union rfv_qp_handle handle);
 

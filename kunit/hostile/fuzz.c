@@ -202,6 +202,13 @@ static void tap_detach(struct rfv_filter *filter)
 {
 }
 
+static void take_sample(struct fuzzer *fuzzer, const struct sample *samples, unsigned int count)
+{
+	do
+		fuzzer->mutant = samples[roll(fuzzer, count)];
+	while (!fuzzer->mutant.length);
+}
+
 /* Take a recorded CM message, of any kind, and address it to one of the target's records. */
 static void aim_at_record(struct fuzzer *fuzzer, struct tap *from, const struct rfv_cm_view *view)
 {
@@ -210,9 +217,7 @@ static void aim_at_record(struct fuzzer *fuzzer, struct tap *from, const struct 
 				       IB_CM_REJ_TIMEOUT, IB_CM_REJ_CONSUMER_DEFINED };
 	struct sample *mutant = &fuzzer->mutant;
 
-	do
-		*mutant = fuzzer->cm[roll(fuzzer, CM_KINDS)];
-	while (!mutant->length);
+	take_sample(fuzzer, fuzzer->cm, CM_KINDS);
 
 	if (!roll(fuzzer, 8))
 		put_unaligned_be16(be16_to_cpu(CM_REQ_ATTR_ID) + roll(fuzzer, CM_KINDS),
@@ -230,10 +235,7 @@ static void aim_at_qp(struct fuzzer *fuzzer, unsigned int target)
 	struct sample *mutant = &fuzzer->mutant;
 	u32 psn;
 
-	do
-		*mutant = fuzzer->transport[roll(fuzzer, ARRAY_SIZE(fuzzer->transport))];
-	while (!mutant->length);
-
+	take_sample(fuzzer, fuzzer->transport, ARRAY_SIZE(fuzzer->transport));
 	psn = fuzzer->taps[is_response(mutant->bytes[0]) ? target : !target].psn;
 	put_unaligned_be24(psn + (roll(fuzzer, 2) ? 0 : roll(fuzzer, 12) - 8),
 			   mutant->bytes + AT_PSN);
@@ -395,13 +397,13 @@ static void expect_depth(struct kunit *test, struct fuzzer *fuzzer, const int *b
 	static const char *const drops[] = { "drop_length", "drop_opcode", "drop_no_qp",
 					     "drop_pkey", "drop_sequence", "drop_duplicate",
 					     "drop_key", "drop_response" };
-	const char *names[] = { rfv_device_attr_of(fuzzer->taps[0].device)->name,
-				rfv_device_attr_of(fuzzer->taps[1].device)->name };
+	const char *caller = rfv_device_attr_of(fuzzer->taps[0].device)->name;
+	const char *callee = rfv_device_attr_of(fuzzer->taps[1].device)->name;
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(drops); i++)
-		KUNIT_EXPECT_GT_MSG(test, rfv_counter_read(names[0], "soft", drops[i]) +
-				    rfv_counter_read(names[1], "soft", drops[i]), 0,
+		KUNIT_EXPECT_GT_MSG(test, rfv_counter_read(caller, "soft", drops[i]) +
+				    rfv_counter_read(callee, "soft", drops[i]), 0,
 				    "%s", drops[i]);
 
 	/* Two states last only a moment; the long form checks that its runs caught them. */

@@ -40,12 +40,12 @@ struct party {
 	struct memory memory;
 };
 
-#define sge_of(party, member) \
-	party_sge(party, offsetof(struct memory, member), sizeof_field(struct memory, member))
+/* The buffer that is a member of @party's memory. */
+#define sge_of(party, buffer) party_sge(party, &(buffer), sizeof(buffer))
 
-static struct rfv_sge party_sge(struct party *party, size_t offset, size_t length)
+static struct rfv_sge party_sge(struct party *party, void *start, size_t length)
 {
-	return rfv_sge_of(&party->mapping, offset, length);
+	return rfv_sge_of(&party->mapping, start - (void *)&party->memory, length);
 }
 
 static void party_post(struct party *party, struct rfv_qp *qp, struct rfv_send_wr *wr,
@@ -74,8 +74,9 @@ static void caller_use_window(struct party *party, struct rfv_qp *qp)
 	};
 	const struct rfv_region *offer = (struct rfv_region *)party->memory.inbox;
 	const struct rfv_sge sges[ARRAY_SIZE(steps)] = {
-		sge_of(party, pattern), {}, sge_of(party, echo), sge_of(party, old[0]),
-		sge_of(party, old[1]), {}, sge_of(party, pattern),
+		sge_of(party, party->memory.pattern), {}, sge_of(party, party->memory.echo),
+		sge_of(party, party->memory.old[0]), sge_of(party, party->memory.old[1]), {},
+		sge_of(party, party->memory.pattern),
 	};
 	int i;
 
@@ -103,7 +104,7 @@ static void callee_offer_window(struct party *party, struct rfv_qp *qp)
 	};
 
 	party_post(party, qp, &wr, (struct rfv_sge){});
-	party_post(party, qp, &(struct rfv_send_wr){}, sge_of(party, offer));
+	party_post(party, qp, &(struct rfv_send_wr){}, sge_of(party, party->memory.offer));
 }
 
 static void party_done(struct rfv_cqe *cqe, const struct rfv_wc *wc)
@@ -146,7 +147,7 @@ static int party_equip(struct party *party, struct rfv_conn *conn)
 	      rfv_mr_prepare(party->mr, &party->window, &memory->offer);
 
 	for (i = 0; !err && i < RECEIVES && party->session->answer != SESSION_STARVE; i++) {
-		struct rfv_sge sge = sge_of(party, inbox[i]);
+		struct rfv_sge sge = sge_of(party, party->memory.inbox[i]);
 		struct rfv_recv_wr wr = { .cqe = &party->cqe, .sges = &sge, .num_sges = 1 };
 
 		err = rfv_post_recv(conn, &wr, NULL);
@@ -171,7 +172,8 @@ static void party_established(struct rfv_conn *conn)
 
 	atomic_inc(&party->session->established[party->end]);
 	if (!party->end)
-		party_post(party, rfv_as_qp(conn), &(struct rfv_send_wr){}, sge_of(party, pattern));
+		party_post(party, rfv_as_qp(conn), &(struct rfv_send_wr){},
+			   sge_of(party, party->memory.pattern));
 }
 
 static void party_closed(struct rfv_object *conn, int reason)

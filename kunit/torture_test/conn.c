@@ -49,12 +49,12 @@ struct link {
 	struct memory memory;
 };
 
-#define sge_of(link, member) \
-	link_sge(link, offsetof(struct memory, member), sizeof_field(struct memory, member))
+/* The buffer that is a member of @link's memory. */
+#define sge_of(link, buffer) link_sge(link, &(buffer), sizeof(buffer))
 
-static struct rfv_sge link_sge(struct link *link, size_t offset, size_t length)
+static struct rfv_sge link_sge(struct link *link, void *start, size_t length)
 {
-	return rfv_sge_of(&link->mapping, offset, length);
+	return rfv_sge_of(&link->mapping, start - (void *)&link->memory, length);
 }
 
 static void request_done(struct rfv_cqe *cqe, const struct rfv_wc *wc);
@@ -92,14 +92,14 @@ static void link_post_recv(struct rfv_qp *qp, struct link *link)
 	if (!request)
 		return;
 	wr.cqe = &request->cqe;
-	sge = sge_of(link, received[request->number % DEPTH]);
+	sge = sge_of(link, link->memory.received[request->number % DEPTH]);
 	request_end(&link->recvs, rfv_post_recv(qp, &wr, NULL));
 }
 
 static void link_post_send(struct rfv_qp *qp, struct link *link)
 {
 	struct request *request = request_begin(&link->sends);
-	struct rfv_sge sge = sge_of(link, hello);
+	struct rfv_sge sge = sge_of(link, link->memory.hello);
 	struct rfv_send_wr wr = { .opcode = RFV_OP_SEND, .sges = &sge, .num_sges = 1 };
 	bool was_open = rfv_is_open(qp);
 	int err;
@@ -112,7 +112,7 @@ static void link_post_send(struct rfv_qp *qp, struct link *link)
 		wr.opcode = roll(2) ? RFV_OP_READ : RFV_OP_WRITE;
 		wr.remote_addr = link->peer.addr;
 		wr.remote_key = link->peer.key;
-		sge = sge_of(link, scratch);
+		sge = sge_of(link, link->memory.scratch);
 	}
 	err = rfv_post_send(qp, &wr, NULL);
 	CONTRACT(was_open || err);

@@ -140,7 +140,7 @@ static int drive(void *unused)
 			drive_once(tenant);
 			up_read(&tenant->alive);
 		}
-		yield();
+		schedule();
 	}
 	return 0;
 }

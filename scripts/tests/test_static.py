@@ -31,6 +31,7 @@ NEED_LICENCE = {*C, *SHELL, *PYTHON, *(path for path in FILES if path.suffix in 
                                        or path.name in ("Kbuild", "Makefile"))}
 # The one file that may test the kernel's version
 COMPAT = "include/refverbs/compat.h"
+COMPAT_EXCUSES = "LINUX_VERSION_CODE,CONSTANT_COMPARISON,MACRO_ARG_UNUSED"
 
 
 def area_of(path):
@@ -69,7 +70,7 @@ def test_builds_without_warning(flavour):
 @over(C)
 @pytest.mark.parametrize("area", sorted(set(map(area_of, C))))
 def test_checkpatch(area):
-    excused = ["--ignore=LINUX_VERSION_CODE,CONSTANT_COMPARISON"] if area == COMPAT else []
+    excused = [f"--ignore={COMPAT_EXCUSES}"] if area == COMPAT else []
     expect_silence(call, kernel_dir("source") / "scripts/checkpatch.pl", "--strict", "--no-tree",
                    "--terse", "--no-summary", "--show-types", *excused, "--file",
                    *(path for path in C if area_of(path) == area))

@@ -11,6 +11,7 @@
 #include <linux/aio_abi.h>
 #include <signal.h>
 #include <stdint.h>
+#include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -23,7 +24,7 @@
 #define BLOCKS	127	/* the part of the device that is used */
 #define POISON	0x6b6b6b6b6b6b6b6bULL
 
-static _Alignas(4096) __u64 buffers[BUFFERS][WORDS];
+static alignas(4096) __u64 buffers[BUFFERS][WORDS];
 static struct iocb requests[BUFFERS];
 static int busy[BUFFERS];
 static long submitted, succeeded, failed;

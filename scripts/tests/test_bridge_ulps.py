@@ -76,22 +76,6 @@ def test_removal_under_pings(net, server, how):
     linux_pings(net.linux, net.ours.ipv4)
 
 
-def test_address_and_port_events_are_passed_on(net):
-    guest, ours = net.guest, net.ours
-    ours.ip(f"address add 192.0.2.7/24 dev {ours.netdev}")
-    guest.wait_until(lambda: not ours.run("rfv ping listen 192.0.2.7", check=False).returncode)
-    assert listing(guest, "objects", kind="listener")
-    ours.ip(f"address del 192.0.2.7/24 dev {ours.netdev}")
-    guest.wait_until(lambda: not listing(guest, "objects", kind="listener", state="open"))
-    ours.run("rfv ping stop", check=False)
-
-    guest.write(f"/proc/sys/net/ipv6/conf/{ours.netdev}/keep_addr_on_down", "1")
-    ours.ip(f"link set {ours.netdev} down")
-    guest.wait_until(lambda: listing(guest, "devices", state="down"), "the port to go down")
-    ours.ip(f"link set {ours.netdev} up")
-    guest.wait_until(lambda: listing(guest, "devices", state="active"), "the port to come up")
-
-
 def test_link_names_the_cause_of_a_refusal(net):
     assert f" ibdev {net.adapter} ibport 1" in net.ours.run("rfv link show rfv0").stdout
     for line, cause in (("rfv link add other ibdev absent", "Linux has no RDMA device absent"),
@@ -129,3 +113,20 @@ def test_ext4_survives(net):
     net.guest.reusable = False
     with ram_target(net.guest, net.linux.ipv4, 64) as target:
         storage.ext4_survives(net, target, rounds=1, files=4, flap=(net.remove_rfv, net.add_rfv))
+
+
+def test_address_and_port_events_are_passed_on(net):
+    """Last, because the flap gives the subnet's route to the other end, and may break rxe."""
+    guest, ours = net.guest, net.ours
+    ours.ip(f"address add 192.0.2.7/24 dev {ours.netdev}")
+    guest.wait_until(lambda: not ours.run("rfv ping listen 192.0.2.7", check=False).returncode)
+    assert listing(guest, "objects", kind="listener")
+    ours.ip(f"address del 192.0.2.7/24 dev {ours.netdev}")
+    guest.wait_until(lambda: not listing(guest, "objects", kind="listener", state="open"))
+    ours.run("rfv ping stop", check=False)
+
+    guest.write(f"/proc/sys/net/ipv6/conf/{ours.netdev}/keep_addr_on_down", "1")
+    ours.ip(f"link set {ours.netdev} down")
+    guest.wait_until(lambda: listing(guest, "devices", state="down"), "the port to go down")
+    ours.ip(f"link set {ours.netdev} up")
+    guest.wait_until(lambda: listing(guest, "devices", state="active"), "the port to come up")

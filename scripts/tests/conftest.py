@@ -20,9 +20,13 @@ TOTALS = Counter()
 def pytest_generate_tests(metafunc):
     if "kernel" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("kernel")
-        flavours = os.environ.get("KERNEL", "").split() or (marker.args if marker else ["debug"])
+        usual, slow = (marker.args, marker.kwargs.get("torture", [])) if marker else (["debug"], [])
+        if forced := os.environ.get("KERNEL", "").split():
+            usual, slow = forced, []
         # pytest keeps a fixture for as long as its parameter is the same object.
-        metafunc.parametrize("kernel", map(sys.intern, flavours), indirect=True, scope="module")
+        flavours = [*map(sys.intern, usual),
+                    *(pytest.param(sys.intern(name), marks=pytest.mark.torture) for name in slow)]
+        metafunc.parametrize("kernel", flavours, indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module")

@@ -59,8 +59,11 @@ def test_two_bridges_share_a_wildcard(net, server):
     linux_pings(net.linux, net.ours.ipv4)
 
 
-@pytest.mark.parametrize("how", ["rdma link delete {adapter}", "rfv link del {device}",
-                                 "rmmod rfv_bridge"], ids=["adapter", "link", "module"])
+@pytest.mark.parametrize("how", [
+    pytest.param("rdma link delete {adapter}", id="adapter"),
+    pytest.param("rfv link del {device}", id="link", marks=pytest.mark.torture),
+    pytest.param("rmmod rfv_bridge", id="module", marks=pytest.mark.torture),
+])
 def test_removal_under_pings(net, server, how):
     """The wildcard server stays, and serves the next device."""
     ping = net.linux.start(f"stdbuf -oL rping -c -a {net.ours.ipv4} -S 3000 -V -v")
@@ -108,6 +111,7 @@ def test_disk_resumes_after_rdma_link_delete(net, rounds):
         storage.remove_device_and_resume(net, target, rounds)
 
 
+@pytest.mark.torture
 def test_ext4_survives(net):
     """rxe does not survive a flap of its own link, so the adapter goes and returns instead."""
     net.guest.reusable = False

@@ -11,6 +11,8 @@ from subnet import Subnet
 
 RING = generate("ring", "5")
 
+slow_on_debug = pytest.mark.kernel("stock-6.12", torture=["debug"])
+
 
 @pytest.fixture
 def subnet(guest):
@@ -25,6 +27,7 @@ def errno_of(call, *words):
     return failure.value.errno
 
 
+@slow_on_debug
 def test_a_new_manager_frees_a_deadlocked_ring(subnet):
     subnet.build(RING, "min-hop")
     subnet.start_traffic()
@@ -40,6 +43,7 @@ def test_a_new_manager_frees_a_deadlocked_ring(subnet):
     assert [station.lid for station in subnet.stations().values()] == lids
 
 
+@slow_on_debug
 def test_a_switch_fails_and_returns_under_traffic(subnet):
     subnet.build(RING)
     before = subnet.stations()
@@ -56,6 +60,19 @@ def test_a_switch_fails_and_returns_under_traffic(subnet):
     subnet.manager("sweep")
     assert subnet.stations() == before
     subnet.await_progress(20)
+
+
+@slow_on_debug
+def test_the_sa_answers_while_its_stand_in_is_away(subnet):
+    subnet.build(RING)
+    hosts = subnet.stations()
+    subnet.manager("redirect", "f.host3", "gid")
+    subnet.control("link", hosts["host3"].index, 1, 0)
+    subnet.manager("sweep")
+    subnet.control("redirect", hosts["host2"].index, hosts["host4"].index, "gid")
+    assert errno_of(subnet.control, "redirect", hosts["host2"].index, hosts["host3"].index,
+                    "lid") == errno.ENETDOWN
+    assert subnet.counters("host2", "--from", "host1")[0]["LinkDownedCounter"] == 0
 
 
 def test_the_managers_own_link_fails_and_returns(subnet):
@@ -105,18 +122,6 @@ def test_the_kernel_checks_what_it_is_given(subnet):
     assert errno_of(subnet.control, "cable", 0, 3, 0, 3) == errno.EBUSY
     subnet.manager("add", "lash", 8, 0)
     assert errno_of(subnet.manager, "sweep") == errno.ENOTUNIQ
-
-
-def test_the_sa_answers_while_its_stand_in_is_away(subnet):
-    subnet.build(RING)
-    hosts = subnet.stations()
-    subnet.manager("redirect", "f.host3", "gid")
-    subnet.control("link", hosts["host3"].index, 1, 0)
-    subnet.manager("sweep")
-    subnet.control("redirect", hosts["host2"].index, hosts["host4"].index, "gid")
-    assert errno_of(subnet.control, "redirect", hosts["host2"].index, hosts["host3"].index,
-                    "lid") == errno.ENETDOWN
-    assert subnet.counters("host2", "--from", "host1")[0]["LinkDownedCounter"] == 0
 
 
 def test_traffic_maps_and_unmaps_its_memory(subnet):

@@ -154,6 +154,7 @@ def test_redirect_to_linux(net, version):
     assert server.wait().stdout.count("server ping data") == 3
 
 
+@pytest.mark.torture
 @pytest.mark.kernel("debug", "stock-6.1")
 def test_both_roles_in_short(net):
     linux_pings(net.linux, net.ours.ipv4, size=LARGEST)

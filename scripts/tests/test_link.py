@@ -195,11 +195,11 @@ def test_connection_outlives_a_lost_carrier(cable):
 
 
 @stock
-def test_packets_too_big_for_a_lowered_mtu_are_counted(cable):
-    traffic = cable.start_traffic(timeout=2)
+def test_a_lowered_mtu_ends_a_connection_that_no_longer_fits(cable):
+    traffic = cable.start_traffic()
     cable.near.ip("link set eth-near mtu 600")
-    assert traffic.wait(check=False).returncode == 1
-    assert counter(cable.guest, "near0", "roce", "drop_too_big") > 0
+    assert traffic.wait(check=False).returncode == 1 and "the path changed" in traffic.stderr
+    we_ping(cable.near, cable.far.ipv4, size=20000)
 
 
 @stock

@@ -6,6 +6,8 @@ import pytest
 from rig.build import TOP
 from rig.topology import TOPOLOGIES, compile_program
 
+pytestmark = pytest.mark.kernel("stock-6.12", torture=["debug"])
+
 # In the script's order.
 ACTIONS = ["send", "send-immediate", "send-invalidate", "write", "write-immediate", "read",
            "fenced-copy", "fetch-add", "swap-equal", "swap-unequal"]

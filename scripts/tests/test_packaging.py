@@ -2,18 +2,20 @@
 """Each way to install, from a clone of the last commit, in a guest that lacks our modules."""
 
 import os
+import re
 import shlex
 import shutil
 
 import pytest
 
-from rig.build import TOP, call, kernel_dir
+from rig.build import NO_DEBUG_INFO, TOP, call, kernel_dir
 from rig.network import Network
 
 pytestmark = pytest.mark.kernel("stock-6.12")
 
 # The host's database of packages is slow to read from a guest, so the guest has its own.
 DPKG = ["dpkg", "--admindir=/run/dpkg", "--force-depends"]
+NEEDED = ["veth", "rdma_rxe", "rdma_ucm", "configfs", "crc32_generic"]
 
 
 @pytest.fixture(scope="module")
@@ -22,19 +24,25 @@ def clone(tmp_path_factory, kernel):
     path = tmp_path_factory.mktemp("packaging") / "clone"
     call("git", "clone", "--quiet", TOP.as_uri(), path)
     call("make", f"-j{os.cpu_count()}", "deb", f"KDIR={kernel_dir(kernel)}/build",
-         "ONLY=core cm soft roce ping", cwd=path)
+         "ONLY=core cm soft roce ping", *NO_DEBUG_INFO, cwd=path)
     return path
 
 
 @pytest.fixture
 def bare(clone, boot):
-    """A guest with the kernel's modules alone. It boots after the build, as it caches files."""
+    """A guest with none of our modules. It boots after the build, as it caches files."""
     guest = boot()
     guest.reusable = False
     tree = guest.tree
     guest.home = f"/lib/modules/{tree.modules_dir.name}"
     guest.remove(guest.home)
-    guest.run(["cp", "-rsT", tree.kernel_modules, guest.home])
+    # depmod would take minutes to read them all.
+    plan = call("modprobe", "-C", "/dev/null", "-d", tree.kernel, "-S", tree.modules_dir.name,
+                "--show-depends", "-a", *NEEDED)
+    files = [*{*re.findall(r"insmod \S+?/(kernel/\S+)", plan)},
+             *(path.name for path in tree.kernel_modules.glob("modules.*"))]
+    guest.mkdir(guest.home)
+    guest.run(["cp", "--parents", *files, guest.home], cwd=tree.kernel_modules)
     guest.mkdir("/run/dpkg")
     assert "not found" in guest.run("modprobe rfv_core", check=False).stderr
     return guest
@@ -57,6 +65,7 @@ def ping_linux(guest, rfv):
     return net
 
 
+@pytest.mark.torture
 def test_make_install_gives_a_stack_that_needs_no_checkout(clone, bare):
     bare.run("make install", cwd=clone)
     bare.call("mount", "tmpfs", clone, "tmpfs", "")
@@ -70,7 +79,8 @@ def test_packages_run_a_ulp_built_elsewhere_and_leave_nothing(clone, bare, kerne
     call("dpkg", "-x", modules, clone.parent / "unpacked")
     shutil.copytree(clone / "samples/echo", sample)
     call("make", "modules", "echo-client", f"KDIR={kernel_dir(kernel)}/build", "W=1",
-         "KCFLAGS=-Werror", f"REFVERBS={clone.parent}/unpacked{bare.home}/refverbs", cwd=sample)
+         "KCFLAGS=-Werror", f"REFVERBS={clone.parent}/unpacked{bare.home}/refverbs",
+         *NO_DEBUG_INFO, cwd=sample)
 
     bare.run([*DPKG, "-i", modules, package(clone, "tools")])
     net = ping_linux(bare, "/usr/bin/rfv")

@@ -46,6 +46,7 @@ def test_a_user_is_told_that_root_is_needed(guest):
     assert (failed.returncode, failed.stderr) == (1, "rfv: this needs root\n")
 
 
+@pytest.mark.torture
 def test_modules_come_from_the_checkout_when_none_is_installed(boot):
     guest = boot()
     guest.reusable = False

@@ -82,6 +82,7 @@ def test_a_crash_fails_with_the_console(boot):
         guest.write("/proc/sysrq-trigger", "c")
 
 
+@pytest.mark.torture
 def test_two_guests_share_a_link_and_a_hang_ends_one(boot, tmp_path):
     first, second = (boot(link=tmp_path / "link", memory=256) for _ in range(2))
     for number, guest in enumerate((first, second), 1):

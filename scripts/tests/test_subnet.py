@@ -40,12 +40,14 @@ def test_min_hop_deadlocks_a_ring_and_the_cycle_is_reported(subnet):
     assert subnet.checked_dump().loops
 
 
+@pytest.mark.torture
 def test_min_hop_deadlocks_a_ring_that_lash_had_routed(subnet):
     subnet.add(RING, "--lanes", 3, "--grh", "--manager", "host2")
     subnet.rfv("manage", "--min-hop")
     assert "deadlock" in subnet.rfv("traffic", "--messages", 0, check=False).stderr
 
 
+@pytest.mark.torture
 def test_a_manager_that_cannot_route_says_so(subnet):
     subnet.add(RING, "--lanes", 15)
     assert "2 lanes are needed" in subnet.rfv("manage", "--lanes", 1, check=False).stderr
@@ -93,6 +95,7 @@ def test_a_torus_is_rerouted_under_traffic(subnet):
     assert not dump.loops and (stations["sw14"].guid, 2) not in dump.cables
 
 
+@pytest.mark.torture
 def test_switches_fail_and_return(subnet):
     subnet.build(generate("torus", "4x4", shuffle=True))
     before = subnet.stations()
@@ -117,6 +120,7 @@ def test_what_cannot_come_up_is_refused(subnet, topology, words, cause):
     assert subnet.guest.run("rfv fabric show").stdout == ""
 
 
+@pytest.mark.torture
 def test_both_ports_of_an_adapter_are_hosts(subnet):
     subnet.add(netfile.parse('Switch 4 "s"\n[1] "a"[1]\n[2] "a"[2]\n\n'
                              'Ca 2 "a"\n[1] "s"[1]\n[2] "s"[2]\n', "test"))
@@ -124,6 +128,7 @@ def test_both_ports_of_an_adapter_are_hosts(subnet):
     assert pairs(subnet.rfv("traffic", "--messages", 10).stdout)["delivered"] == 20
 
 
+@pytest.mark.torture
 def test_awkwardly_named_adapters_back_to_back(subnet):
     subnet.add(netfile.parse('Ca 2 "a b/$(c)"\n[2] "peer"[1]\n\nCa 1 "peer"\n[1] "a b/$(c)"[2]\n',
                              "test"))
@@ -152,7 +157,8 @@ def invariant_crc(frame):
     return struct.pack("<I", zlib.crc32(masked))
 
 
-@pytest.mark.parametrize("grh", [False, True], ids=["local", "grh"])
+@pytest.mark.parametrize("grh", [False, pytest.param(True, marks=pytest.mark.torture)],
+                         ids=["local", "grh"])
 def test_a_redirected_ping_as_tshark_sees_it(subnet, grh):
     subnet.build(generate("torus", "5x5"), None)
     subnet.rfv("capture", "host1")

@@ -68,10 +68,6 @@ def test_no_rcu_callback_can_outlive_its_module(guest):
         assert "call_srcu" not in symbols or "srcu_barrier" in symbols, module
 
 
-def test_modules_unload_under_traffic(peer):
-    unload_under_traffic(peer, 2, seed=1)
-
-
 @pytest.mark.torture
 def test_modules_unload_under_traffic_200_times(peer):
     unload_under_traffic(peer, 200, SEED)

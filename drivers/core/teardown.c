@@ -161,11 +161,11 @@ static void rfv_object_report_closed(struct rfv_object *object)
 	rfv_callback_leave(object, noio);
 
 	rfv_object_unblock_parents(object);
-	rfv_object_unpin(object);
 }
 
-static void rfv_object_release(struct rfv_object *object)
+static void rfv_object_release(struct kref *kref)
 {
+	struct rfv_object *object = container_of(kref, struct rfv_object, kref);
 	unsigned int noio = rfv_callback_enter(object);
 	struct rfv_client *client = object->client;
 
@@ -184,15 +184,17 @@ static void rfv_object_release(struct rfv_object *object)
 	rfv_object_free(object);
 }
 
-/* Queued twice in an object's life: when it is no longer busy, and by its last kref. */
+/* Queued when the object is no longer busy, and again by its last kref, if that is elsewhere. */
 static void rfv_object_finish_work(struct work_struct *work)
 {
 	struct rfv_object *object = container_of(work, struct rfv_object, finish_work);
 
-	if (object->state == RFV_STOPPED)
+	if (object->state == RFV_STOPPED) {
 		rfv_object_report_closed(object);
-	else
-		rfv_object_release(object);
+		kref_put(&object->kref, rfv_object_release);
+	} else {
+		rfv_object_release(&object->kref);
+	}
 }
 
 void rfv_object_init_teardown(struct rfv_object *object)

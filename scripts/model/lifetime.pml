@@ -289,7 +289,7 @@ proctype cq_work() {
 	od
 }
 
-/* rfv_object_finish_work(), on the client's workers. */
+/* rfv_object_finish_work(), on the client's workers. Its own last unpin is the next turn here. */
 proctype finish_work(bit o) {
 	do
 	:: d_step { finish_queued[o] && state[o] == STOPPED ->

@@ -289,9 +289,9 @@ void rfv_qp_release_receives(struct rfv_qp *qp)
 }
 EXPORT_SYMBOL_GPL(rfv_qp_release_receives);
 
-u32 rfv_qp_number(const struct rfv_qp *qp)
+u32 rfv_qp_number(union rfv_qp_handle handle)
 {
-	return READ_ONCE(qp->qpn);
+	return READ_ONCE(handle.qp->qpn);
 }
 EXPORT_SYMBOL_GPL(rfv_qp_number);
 

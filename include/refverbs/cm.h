@@ -48,11 +48,13 @@ struct rfv_conn_info {
  * @qp: its queues
  * @prepare: optional: post the first receives here, and map memory and make the
  *	MRs. It runs inside rfv_connect() or rfv_accept(), before the peer
- *	hears anything, and may sleep. To give up, close the connection.
+ *	hears anything, and may sleep. To give up, close the connection. It is
+ *	skipped if the connection has been closed already.
  * @established: optional: comes at most once, in process context, and returns
  *	before any receive completes. Sends may be posted from here on.
  * @private_data: for the peer; copied
- * @private_data_len: its length
+ * @private_data_len: at most %RFV_CONNECT_DATA_MAX, or when accepting
+ *	%RFV_ACCEPT_DATA_MAX
  * @max_reads_out: READs and atomics that we want in flight. By default 16, or what
  *	the device and the peer allow.
  * @max_reads_in: likewise, for the peer's
@@ -62,6 +64,8 @@ struct rfv_conn_info {
  *	default without end
  * @timeout_ms: the deadline for being established, whatever the peer asks for,
  *	and with all redirects; by default 30 seconds
+ *
+ * In the four counts, 0 asks for the default and %RFV_NONE for none.
  */
 struct rfv_conn_attr {
 	struct rfv_qp_attr qp;
@@ -173,8 +177,9 @@ const struct rfv_conn_info *rfv_request_info_of(const struct rfv_request *reques
  *
  * Context: Process context; sleeps.
  * Return: The connection, with the caller's %RFV_CREATOR reference, or an ERR_PTR():
- * -ESHUTDOWN if the request was answered or withdrawn. After any other error but
- * -ENODEV, the request is still open.
+ * -EMSGSIZE for too much private data; -EINVAL for a bad attribute; -ESHUTDOWN if
+ * the request was answered or withdrawn, or a parent is closed. After any other
+ * error but -ENODEV, the request is still open.
  */
 struct rfv_conn *rfv_accept(const struct rfv_owner *owner, struct rfv_request *request,
 			    const struct rfv_conn_attr *attr);
@@ -224,7 +229,8 @@ int rfv_redirect_port(struct rfv_request *request, const struct sockaddr *to);
  *
  * Context: Process context; sleeps.
  * Return: The connection, with the caller's %RFV_CREATOR reference; or an ERR_PTR(),
- * such as -ENETUNREACH if no device has a route.
+ * such as -ENETUNREACH if no device has a route, -EMSGSIZE for too much private
+ * data, or -EINVAL for a bad attribute.
  */
 struct rfv_conn *rfv_connect(const struct rfv_owner *owner, const struct rfv_destination *to,
 			     const struct rfv_conn_attr *attr);

@@ -71,9 +71,13 @@ static inline struct rfv_object *rfv_as_object(union rfv_handle handle)
  *	object's children here at the latest.
  * @release: optional: comes exactly once, last. Free @context here.
  *
- * Every create call takes one of these, and copies it. If the create fails, no
- * callback is made. Both callbacks run in process context and may sleep, but
- * must not wait for another callback.
+ * Every create call takes one of these, and copies it. Both callbacks run in
+ * process context and may sleep, but must not wait for another callback.
+ *
+ * If a create fails, no callback is made. Any create can fail with -ENOMEM; with
+ * -ENOSPC at the client's limit on objects; with -ESHUTDOWN if the client or a
+ * parent is closing; with -ENODEV if the device has gone; and with -EINVAL if a
+ * parent is another client's.
  */
 struct rfv_owner {
 	struct rfv_client *client;

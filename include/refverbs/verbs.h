@@ -55,7 +55,7 @@ enum rfv_wr_flags {
  *	was still in its SRQ. For a connection this is the connection itself.
  * @context: the context of @qp, or else of the SRQ
  * @status: 0; -ECANCELED if it was flushed; or the error that closed the queue
- *	(Documentation/lifetime.rst lists them). Anything but 0 comes only after the
+ *	(Documentation/soft.rst lists them). Anything but 0 comes only after the
  *	queue has stopped, and so after the memory fence.
  * @opcode: what it was
  * @length: bytes moved, on success
@@ -279,12 +279,12 @@ struct rfv_qp *rfv_qp_create_datagram(const struct rfv_owner *owner, struct rfv_
 
 /**
  * rfv_qp_number() - the number by which peers address a QP
- * @qp: held or borrowed
+ * @handle: a connection or QP, held or borrowed
  *
  * Context: Any context.
- * Return: The number.
+ * Return: The number. A bridged connection's may be 0 until it is established.
  */
-u32 rfv_qp_number(const struct rfv_qp *qp);
+u32 rfv_qp_number(union rfv_qp_handle handle);
 
 /**
  * rfv_pd_of() - the PD of a connection or QP
@@ -343,7 +343,7 @@ int rfv_post_recv(union rfv_qp_handle handle, const struct rfv_recv_wr *wr,
  * @handle: a connection or QP, held or borrowed
  *
  * Context: Any context.
- * Return: That number; 0 once the queue is closed.
+ * Return: That number; 0 while chains wait in line, and once the queue is closed.
  */
 unsigned int rfv_send_space(union rfv_qp_handle handle);
 

@@ -161,7 +161,7 @@ static void party_prepare(struct rfv_conn *conn)
 	struct party *party = rfv_context(conn);
 	int err = party_equip(party, conn);
 
-	WRITE_ONCE(party->session->qpn[party->end], rfv_qp_number(rfv_as_qp(conn)));
+	WRITE_ONCE(party->session->qpn[party->end], rfv_qp_number(conn));
 	if (err)
 		rfv_close(conn, err);
 }

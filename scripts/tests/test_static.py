@@ -29,13 +29,13 @@ PYTHON = [path for path in FILES if path.suffix == ".py" or re.match(r"#!.*pytho
 TYPED = [path for path in PYTHON if "tests" not in path.parts]
 NEED_LICENCE = {*C, *SHELL, *PYTHON, *(path for path in FILES if path.suffix in (".rst", ".pml")
                                        or path.name in ("Kbuild", "Makefile"))}
-# The one file that may test the kernel's version
-COMPAT = "include/refverbs/compat.h"
+# Only files of this name may test the kernel's version.
+COMPAT = "compat.h"
 COMPAT_EXCUSES = "LINUX_VERSION_CODE,CONSTANT_COMPARISON,MACRO_ARG_UNUSED"
 
 
 def area_of(path):
-    return COMPAT if path == Path(COMPAT) else "/".join(path.parent.parts[:2])
+    return COMPAT if path.name == COMPAT else "/".join(path.parent.parts[:2])
 
 
 def over(files):

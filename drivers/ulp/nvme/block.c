@@ -4,8 +4,8 @@
  */
 #include <linux/blk-mq.h>
 #include <linux/module.h>
-#include <refverbs/compat.h>
 
+#include "compat.h"
 #include "nvme.h"
 
 /* A request that keeps bringing the association down must not do so for ever. */
@@ -180,7 +180,7 @@ int rfv_nvme_block_create(struct rn_disk *disk)
 	err = blk_mq_alloc_tag_set(&disk->tag_set);
 	if (err)
 		return err;
-	gendisk = rfv_alloc_disk(&disk->tag_set, &limits, shape->write_cache, disk);
+	gendisk = rn_alloc_disk(&disk->tag_set, &limits, shape->write_cache, disk);
 	if (IS_ERR(gendisk)) {
 		blk_mq_free_tag_set(&disk->tag_set);
 		return PTR_ERR(gendisk);

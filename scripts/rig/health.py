@@ -40,6 +40,12 @@ def kernel_reports(log: str) -> list[str]:
     return reports
 
 
+def is_siw_lock_order(report: str) -> bool:
+    """Linux's siw takes sk_callback_lock with softirqs on, which lockdep sometimes notices."""
+    return bool(re.search(r"(?s)to a SOFTIRQ-irq-unsafe lock:\n[^\n]*clock-AF_INET.*?"
+                          r"_raw_read_lock\+\S+\n[^\n]*\[siw\]", report))
+
+
 def unload(guest: Guest, name: str) -> None:
     """A killed process lets go of a module a moment after the signal."""
     def gone() -> bool:

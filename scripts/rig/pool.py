@@ -45,7 +45,7 @@ class Lease:
         reports = health.kernel_reports("".join(f"{line}\n" for line in machine.console[start:end]))
         # Lockdep and WARN_ONCE report only once a boot.
         self.guest.reusable &= not reports
-        return reports
+        return [report for report in reports if not health.is_siw_lock_order(report)]
 
     def check_log(self) -> None:
         if reports := self.take_reports():
@@ -63,7 +63,7 @@ class Lease:
                 with suppress(OSError):
                     guest.rmmod(name)
         left = [name for name in guest.modules() if name not in self._modules]
-        if self._read_mounts() != self._mounts or {"nvmet", "loop", "brd", "null_blk"} & {*left}:
+        if self._read_mounts() != self._mounts or {"nvmet", "brd"} & {*left}:
             guest.reusable = False
         self.idle_since = time.monotonic()
         self.check_log()

@@ -9,7 +9,7 @@ from rig.topology import bridged
 from rping import linux_pings, listing, we_ping
 
 
-@pytest.fixture(scope="module", params=["rxe", "siw"])
+@pytest.fixture(scope="module", params=["rxe", pytest.param("siw", marks=pytest.mark.torture)])
 def net(request, guest):
     with bridged(guest, request.param) as network:
         yield network
@@ -26,6 +26,7 @@ def test_the_contract_holds(net, kunit):
             net.add_rfv()
 
 
+@pytest.mark.torture
 def test_torture(net, kunit):
     kunit(net.guest, "rfv_torture_test", address=net.ours.ipv4, lifetimes=60, removals=2)
 

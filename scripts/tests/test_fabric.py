@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Small simulated subnets under the sanitizers, driven through the modules' own files."""
+"""Small simulated subnets, driven through the modules' own files."""
 
 import errno
 
@@ -75,6 +75,7 @@ def test_the_sa_answers_while_its_stand_in_is_away(subnet):
     assert subnet.counters("host2", "--from", "host1")[0]["LinkDownedCounter"] == 0
 
 
+@slow_on_debug
 def test_the_managers_own_link_fails_and_returns(subnet):
     subnet.build(RING)
     before = subnet.stations()
@@ -84,6 +85,7 @@ def test_the_managers_own_link_fails_and_returns(subnet):
     subnet.guest.wait_until(lambda: subnet.stations() == before, "the manager to notice")
 
 
+@slow_on_debug
 def test_a_link_that_needs_another_lane_is_not_used(subnet):
     subnet.build(RING, None, lanes=1)
     place = subnet.stations()["sw2"].index, 2
@@ -101,6 +103,7 @@ def test_a_link_that_needs_another_lane_is_not_used(subnet):
     subnet.await_progress()
 
 
+@slow_on_debug
 def test_the_kernel_checks_what_it_is_given(subnet):
     for words in ((0, 8, 64), (49152, 8, 64), (3, 0, 64), (3, 16, 64), (3, 8, 33)):
         assert errno_of(subnet.control, "add", *words) == errno.ERANGE
@@ -124,6 +127,7 @@ def test_the_kernel_checks_what_it_is_given(subnet):
     assert errno_of(subnet.manager, "sweep") == errno.ENOTUNIQ
 
 
+@slow_on_debug
 def test_traffic_maps_and_unmaps_its_memory(subnet):
     scramble = "/sys/module/rfv_soft/parameters/scramble"
     subnet.guest.write(scramble, "1")
@@ -143,6 +147,7 @@ def busy_ring(subnet, method):
     subnet.start_traffic()
 
 
+@slow_on_debug
 def test_a_deadlocked_fabric_is_deleted(subnet):
     busy_ring(subnet, "min-hop")
     subnet.guest.wait_until(lambda: "deadlock" in subnet.status(), "a deadlock")

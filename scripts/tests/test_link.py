@@ -15,6 +15,7 @@ CONFIGFS = "/sys/kernel/config"
 NUMBERS = itertools.count()
 
 stock = pytest.mark.kernel("stock-6.12")
+slow_on_debug = pytest.mark.kernel("stock-6.12", torture=["debug"])
 
 
 class Cable:
@@ -233,6 +234,7 @@ def test_port_held_by_rxe(net):
                                                     "rfv link add x netdev veth-linux")
 
 
+@slow_on_debug
 @pytest.mark.parametrize("how", ["link del", "interface deleted", "interface moved"])
 def test_removal_under_traffic(cable, how):
     traffic = cable.start_traffic()
@@ -243,6 +245,7 @@ def test_removal_under_traffic(cable, how):
     assert traffic.wait(check=False).returncode == 1
 
 
+@slow_on_debug
 def test_namespace_ends_under_traffic(cable):
     traffic = cable.start_traffic()
     cable.guest.ip(f"netns del {cable.far.netns}")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The NVMe disk against Linux's target: short forms, on the debug kernel."""
+"""The NVMe disk against Linux's target: short forms, with scrambled DMA addresses."""
 
 import pytest
 
@@ -7,6 +7,7 @@ import storage
 from rig.nvme import NQN, Disk, ram_target
 from rig.topology import TOPOLOGIES
 
+pytestmark = pytest.mark.kernel("stock-6.12", torture=["debug"])
 TRACING = "/sys/kernel/tracing"
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from rig import kunit
-from rig.health import kernel_reports
+from rig.health import is_siw_lock_order, kernel_reports
 from rig.machine import GuestError
 from rig.network import tshark
 
@@ -37,6 +37,16 @@ def test_an_expected_report_is_excused_once():
     assert not kernel_reports("expect report: rfv_put\n" + warning)
     assert kernel_reports("expect report: rfv_put\n" + warning * 2)
     assert kernel_reports("expect report: rfv_get\n" + warning)
+
+
+def test_only_siw_is_excused_its_lock_order():
+    report = ("[ 1.0] to a SOFTIRQ-irq-unsafe lock:\n"
+              "[ 1.0]  (clock-AF_INET){++..}-{2:2}\n"
+              "[ 1.0]   _raw_read_lock+0x3a/0x50\n"
+              "[ 1.0]   siw_cm_llp_state_change+0x2c/0x2f0 [siw]\n")
+    assert is_siw_lock_order(report)
+    assert not is_siw_lock_order(report.replace("[siw]", "[rfv_bridge]"))
+    assert not is_siw_lock_order(report.replace("clock-AF_INET", "&qp->lock"))
 
 
 def test_output_and_status_come_back_apart(guest):

@@ -10,6 +10,8 @@ from rping import linux_pings, listing, start_linux_server, we_ping
 from test_opcodes import ACTIONS, ATOMICS, play
 
 pytestmark = pytest.mark.kernel("stock-6.12")
+siw_in_torture = pytest.mark.parametrize(
+    "net", ["rxe", pytest.param("siw", marks=pytest.mark.torture)], indirect=True)
 
 
 @pytest.fixture(scope="module", params=["rxe", "siw"])
@@ -41,6 +43,7 @@ def test_ping_in_both_roles(net, server):
     we_ping(net.ours, net.ours.ipv6)
 
 
+@siw_in_torture
 def test_a_failed_ping_names_its_cause(net, server):
     """The wildcard is that of the bridged device alone."""
     for target, cause in ((f"{net.linux.ipv4} -p 9", "nobody listens"),
@@ -51,6 +54,7 @@ def test_a_failed_ping_names_its_cause(net, server):
         assert ping.returncode == 1 and cause in ping.stderr, ping
 
 
+@siw_in_torture
 def test_two_bridges_share_a_wildcard(net, server):
     net.ours.run(f"rfv link add second ibdev {net.linux.device} port 1")
     net.guest.wait_until(lambda: listing(net.guest, "objects", kind="binding", device="second"))
@@ -79,6 +83,7 @@ def test_removal_under_pings(net, server, how):
     linux_pings(net.linux, net.ours.ipv4)
 
 
+@siw_in_torture
 def test_link_names_the_cause_of_a_refusal(net):
     assert f" ibdev {net.adapter} ibport 1" in net.ours.run("rfv link show rfv0").stdout
     for line, cause in (("rfv link add other ibdev absent", "Linux has no RDMA device absent"),

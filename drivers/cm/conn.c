@@ -362,7 +362,7 @@ static struct rfv_conn *connect_on(struct rfv_cm_port *port, const struct rfv_ow
 	return conn;
 
 free_record:
-	kfree(record);
+	rfv_cm_record_free(record);
 	return conn;
 }
 

@@ -115,9 +115,12 @@ static int __init rfv_cm_init(void)
 	if (WARN_ON(!rfv_cm_table_is_complete()))
 		return -EINVAL;
 
-	err = rfv_counters_init(&rfv_cm_counters, NULL, "cm", counter_names, RFV_CM_NR_COUNTERS);
+	err = rfv_cm_record_cache_init();
 	if (err)
 		return err;
+	err = rfv_counters_init(&rfv_cm_counters, NULL, "cm", counter_names, RFV_CM_NR_COUNTERS);
+	if (err)
+		goto destroy_cache;
 	err = register_pernet_subsys(&namespace_ops);
 	if (err)
 		goto destroy_counters;
@@ -140,6 +143,8 @@ unregister_pernet:
 	unregister_pernet_subsys(&namespace_ops);
 destroy_counters:
 	rfv_counters_destroy(&rfv_cm_counters);
+destroy_cache:
+	rfv_cm_record_cache_exit();
 	return err;
 }
 
@@ -150,6 +155,7 @@ static void __exit rfv_cm_exit(void)
 	rfv_client_unregister(rfv_cm_client);
 	unregister_pernet_subsys(&namespace_ops);
 	rfv_counters_destroy(&rfv_cm_counters);
+	rfv_cm_record_cache_exit();
 }
 
 module_init(rfv_cm_init);

@@ -180,8 +180,11 @@ u8 rfv_cm_mtu_info(u16 mtu);
 u16 rfv_cm_acceptable_mtu(const struct rfv_cm_message *rej);
 
 /* record.c */
+int rfv_cm_record_cache_init(void);
+void rfv_cm_record_cache_exit(void);
 struct rfv_cm_peer rfv_cm_peer_of(const struct rfv_cm_port *port, const struct rfv_path *path);
 struct rfv_cm_record *rfv_cm_record_alloc(struct rfv_cm_port *port);
+void rfv_cm_record_free(struct rfv_cm_record *record);
 void rfv_cm_record_add(struct rfv_cm_record *record, struct rfv_cm_end *end);
 void rfv_cm_record_renumber(struct rfv_cm_record *record);
 void rfv_cm_record_meet(struct rfv_cm_record *record, const struct rfv_cm_message *message);

@@ -224,7 +224,7 @@ static void create_request(struct rfv_cm_input *in, struct rfv_listener *listene
 		goto put;
 	}
 	if (!rfv_object_enter(&request->object)) {
-		kfree(record);
+		rfv_cm_record_free(record);
 		goto put;
 	}
 	record->accepts = true;

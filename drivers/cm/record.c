@@ -13,6 +13,8 @@
 /* Timers that are handled before others get the port's lock and the worker. */
 #define TIMER_BATCH	64
 
+static struct kmem_cache *record_cache __ro_after_init;
+
 struct rfv_cm_peer rfv_cm_peer_of(const struct rfv_cm_port *port, const struct rfv_path *path)
 {
 	struct rfv_cm_peer peer = {};
@@ -112,10 +114,10 @@ struct rfv_cm_record *rfv_cm_find_qp(struct rfv_cm_port *port, const struct rfv_
 			     qp_entry.node);
 }
 
-/* Sleeps. Until rfv_cm_record_add(), the record is the caller's to kfree(). */
+/* Sleeps. Until rfv_cm_record_add(), the record is the caller's to free. */
 struct rfv_cm_record *rfv_cm_record_alloc(struct rfv_cm_port *port)
 {
-	struct rfv_cm_record *record = rfv_zalloc(sizeof(*record), GFP_KERNEL);
+	struct rfv_cm_record *record = rfv_cache_zalloc(record_cache, GFP_KERNEL);
 
 	if (!record)
 		return NULL;
@@ -126,6 +128,13 @@ struct rfv_cm_record *rfv_cm_record_alloc(struct rfv_cm_port *port)
 	INIT_LIST_HEAD(&record->linger_node);
 	INIT_LIST_HEAD(&record->query_node);
 	return record;
+}
+
+/* For a record that is in no index. NULL is ignored. */
+void rfv_cm_record_free(struct rfv_cm_record *record)
+{
+	if (record)
+		kmem_cache_free(record_cache, record);
 }
 
 /* IDs are random, so that they can be neither guessed nor soon repeated. 0 means none. */
@@ -185,7 +194,7 @@ static void record_free(struct rfv_cm_record *record)
 	rfv_cm_timer_clear(record);
 	index_remove(&record->request_entry, &port->by_request);
 	rb_erase(&record->id_node, &port->by_id);
-	kfree(record);
+	rfv_cm_record_free(record);
 }
 
 static void record_linger(struct rfv_cm_record *record)
@@ -232,7 +241,7 @@ void rfv_cm_records_free(struct rfv_cm_port *port)
 
 	rbtree_postorder_for_each_entry_safe(record, next, &port->by_id, id_node) {
 		WARN_ON_ONCE(record->end);
-		kfree(record);
+		rfv_cm_record_free(record);
 	}
 }
 
@@ -270,4 +279,15 @@ void rfv_cm_timers_run(struct rfv_cm_port *port)
 		timerqueue_del(&port->timers, next);
 		rfv_cm_raise(container_of(next, struct rfv_cm_record, timer), RFV_CM_ON_TIMER, 0);
 	}
+}
+
+int __init rfv_cm_record_cache_init(void)
+{
+	record_cache = KMEM_CACHE(rfv_cm_record, 0);
+	return record_cache ? 0 : -ENOMEM;
+}
+
+void rfv_cm_record_cache_exit(void)
+{
+	kmem_cache_destroy(record_cache);
 }

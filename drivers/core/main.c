@@ -17,7 +17,8 @@ static int __init rfv_core_init(void)
 {
 	int err = -ENOMEM;
 
-	rfv_stop_wq = alloc_workqueue("rfv_stop", WQ_MEM_RECLAIM, 0);
+	/* Unbound like the callbacks, so that one worker can take an object through both. */
+	rfv_stop_wq = alloc_workqueue("rfv_stop", WQ_MEM_RECLAIM | WQ_UNBOUND, 0);
 	if (!rfv_stop_wq)
 		return err;
 	rfv_timer_wq = alloc_workqueue("rfv_timer", WQ_MEM_RECLAIM, 0);

@@ -132,7 +132,6 @@ static int host_send(void *link, const struct rfv_path *path, u32 qpn, struct sk
 }
 
 static const struct rfv_link_ops host_ops = {
-	.flow_size	= sizeof(struct list_head),
 	.has_address	= host_has_address,
 	.route		= host_route,
 	.show		= host_show,

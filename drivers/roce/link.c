@@ -39,7 +39,6 @@ static void link_show(void *priv, struct seq_file *seq)
 }
 
 static const struct rfv_link_ops link_ops = {
-	.flow_size = sizeof(struct roce_flow),
 	.has_address = rfv_roce_has_address,
 	.route = rfv_roce_route,
 	.show = link_show,

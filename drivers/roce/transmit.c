@@ -21,6 +21,7 @@
 
 static struct roce_flow *flow_of(struct rfv_flow *qp_flow)
 {
+	BUILD_BUG_ON(sizeof(struct roce_flow) > sizeof(qp_flow->priv));
 	return (struct roce_flow *)qp_flow->priv;
 }
 

@@ -8,6 +8,8 @@
 
 #include "soft.h"
 
+static struct kmem_cache *qp_cache __ro_after_init;
+
 static void run(struct rfv_soft_qp *qp)
 {
 	if (qp->connected)
@@ -90,15 +92,14 @@ int rfv_soft_qp_create(struct rfv_qp *base)
 	struct rfv_soft_qp *qp;
 	int error;
 
-	/* Whole cache lines, so that no two QPs share one. */
-	qp = rfv_zalloc(roundup_pow_of_two(sizeof(*qp) + adapter->ops->flow_size), GFP_KERNEL);
+	qp = rfv_cache_zalloc(qp_cache, GFP_KERNEL);
 	if (!qp)
 		return -ENOMEM;
 
 	/* Packets can find the QP from now on, but cannot enter it before it is published. */
 	error = rfv_soft_number(&adapter->qps, &base->qpn, base, RFV_MAD_QPS, &adapter->next_qpn);
 	if (error) {
-		kfree(qp);
+		kmem_cache_free(qp_cache, qp);
 		return error;
 	}
 
@@ -200,5 +201,17 @@ void rfv_soft_qp_destroy(struct rfv_qp *base)
 			adapter->ops->flow_destroy(adapter->link, &qp->flow);
 	}
 	kfree(qp->responder.replies);
-	kfree(qp);
+	kmem_cache_free(qp_cache, qp);
+}
+
+int __init rfv_soft_qps_init(void)
+{
+	/* Aligned, so that no two QPs share a cache line. */
+	qp_cache = KMEM_CACHE(rfv_soft_qp, SLAB_HWCACHE_ALIGN);
+	return qp_cache ? 0 : -ENOMEM;
+}
+
+void rfv_soft_qps_exit(void)
+{
+	kmem_cache_destroy(qp_cache);
 }

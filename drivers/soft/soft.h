@@ -461,6 +461,8 @@ int rfv_soft_mr_prepare(struct rfv_mr *mr, struct scatterlist *sg, unsigned int 
 void rfv_soft_mr_destroy(struct rfv_mr *mr);
 
 /* qp.c */
+int rfv_soft_qps_init(void);
+void rfv_soft_qps_exit(void);
 int rfv_soft_qp_create(struct rfv_qp *base);
 int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer);
 void rfv_soft_qp_destroy(struct rfv_qp *base);

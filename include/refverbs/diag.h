@@ -134,6 +134,11 @@ static inline void *rfv_zalloc(size_t size, gfp_t gfp)
 	return rfv_allocation_fails() ? NULL : kzalloc(size, gfp);
 }
 
+static inline void *rfv_cache_zalloc(struct kmem_cache *cache, gfp_t gfp)
+{
+	return rfv_allocation_fails() ? NULL : kmem_cache_zalloc(cache, gfp);
+}
+
 /* Not zeroed; sleeps. Free with kvfree(). */
 static inline void *rfv_alloc_array(size_t count, size_t size)
 {

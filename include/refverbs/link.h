@@ -78,24 +78,25 @@ static inline void rfv_packet_seal(struct sk_buff *skb, u32 icrc)
 	put_unaligned_le32(get_unaligned_le32(place) ^ icrc, place);
 }
 
+#define RFV_FLOW_PRIV_SIZE 96
+
 /**
  * struct rfv_flow - the packets of one reliable QP, on their way to its peer
  * @path: the way there; constant
  * @qpn: the local QP
  * @peer_qpn: the remote one
- * @priv: &rfv_link_ops.flow_size bytes for the link, zeroed: a cached route and a
- *	header template, say. They count towards the memory of every connection.
+ * @priv: the link's, zeroed: for a cached route and a header template, say. A link
+ *	that needs more allocates it in &rfv_link_ops.flow_create.
  */
 struct rfv_flow {
 	struct rfv_path path;
 	u32 qpn;
 	u32 peer_qpn;
-	u8 priv[] __aligned(8);
+	u8 priv[RFV_FLOW_PRIV_SIZE] __aligned(8);
 };
 
 /**
  * struct rfv_link_ops - a link's operations. Each gets &rfv_adapter_attr.link.
- * @flow_size: see &struct rfv_flow
  * @has_address: as in &struct rfv_provider_ops
  * @route: likewise
  * @show: optional: likewise
@@ -116,7 +117,6 @@ struct rfv_flow {
  * held that rfv_flow_ready() takes. They must not call rfv_adapter_receive().
  */
 struct rfv_link_ops {
-	size_t flow_size;
 	bool (*has_address)(void *link, const struct in6_addr *gid);
 	int (*route)(void *link, const struct in6_addr *sgid, const struct in6_addr *dgid,
 		     struct rfv_path *path);

@@ -341,13 +341,13 @@ static void the_fence_waits_for_the_gate_and_the_flush_for_the_fence(struct kuni
 
 	KUNIT_EXPECT_EQ(test, send_probe(qp, &probes[0], 0), 0);
 	KUNIT_EXPECT_EQ(test, recv_probe(qp, &probes[1]), 0);
-	f->mock->context = pause;
-	WRITE_ONCE(f->mock->hook, pause_in_destroy);
 
 	KUNIT_ASSERT_TRUE(test, rfv_object_enter(rfv_as_object(qp)));
 	rfv_close(qp, 0);
-	settle(test);
+	flush_work(&rfv_as_object(qp)->stop_work);
 	KUNIT_EXPECT_EQ(test, atomic_read(&f->mock->calls[RFV_MOCK_QP_DESTROY]), 0);
+	f->mock->context = pause;
+	WRITE_ONCE(f->mock->hook, pause_in_destroy);
 	rfv_object_leave(rfv_as_object(qp));
 
 	RFV_ASSERT_COMPLETES(test, &pause->reached);

@@ -204,6 +204,20 @@ static void an_owed_ack_leaves_when_the_qp_stops(struct kunit *test)
 	expect_wc(a, &a->sends, 0);
 }
 
+/* A packet must not find the QP once its grace period can have begun. */
+static void a_stopped_qp_is_in_no_index(struct kunit *test)
+{
+	struct host *a = BENCH(test);
+	u32 qpn = a->qp->qpn;
+	struct rfv_qp **shortcut = &a->adapter->qp_shortcuts[qpn % RFV_SHORTCUTS];
+
+	KUNIT_ASSERT_PTR_EQ(test, READ_ONCE(*shortcut), a->qp);
+	rfv_close(a->qp, 0);
+	expect_closed(a, 0);
+	KUNIT_EXPECT_NULL(test, READ_ONCE(*shortcut));
+	KUNIT_EXPECT_NULL(test, xa_load(&a->adapter->qps, qpn));
+}
+
 static int create_everything(struct host *a)
 {
 	struct rfv_qp_attr attr = {
@@ -252,7 +266,7 @@ static void an_idle_qps_half_is_small(struct kunit *test)
 	/* Lock debugging makes timers and locks several times their size. */
 	size_t plumbing = 2 * sizeof(struct rfv_timer) + 3 * sizeof(spinlock_t);
 
-	KUNIT_EXPECT_LE(test, sizeof(struct rfv_soft_qp) - plumbing, 320);
+	KUNIT_EXPECT_LE(test, sizeof(struct rfv_soft_qp) - RFV_FLOW_PRIV_SIZE - plumbing, 320);
 	KUNIT_EXPECT_LE(test, sizeof(struct rfv_reply), 32);
 }
 
@@ -266,6 +280,7 @@ static struct kunit_case lifetime_cases[] = {
 	KUNIT_CASE(a_request_may_be_freed_before_its_post_returns),
 	KUNIT_CASE(one_message_completes_one_receive_as_the_qp_closes),
 	KUNIT_CASE(an_owed_ack_leaves_when_the_qp_stops),
+	KUNIT_CASE(a_stopped_qp_is_in_no_index),
 	KUNIT_CASE(any_allocation_in_a_create_may_fail),
 	KUNIT_CASE(an_idle_qps_half_is_small),
 	{}

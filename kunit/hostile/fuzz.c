@@ -117,22 +117,30 @@ static void mutate_once(struct fuzzer *fuzzer, struct sample *sample)
 	}
 }
 
-/* Damage the fuzzer's mutant, and make a packet of it with a good ICRC. */
+/* The link gives it a good ICRC. */
+static struct sk_buff *packet_of(const struct sample *sample)
+{
+	struct sk_buff *skb = alloc_skb(sample->length + RFV_ICRC_SIZE, GFP_ATOMIC | __GFP_NOWARN);
+
+	if (skb) {
+		skb_put_data(skb, sample->bytes, sample->length);
+		skb_put_zero(skb, RFV_ICRC_SIZE);
+	}
+	return skb;
+}
+
+/* Damage the fuzzer's mutant, and make a packet of it. */
 static struct sk_buff *mutate(struct fuzzer *fuzzer)
 {
-	struct sample *mutant = &fuzzer->mutant;
 	struct sk_buff *skb;
 
 	do
-		mutate_once(fuzzer, mutant);
+		mutate_once(fuzzer, &fuzzer->mutant);
 	while (!roll(fuzzer, 3));
 
-	skb = alloc_skb(mutant->length + RFV_ICRC_SIZE, GFP_ATOMIC | __GFP_NOWARN);
-	if (skb) {
-		skb_put_data(skb, mutant->bytes, mutant->length);
-		skb_put_zero(skb, RFV_ICRC_SIZE);
+	skb = packet_of(&fuzzer->mutant);
+	if (skb)
 		fuzzer->mutants++;
-	}
 	return skb;
 }
 
@@ -209,6 +217,12 @@ static void take_sample(struct fuzzer *fuzzer, const struct sample *samples, uns
 	while (!fuzzer->mutant.length);
 }
 
+static void address(struct sample *message, const struct tap *from, const struct rfv_cm_view *view)
+{
+	put_unaligned_be32(from->comm_id, message->bytes + AT_SENDER_ID);
+	put_unaligned_be32(view->local_id, message->bytes + AT_RECEIVER_ID);
+}
+
 /* Take a recorded CM message, of any kind, and address it to one of the target's records. */
 static void aim_at_record(struct fuzzer *fuzzer, struct tap *from, const struct rfv_cm_view *view)
 {
@@ -225,8 +239,7 @@ static void aim_at_record(struct fuzzer *fuzzer, struct tap *from, const struct 
 	if (get_unaligned_be16(mutant->bytes + AT_ATTRIBUTE) == be16_to_cpu(CM_REJ_ATTR_ID))
 		put_unaligned_be16(reasons[roll(fuzzer, ARRAY_SIZE(reasons))],
 				   mutant->bytes + AT_REJ_REASON);
-	put_unaligned_be32(from->comm_id, mutant->bytes + AT_SENDER_ID);
-	put_unaligned_be32(view->local_id, mutant->bytes + AT_RECEIVER_ID);
+	address(mutant, from, view);
 }
 
 /* Take a recorded transport packet, and give it a number that the target's QP expects. */
@@ -255,17 +268,17 @@ static struct rfv_cm_view choose_record(struct rfv_device *device, unsigned int 
 	return chosen;
 }
 
-static void send_wave(struct fuzzer *fuzzer, unsigned int target, unsigned int turn, bool at_cm)
+/* At the target's record, or without one at its QP. */
+static void send_burst(struct fuzzer *fuzzer, unsigned int target, const struct rfv_cm_view *view)
 {
-	struct rfv_cm_view view = choose_record(fuzzer->taps[target].device, turn);
 	struct tap *from = &fuzzer->taps[!target];
 	struct sk_buff *skb;
 	int i;
 
 	for (i = 0; i < burst; i++) {
 		spin_lock_bh(&fuzzer->lock);
-		if (at_cm)
-			aim_at_record(fuzzer, from, &view);
+		if (view)
+			aim_at_record(fuzzer, from, view);
 		else
 			aim_at_qp(fuzzer, target);
 		skb = mutate(fuzzer);
@@ -274,6 +287,31 @@ static void send_wave(struct fuzzer *fuzzer, unsigned int target, unsigned int t
 			rfv_adapter_send(from->adapter, &from->path, 1, skb);
 		local_bh_enable();
 	}
+}
+
+static void send_wave(struct fuzzer *fuzzer, unsigned int target, unsigned int turn, bool at_cm)
+{
+	struct rfv_cm_view view = choose_record(fuzzer->taps[target].device, turn);
+
+	send_burst(fuzzer, target, at_cm ? &view : NULL);
+}
+
+/* Send the caller an undamaged REP, or a REJ that makes it try again. Softirqs are off. */
+static void answer_caller(struct fuzzer *fuzzer, const struct rfv_cm_view *view, __be16 attribute)
+{
+	struct sample *message = &fuzzer->mutant;
+	struct tap *from = &fuzzer->taps[1];
+	struct sk_buff *skb;
+
+	spin_lock(&fuzzer->lock);
+	*message = fuzzer->cm[be16_to_cpu(attribute) % CM_KINDS];
+	if (attribute == CM_REJ_ATTR_ID)
+		put_unaligned_be16(IB_CM_REJ_STALE_CONN, message->bytes + AT_REJ_REASON);
+	address(message, from, view);
+	skb = packet_of(message);
+	spin_unlock(&fuzzer->lock);
+	if (skb)
+		rfv_adapter_send(from->adapter, &from->path, 1, skb);
 }
 
 static void serve(struct rfv_mad_agent *agent, const struct ib_mad *request,
@@ -344,6 +382,32 @@ static unsigned int converse(struct fuzzer *fuzzer, enum session_answer answer,
 	fuzzer->allowance = 0;
 	WRITE_ONCE(fuzzer->cut, true);
 	return allowance;
+}
+
+/* A caller leaves REP_RCVD and RESOLVING by itself, so no cut can hold it there. */
+static void chase_brief_state(struct fuzzer *fuzzer, enum rfv_cm_state state)
+{
+	int seen = rfv_cm_inspect_visits(RFV_CM_REQ_SENT, RFV_CM_ON_REJ_AGAIN);
+	struct rfv_cm_view view;
+
+	converse(fuzzer, SESSION_ACCEPT, 1);
+	view = choose_record(fuzzer->taps[0].device, 0);
+
+	local_bh_disable();
+	if (state == RFV_CM_REP_RCVD) {
+		answer_caller(fuzzer, &view, CM_REP_ATTR_ID);
+		send_burst(fuzzer, 0, &view);
+	} else {
+		answer_caller(fuzzer, &view, CM_REJ_ATTR_ID);
+	}
+	local_bh_enable();
+
+	/* The next attempt has another ID. */
+	if (state == RFV_CM_RESOLVING &&
+	    rfv_cm_inspect_await(RFV_CM_REQ_SENT, RFV_CM_ON_REJ_AGAIN, seen, HZ))
+		send_wave(fuzzer, 0, 0, true);
+	transact(fuzzer->session.test, fuzzer);
+	rfv_session_end(&fuzzer->session);
 }
 
 static void fuzzer_detach(void *data)
@@ -441,6 +505,8 @@ static void mutants_do_no_harm_in_any_state(struct kunit *test)
 			transact(test, fuzzer);
 		}
 		rfv_session_end(&fuzzer->session);
+		if (round % 8 == 7)
+			chase_brief_state(fuzzer, round & 8 ? RFV_CM_RESOLVING : RFV_CM_REP_RCVD);
 	}
 	kunit_info(test, "mutants %u rounds %u\n", READ_ONCE(fuzzer->mutants), round);
 	expect_depth(test, fuzzer, before);

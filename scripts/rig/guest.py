@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,6 +19,9 @@ Command = str | Sequence[object]
 # The scripts come last, so that "test" still means the system's.
 PATH = f"/usr/sbin:/usr/bin:/sbin:/bin:{TOP}/scripts"
 ENVIRONMENT = {"PATH": PATH, "HOME": "/root", "PYTHONDONTWRITEBYTECODE": "1"}
+# Linux patches its code by way of a breakpoint. Rarely, another emulated CPU goes on
+# running QEMU's translation of that breakpoint after it is gone.
+STALE_BREAKPOINT = "Oops: int3"
 
 
 def argv_of(command: Command) -> list[str]:
@@ -117,14 +121,31 @@ class Guest(Node):
         self.load_addresses: set[tuple[str, int]] = set()    # of every module seen so far
         self._marks = itertools.count()
         share.mkdir(parents=True, exist_ok=True)
-        super().__init__(Machine(self.tree, hardware, share, share / "console.log"))
-        self.machine.boot.wait()
+        super().__init__(self._boot())
         for name, value in {**ENVIRONMENT, "RFV_SHARE": str(share)}.items():
             self.machine.send(Frame.SETENV, data=os.fsencode(f"{name}={value}"))
         self.call("mount", "share", share, "9p",
                   "trans=virtio,version=9p2000.L,msize=512000,access=any")
         self._install()
         self.write("/proc/sys/kernel/printk", "7")
+
+    def _boot(self) -> Machine:
+        """Boot once more if the emulator crashed the kernel; no module of ours is loaded yet."""
+        link = self.hardware.link
+        own_link = link if link and not link.exists() else None
+        machine = Machine(self.tree, self.hardware, self.share, self.share / "console.log")
+        try:
+            machine.boot.wait()
+        except GuestError:
+            machine.close()
+            if not any(STALE_BREAKPOINT in line for line in machine.console):
+                raise
+            print(f"rig: '{STALE_BREAKPOINT}' during boot; booting again", file=sys.stderr)
+            if own_link:
+                own_link.unlink(missing_ok=True)
+            machine = Machine(self.tree, self.hardware, self.share, self.share / "console.log")
+            machine.boot.wait()
+        return machine
 
     def _install(self) -> None:
         """Hide the host's modules, and their settings, behind ours."""

@@ -2,14 +2,16 @@
 """The rig itself: a test is worth nothing if its failure goes unseen."""
 
 import errno
+import itertools
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from rig import kunit
 from rig.health import is_siw_lock_order, kernel_reports
-from rig.machine import GuestError
+from rig.machine import GuestError, Machine
 from rig.network import tshark
 
 pytestmark = pytest.mark.kernel("stock-6.12")
@@ -92,8 +94,24 @@ def test_a_crash_fails_with_the_console(boot):
         guest.write("/proc/sysrq-trigger", "c")
 
 
+def spoil_every_other_boot(monkeypatch):
+    spoilers = itertools.cycle(["rdinit=/absent", ""])
+    monkeypatch.setattr("rig.guest.Machine", lambda tree, hardware, *paths: Machine(
+        tree, replace(hardware, append=next(spoilers)), *paths))
+
+
 @pytest.mark.torture
-def test_two_guests_share_a_link_and_a_hang_ends_one(boot, tmp_path):
+def test_a_crash_during_boot_is_a_failure(boot, monkeypatch):
+    spoil_every_other_boot(monkeypatch)
+    with pytest.raises(GuestError, match="(?s)has stopped.*Unable to mount root"):
+        boot(memory=256)
+
+
+@pytest.mark.torture
+def test_guests_that_had_to_boot_again_share_a_link_and_a_hang_ends_one(boot, tmp_path,
+                                                                        monkeypatch):
+    spoil_every_other_boot(monkeypatch)
+    monkeypatch.setattr("rig.guest.STALE_BREAKPOINT", "Unable to mount root")
     first, second = (boot(link=tmp_path / "link", memory=256) for _ in range(2))
     for number, guest in enumerate((first, second), 1):
         guest.ip(f"address add 192.0.2.{number}/24 dev eth0", "link set eth0 up")

@@ -102,9 +102,11 @@ def test_dkms_installs_and_removes_every_module(clone, bare):
     bare.write("/run/copy", f"cd {shlex.quote(str(bare.tree.dir))} && cp --parents "
                f"Module.symvers {' '.join(map(str, drivers))} $OLDPWD")
     bare.write("/etc/dkms/refverbs.conf", "CLEAN=true\nMAKE='sh /run/copy'\n")
+    bare.symlink(bare.tree.kernel / "build", f"{bare.home}/build")
 
     bare.run([*DPKG, "-i", package(clone, "dkms"), package(clone, "tools")])
-    assert bare.listdir(f"{bare.home}/updates/dkms") == sorted(ko.name for ko in drivers)
+    installed = [name.removesuffix(".xz") for name in bare.listdir(f"{bare.home}/updates/dkms")]
+    assert installed == sorted(ko.name for ko in drivers)
     assert bare.listdir(f"{bare.home}/refverbs") == ["Module.symvers", "include"]
     ping_linux(bare, "/usr/bin/rfv")
 

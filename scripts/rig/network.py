@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .guest import Guest, Node
+from .machine import Job
 
 
 class End(Node):
@@ -81,10 +82,13 @@ class Network:
                                     "-s", "9216", "-U", "-i", self.linux.netdev, "-w", path,
                                     "udp port 4791 or udp port 9"])
         tcpdump.wait_output("listening on")
-        yield path
-        self.ours.run(f"printf end-of-capture >/dev/udp/{self.linux.ipv4}/9")
-        self.guest.wait_until(lambda: b"end-of-capture" in path.read_bytes(), "tcpdump")
-        tcpdump.stop(signal.SIGINT)
+        try:
+            yield path
+            self.ours.run(f"printf end-of-capture >/dev/udp/{self.linux.ipv4}/9")
+            self.guest.wait_until(lambda: b"end-of-capture" in path.read_bytes(), "tcpdump")
+        finally:
+            if self.guest.machine.alive:
+                tcpdump.stop(signal.SIGINT)
 
 
 class BridgedNetwork(Network):
@@ -121,6 +125,17 @@ class BridgedNetwork(Network):
 
     def queues(self) -> list[tuple[Node, str]]:
         return [(self.guest, "lo")] if self.driver == "siw" else super().queues()
+
+
+def count_pings(rping: Job) -> int:
+    """Wait for a stock "rping -v" to end well, and count the pings that it printed.
+
+    Its status is not enough: that is 0 even if its peer goes away. And on its way out it closes
+    the channel that its other thread reads, which now and then fails the program.
+    """
+    stderr = rping.wait(check=False).stderr
+    lost_its_own_race = stderr.endswith("rdma_get_cm_event: Bad file descriptor\n")
+    return rping.wait(check=not lost_its_own_race).stdout.count("ping data")
 
 
 def tshark(capture: Path, display_filter: str, *fields: str) -> list[list[str]]:

@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Pings that check their own outcome, and the core's listings, for tests of the RoCE link."""
 
+from rig.network import count_pings
+
 DEBUGFS = "/sys/kernel/debug/refverbs"
 
 
 def linux_pings(node, address, port=7174, size=64, count=3):
-    """rping exits 0 even if its server goes away, so the verified pings are counted."""
-    ping = node.run(f"rping -c -a {address} -p {port} -S {size} -C {count} -V -v".split())
-    assert ping.stdout.count("ping data") == count, ping
+    ping = node.start(f"rping -c -a {address} -p {port} -S {size} -C {count} -V -v".split())
+    assert count_pings(ping) == count, ping
 
 
 def start_linux_server(node, address, port=7174, size=64):

@@ -4,6 +4,7 @@
 import pytest
 
 import storage
+from rig.network import count_pings
 from rig.nvme import Disk, ram_target
 from rig.topology import bridged
 from rping import linux_pings, listing, start_linux_server, we_ping
@@ -38,7 +39,7 @@ def test_ping_in_both_roles(net, server):
         linux_pings(net.linux, net.ours.ipv4, size=size)
         theirs = start_linux_server(net.linux, net.linux.ipv4, port, size)
         we_ping(net.ours, net.linux.ipv4, port, size)
-        assert theirs.wait().stdout.count("server ping data") == 3
+        assert count_pings(theirs) == 3
     linux_pings(net.linux, net.ours.ipv6)
     we_ping(net.ours, net.ours.ipv6)
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from rig.network import tshark
+from rig.network import count_pings, tshark
 from rping import linux_pings, start_linux_server, we_ping
 
 SMALLEST, LARGEST = 23, 65535
@@ -103,7 +103,7 @@ def ping_impaired(net, impairment, linux_size, our_size, count):
         ours = [net.ours.start(f"rfv ping {net.linux.address(version)} -p {port} -C {count} "
                                f"-S {our_size} -W 100") for version, port in ports.items()]
         for job in theirs:
-            assert job.wait().stdout.count("ping data") == count
+            assert count_pings(job) == count
         for job in ours:
             assert f" {count} pings" in job.wait().stdout
         for end in (net.linux, net.ours):
@@ -151,7 +151,7 @@ def test_redirect_to_linux(net, version):
     server = start_linux_server(net.linux, there, port)
     net.ours.run(f"rfv ping listen {here} -p {port} --redirect {there}")
     assert f"redirected to {there}" in we_ping(net.ours, here, port)
-    assert server.wait().stdout.count("server ping data") == 3
+    assert count_pings(server) == 3
 
 
 @pytest.mark.torture

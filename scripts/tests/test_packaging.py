@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from rig.build import NO_DEBUG_INFO, TOP, call, kernel_dir
-from rig.network import Network
+from rig.network import Network, count_pings
 
 pytestmark = pytest.mark.kernel("stock-6.12")
 
@@ -60,7 +60,7 @@ def ping_linux(guest, rfv):
     server = net.linux.start(f"rping -s -v -a {net.linux.ipv4} -p 7174")
     net.linux.wait_rdma_listener(7174)
     net.ours.run(f"{rfv} ping {net.linux.ipv4} -p 7174 -C 3", cwd="/")
-    assert server.wait(check=False).stdout.count("ping data") == 3
+    assert count_pings(server) == 3
     assert guest.run("modinfo -n rfv_core").stdout.startswith(f"{guest.home}/updates/")
     return net
 

@@ -12,7 +12,7 @@ import pytest
 from rig import kunit
 from rig.health import is_siw_lock_order, kernel_reports
 from rig.machine import GuestError, Machine
-from rig.network import tshark
+from rig.network import count_pings, tshark
 
 pytestmark = pytest.mark.kernel("stock-6.12")
 
@@ -81,11 +81,25 @@ def test_linux_pings_itself_and_a_capture_sees_only_the_wire(veth):
     server = linux.start(f"rping -s -a {linux.ipv4} -p 7174 -C 2")
     linux.wait_rdma_listener(7174)
     with veth.capture("ping") as capture:
-        client = linux.run(f"rping -c -a {linux.ipv4} -p 7174 -C 2 -v")
+        assert count_pings(linux.start(f"rping -c -a {linux.ipv4} -p 7174 -C 2 -v")) == 2
         veth.ours.run(f"printf hello >/dev/udp/{linux.ipv4}/4791")
     server.stop()
-    assert client.stdout.count("ping data") == 2
     assert tshark(capture, "udp.dstport == 4791", "ip.src") == [[veth.ours.ipv4]]
+
+
+def test_a_capture_ends_with_a_test_that_fails(veth):
+    with pytest.raises(KeyError), veth.capture("failed"):
+        raise KeyError
+    assert "tcpdump" not in veth.guest.run("cat /proc/[0-9]*/comm", check=False).stdout
+
+
+def test_rping_is_excused_its_race_at_exit_and_nothing_else(guest):
+    def rping(error):
+        return guest.start(f"echo ping data; echo {error} >&2; exit 255")
+
+    assert count_pings(rping("rdma_get_cm_event: Bad file descriptor")) == 1
+    with pytest.raises(GuestError, match="data mismatch"):
+        count_pings(rping("data mismatch!"))
 
 
 def test_a_crash_fails_with_the_console(boot):

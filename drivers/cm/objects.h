@@ -88,6 +88,18 @@ struct rfv_cm_port {
 	unsigned int nr_queries;
 };
 
+/* A port as packets name it: by GID on RoCE, and by LID on InfiniBand. */
+struct rfv_cm_peer {
+	struct in6_addr address;
+};
+
+/* A place that has redirected us. */
+struct rfv_cm_place {
+	struct rfv_cm_peer port;
+	struct rfv_cm_peer cm;
+	u32 cm_qpn;
+};
+
 /* What a request and a connection have in common: being our end of something. */
 struct rfv_cm_end {
 	struct rfv_object *object;
@@ -98,6 +110,7 @@ struct rfv_cm_end {
 	unsigned int sweep;
 	bool overtaken;			/* it was the CM that closed the object */
 	struct rfv_conn_info info;
+	struct rfv_cm_place trail[RFV_CM_MAX_REDIRECTS];	/* only when connecting */
 };
 
 /*

@@ -29,7 +29,7 @@ static bool been_here(const struct rfv_cm_record *record)
 	unsigned int i;
 
 	for (i = 0; i < record->redirects; i++)
-		if (!memcmp(&record->trail[i], &here, sizeof(here)))
+		if (!memcmp(&record->end->trail[i], &here, sizeof(here)))
 			return true;
 	return false;
 }
@@ -236,7 +236,7 @@ void rfv_cm_redirect_follow(struct rfv_cm_input *in)
 	struct rfv_path *path = &record->qp.path;
 
 	rfv_cm_query_cancel(record);
-	record->trail[record->redirects++] = place_of(record);
+	record->end->trail[record->redirects++] = place_of(record);
 	record->end->info.redirects = record->redirects;
 	record->mtu_limit = 0;
 

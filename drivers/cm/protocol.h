@@ -27,11 +27,6 @@ enum rfv_cm_subject {
 	RFV_CM_ABOUT_OTHER,
 };
 
-/* A port as packets name it: by GID on RoCE, and by LID on InfiniBand. */
-struct rfv_cm_peer {
-	struct in6_addr address;
-};
-
 /* An entry in one of a port's indexes. */
 struct rfv_cm_key {
 	u32 number;
@@ -42,13 +37,6 @@ struct rfv_cm_key {
 struct rfv_cm_entry {
 	struct rb_node node;
 	struct rfv_cm_key key;
-};
-
-/* A place that has redirected us. */
-struct rfv_cm_place {
-	struct rfv_cm_peer port;
-	struct rfv_cm_peer cm;
-	u32 cm_qpn;
 };
 
 struct rfv_cm_record {
@@ -80,9 +68,8 @@ struct rfv_cm_record {
 	bool cm_fixed;			/* the CM is not at the end of @qp.path */
 	bool path_known;
 	u8 attempts;
-	u8 redirects;			/* and entries in @trail */
+	u8 redirects;			/* and entries in @end's trail */
 	u16 mtu_limit;			/* the peer's, or 0 */
-	struct rfv_cm_place trail[RFV_CM_MAX_REDIRECTS];
 };
 
 /* A message's fields, as far as its kind has them. The pointers are into the MAD. */

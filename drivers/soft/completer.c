@@ -58,19 +58,24 @@ void rfv_completer_start_clock(struct rfv_soft_qp *qp)
 	set_clock(qp);
 }
 
+static void move_oldest(struct rfv_requester *req, u32 psn)
+{
+	req->oldest.psn = psn;
+	if (rfv_psn_before(req->next.psn, psn))
+		req->rewind_due = true;
+}
+
 /* Everything before @psn has been answered, and that is news. */
 static __always_inline void progress(struct rfv_soft_qp *qp, u32 psn)
 {
 	struct rfv_requester *req = &qp->requester;
 
-	req->oldest.psn = psn;
+	move_oldest(req, psn);
 	req->recovery = RFV_FLOWING;
 	req->retries = 0;
 	req->rnr_retries = 0;
 	if (psn - req->loss_psn > LOSSY_PACKETS)
 		req->lossy = false;
-	if (rfv_psn_before(req->next.psn, psn))
-		req->rewind_due = true;
 	rfv_completer_start_clock(qp);
 }
 
@@ -266,6 +271,13 @@ static void receive_result(struct rfv_soft_qp *qp, const struct rfv_packet *pack
 		error = rfv_memory_store(qp, sges, &packet->operand, sizeof(packet->operand));
 	if (error) {
 		rfv_soft_fail_send(qp, req->oldest.slot, -EFAULT);
+		return;
+	}
+
+	/* Amid a READ that is going well, the clock need start over only once a tick. */
+	if (!(packet->traits & RFV_LAST) && req->recovery == RFV_FLOWING &&
+	    req->deadline == jiffies + req->timeout) {
+		move_oldest(req, req->oldest.psn + 1);
 		return;
 	}
 

@@ -386,49 +386,64 @@ int rfv_responder_stage_ack(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
 	return 0;
 }
 
-static u8 reply_opcode(const struct rfv_reply *reply, bool last)
+static int stage_atomic_reply(struct rfv_soft_qp *qp, struct rfv_reply *reply,
+			      struct sk_buff_head *chunk)
 {
-	if (reply->atomic)
-		return IB_OPCODE_RC_ATOMIC_ACKNOWLEDGE;
+	struct rfv_packet packet = response(qp, IB_OPCODE_RC_ATOMIC_ACKNOWLEDGE, reply->psn);
+	struct rfv_builder builder;
+
+	packet.operand = reply->old_value;
+	if (rfv_packet_begin(&builder, &packet, qp->adapter->headroom, false))
+		return -ENOMEM;
+	__skb_queue_tail(chunk, rfv_packet_finish(&builder));
+	set_owed(&qp->responder, reply, false);
+	return 0;
+}
+
+static u8 read_reply_opcode(const struct rfv_reply *reply, bool last)
+{
 	if (reply->started)
 		return last ? IB_OPCODE_RC_RDMA_READ_RESPONSE_LAST :
 			      IB_OPCODE_RC_RDMA_READ_RESPONSE_MIDDLE;
 	return last ? IB_OPCODE_RC_RDMA_READ_RESPONSE_ONLY : IB_OPCODE_RC_RDMA_READ_RESPONSE_FIRST;
 }
 
-/* Stage a reply's next packet. Returns 0, -ENOMEM, or an error of rfv_memory_visit(). */
-static int stage_reply(struct rfv_soft_qp *qp, struct rfv_reply *reply, struct sk_buff_head *chunk)
+/* Stage as much as the chunk takes. Returns 0, -ENOMEM, or an error of rfv_memory_visit(). */
+static int stage_read_reply(struct rfv_soft_qp *qp, struct rfv_reply *reply,
+			    struct sk_buff_head *chunk)
 {
-	bool last = reply->atomic || reply->source.length <= rfv_soft_mtu(qp);
-	struct rfv_packet packet = response(qp, reply_opcode(reply, last), reply->psn);
-	struct rfv_sge piece = {};
-	struct rfv_builder builder;
-	int error;
+	struct rfv_packet packet = response(qp, 0, 0);
+	u32 mtu = rfv_soft_mtu(qp);
 
-	if (reply->atomic) {
-		packet.operand = reply->old_value;
-	} else {
-		piece = reply->source;
-		piece.length = min(piece.length, rfv_soft_mtu(qp));
+	while (skb_queue_len(chunk) < RFV_CHUNK_PACKETS) {
+		struct rfv_sge piece = reply->source;
+		bool last = piece.length <= mtu;
+		struct rfv_builder builder;
+		int error;
+
+		piece.length = min(piece.length, mtu);
+		packet.opcode = read_reply_opcode(reply, last);
+		packet.psn = reply->psn;
 		packet.length = piece.length;
-	}
 
-	/* A lent page that changes spoils the ICRC, so the second attempt is a copy. */
-	error = rfv_packet_begin(&builder, &packet, qp->adapter->headroom, !reply->repeated);
-	if (error)
-		return error;
-	error = rfv_memory_read(qp, &piece, &builder);
-	if (error) {
-		consume_skb(builder.skb);
-		return error;
-	}
-	__skb_queue_tail(chunk, rfv_packet_finish(&builder));
+		/* A lent page that changes spoils the ICRC, so the second attempt is a copy. */
+		error = rfv_packet_begin(&builder, &packet, qp->adapter->headroom,
+					 !reply->repeated);
+		if (error)
+			return error;
+		error = rfv_memory_read(qp, &piece, &builder);
+		if (error) {
+			consume_skb(builder.skb);
+			return error;
+		}
+		__skb_queue_tail(chunk, rfv_packet_finish(&builder));
 
-	if (last) {
-		set_owed(&qp->responder, reply, false);
-	} else {
-		reply->source.addr += piece.length;
-		reply->source.length -= piece.length;
+		if (last) {
+			set_owed(&qp->responder, reply, false);
+			break;
+		}
+		reply->source.addr += mtu;
+		reply->source.length -= mtu;
 		reply->psn++;
 		reply->started = true;
 	}
@@ -451,7 +466,8 @@ int rfv_responder_stage_replies(struct rfv_soft_qp *qp, struct sk_buff_head *chu
 			nth++;
 			continue;
 		}
-		error = stage_reply(qp, reply, chunk);
+		error = reply->atomic ? stage_atomic_reply(qp, reply, chunk) :
+					stage_read_reply(qp, reply, chunk);
 		if (!error)
 			continue;
 		if (error == -ENOMEM)

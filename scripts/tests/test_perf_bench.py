@@ -146,13 +146,6 @@ class TestInstructions:
         ratio = report(LOSS.label, "ns, waits included", *costs, describe(LOSS, work))
         record(LOSS.label, ratio, LOSS.target)
 
-    def test_scale(self, bench):
-        few, many = (bench.measure(bench.ours, Work("connect", 200, idle=idle)).busy
-                     for idle in (1000, 10000))
-        print(f"\na connection among 1,000: {few:,.0f} instructions; "
-              f"among 10,000: {many:,.0f}: {many / few:.2f}x")
-        assert many <= 1.3 * few
-
     def test_fairness(self, bench):
         """Beside WRITEs without end, another QP and the CM finish their work."""
         works = [Work("roundtrip", 64, depth=64), Work("connect", 16)]
@@ -172,6 +165,14 @@ class TestInstructions:
         row = ROWS[name]
         costs = compare(bench, bench.bridge, row.work, "busy", 3)
         assert report(f"bridge, {row.label}", "instructions", *costs) >= 1 / 1.1
+
+    def test_scale(self, bench):
+        """Measured last: the CM goes on repeating its DREQs for a while afterwards."""
+        few, many = (bench.measure(bench.ours, Work("connect", 200, idle=idle)).busy
+                     for idle in (1000, 10000))
+        print(f"\na connection among 1,000: {few:,.0f} instructions; "
+              f"among 10,000: {many:,.0f}: {many / few:.2f}x")
+        assert many <= 1.3 * few
 
     def test_chart(self):
         chart.draw(BUILD / "performance.svg",

@@ -47,6 +47,24 @@ static void done_runs_in_the_context_of_its_cq(struct kunit *test)
 	KUNIT_EXPECT_PTR_EQ(test, probes[2].wc.context, (void *)f);
 }
 
+static void a_hint_does_not_take_a_cq_out_of_its_context(struct kunit *test)
+{
+	struct rfv_cq *cq = cq_create(test, RFV_POLL_CALLER);
+	struct rfv_qp_attr attr = { .send_cq = cq, .recv_cq = cq, .send_depth = 1 };
+	struct probe *probe = probes_create(test, 1);
+	struct fixture *f = test->priv;
+	struct rfv_qp *qp = qp_create(test, &f->owner, attr);
+
+	KUNIT_ASSERT_EQ(test, send_probe(qp, probe, 0), 0);
+	rfv_qp_send_complete(qp, 1);
+	/* A softirq that the hint raised would run here, as they are turned on. */
+	local_bh_disable();
+	rfv_qp_expect_receive(qp);
+	local_bh_enable();
+	KUNIT_EXPECT_EQ(test, probe->count, 0);
+	KUNIT_EXPECT_EQ(test, rfv_cq_poll(cq, 8), 1);
+}
+
 static void polling_keeps_to_its_budget_and_takes_turns(struct kunit *test)
 {
 	struct rfv_cq *cq = cq_create(test, RFV_POLL_CALLER);
@@ -454,6 +472,7 @@ static void a_pool_lends_mrs_that_outlive_its_close(struct kunit *test)
 
 static struct kunit_case verbs_cases[] = {
 	KUNIT_CASE(done_runs_in_the_context_of_its_cq),
+	KUNIT_CASE(a_hint_does_not_take_a_cq_out_of_its_context),
 	KUNIT_CASE(polling_keeps_to_its_budget_and_takes_turns),
 	KUNIT_CASE(good_requests_ahead_of_a_bad_one_run),
 	KUNIT_CASE(invalid_requests_are_refused),

@@ -220,10 +220,12 @@ void rfv_bridge_service(struct rfv_timer *timer)
 void rfv_bridge_cq_event(struct ib_cq *cq, void *context)
 {
 	struct bridge_qp *qp = context;
+	struct rfv_qp *owner;
 
 	guard(rcu)();
-	if (READ_ONCE(qp->owner))
-		rfv_timer_arm(&qp->service, 0);
+	owner = READ_ONCE(qp->owner);
+	if (owner && rfv_timer_arm(&qp->service, 0))
+		rfv_qp_expect_receive(owner);
 }
 
 static int fault_of(enum ib_event_type event)

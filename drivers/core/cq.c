@@ -61,6 +61,17 @@ void rfv_cq_kick(struct rfv_cq_source *source)
 	spin_unlock_irqrestore(&cq->lock, flags);
 }
 
+void rfv_qp_expect_receive(struct rfv_qp *qp)
+{
+	/* The CQ is a parent, so it is not freed while the gate is entered. */
+	if (!rfv_object_enter(&qp->object))
+		return;
+	if (qp->rq.source.cq->poll == RFV_POLL_SOFTIRQ)
+		tasklet_schedule(&qp->rq.source.cq->tasklet);
+	rfv_object_leave(&qp->object);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_expect_receive);
+
 void rfv_cq_release(struct rfv_cq_source *source)
 {
 	struct rfv_cq *cq = source->cq;

@@ -296,6 +296,17 @@ void rfv_qp_recv_complete(struct rfv_qp *qp, enum rfv_opcode opcode, u32 length,
 void rfv_qp_recv_fail(struct rfv_qp *qp, int error);
 
 /**
+ * rfv_qp_expect_receive() - say that a softirq timer, just made due, may complete a receive
+ * @qp: the QP, which need not be open
+ *
+ * This is only a hint. It lets a softirq CQ deliver in the same round of softirqs as the
+ * timer. The next round would be left to ksoftirqd whenever a task is waiting to run.
+ *
+ * Context: Any context. The caller keeps @qp's memory valid.
+ */
+void rfv_qp_expect_receive(struct rfv_qp *qp);
+
+/**
  * rfv_qp_fail() - close a QP for a fault that is not one of its requests'
  * @qp: the QP
  * @error: a negative errno: the reason for the close

@@ -69,8 +69,12 @@ def bench(request, pool, kernel):
 
 
 def linux_at_its_best(bench, row, clock):
-    works = [replace(row.work, **settings) for settings in row.settings]
-    return min(works, key=lambda work: getattr(bench.measure(bench.linux, work), clock))
+    """Where time or loss decides, one lucky try could choose a setting that suits Linux badly."""
+    def cost(work):
+        return sum(getattr(bench.measure(bench.linux, work), clock)
+                   for _ in range(1 if clock == "busy" else 5))
+
+    return min((replace(row.work, **settings) for settings in row.settings), key=cost)
 
 
 def describe(row, work):

@@ -276,7 +276,7 @@ static void receive_result(struct rfv_soft_qp *qp, const struct rfv_packet *pack
 
 	/* Amid a READ that is going well, the clock need start over only once a tick. */
 	if (!(packet->traits & RFV_LAST) && req->recovery == RFV_FLOWING &&
-	    req->deadline == jiffies + req->timeout) {
+	    time_after_eq(req->deadline, jiffies + req->timeout)) {
 		move_oldest(req, req->oldest.psn + 1);
 		return;
 	}

@@ -179,15 +179,15 @@ static void fault_test_effect(struct kunit *test)
 static void fault_test_delay_ends_by_itself(struct kunit *test)
 {
 	struct bench *b = test->priv;
-	unsigned long start;
+	ktime_t start;
 
 	open_datagrams(b);
 	add_fault(b, 0, (struct rfv_fault){ RFV_FAULT_DELAY, .nth = 1, .delay_ms = 60000 });
 	add_fault(b, 0, (struct rfv_fault){ RFV_FAULT_DELAY, .delay_ms = 40 });
-	start = jiffies;
+	start = ktime_get();
 	send_numbers(b, 3);
 	KUNIT_EXPECT_EQ(test, *next_arrival(b), 2);
-	KUNIT_EXPECT_GE(test, jiffies_to_msecs(jiffies - start), 40);
+	KUNIT_EXPECT_GE(test, ktime_ms_delta(ktime_get(), start), 40);
 	KUNIT_EXPECT_EQ(test, *next_arrival(b), 3);
 	KUNIT_EXPECT_STREQ(test, arrivals(b), "\1");
 }

@@ -5,6 +5,7 @@
  *
  * Lock order: attach_mutex, the adapter's locks, faults_lock.
  */
+#include <linux/ktime.h>
 #include <linux/prandom.h>
 #include <linux/seq_file.h>
 #include <linux/timer.h>
@@ -91,7 +92,7 @@ struct held_packet {
 	struct sk_buff *skb;
 	struct rfv_path path;
 	u32 qpn;
-	unsigned long due;
+	ktime_t due;		/* jiffies can lag, and would then cut a delay short */
 };
 
 /* The filter of one device. It is listed from its first rule until it is detached. */
@@ -184,26 +185,26 @@ static void hold(struct injector *injector, const struct rfv_path *path, u32 qpn
 	packet->skb = skb;
 	packet->path = *path;
 	packet->qpn = qpn;
-	/* The present tick is partly over. */
-	packet->due = jiffies + msecs_to_jiffies(delay_ms) + 1;
+	packet->due = ktime_add_ms(ktime_get(), delay_ms);
 
 	list_for_each_entry_reverse(before, &injector->held, node) {
-		if (!time_after(before->due, packet->due))
+		if (!ktime_after(before->due, packet->due))
 			break;
 	}
 	list_add(&packet->node, &before->node);
 	injector->held_count++;
-	timer_reduce(&injector->timer, packet->due);
+	timer_reduce(&injector->timer, jiffies + msecs_to_jiffies(delay_ms));
 }
 
 static struct held_packet *take_due(struct injector *injector, bool all)
 {
 	struct held_packet *packet;
+	ktime_t now = ktime_get();
 
 	spin_lock(&faults_lock);
 	packet = list_first_entry_or_null(&injector->held, struct held_packet, node);
-	if (packet && !all && time_after(packet->due, jiffies)) {
-		timer_reduce(&injector->timer, packet->due);
+	if (packet && !all && ktime_after(packet->due, now)) {
+		timer_reduce(&injector->timer, jiffies + nsecs_to_jiffies(packet->due - now) + 1);
 		packet = NULL;
 	} else if (packet) {
 		list_del(&packet->node);

@@ -22,6 +22,7 @@
 #define SAMPLE_MAX	400
 #define WAVES		4
 #define CM_KINDS	8
+#define OVERTIME	25000	/* further mutants, while something is unreached */
 
 /* Offsets in a packet; those of a MAD follow the BTH and the DETH. */
 #define AT_QPN		5
@@ -39,11 +40,16 @@ MODULE_PARM_DESC(seed, "Seeds every mutation");
 
 static unsigned int packets = 5000;
 module_param(packets, uint, 0);
-MODULE_PARM_DESC(packets, "How many mutants to send");
+MODULE_PARM_DESC(packets, "How many mutants to send, at least");
 
 static unsigned int burst = 12;
 module_param(burst, uint, 0);
 MODULE_PARM_DESC(burst, "How many mutants each end gets in a wave");
+
+/* The counters of the checks that a run must reach. */
+static const char *const drops[] = { "drop_length", "drop_opcode", "drop_no_qp", "drop_pkey",
+				     "drop_sequence", "drop_duplicate", "drop_key",
+				     "drop_response" };
 
 /* A packet, less its ICRC. */
 struct sample {
@@ -456,26 +462,49 @@ static int messages_in(enum rfv_cm_state state)
 	return count;
 }
 
-static void expect_depth(struct kunit *test, struct fuzzer *fuzzer, const int *before)
+static long drops_for(struct fuzzer *fuzzer, const char *reason)
 {
-	static const char *const drops[] = { "drop_length", "drop_opcode", "drop_no_qp",
-					     "drop_pkey", "drop_sequence", "drop_duplicate",
-					     "drop_key", "drop_response" };
 	const char *caller = rfv_device_attr_of(fuzzer->taps[0].device)->name;
 	const char *callee = rfv_device_attr_of(fuzzer->taps[1].device)->name;
+
+	return rfv_counter_read(caller, "soft", reason) + rfv_counter_read(callee, "soft", reason);
+}
+
+/* Return a check or a CM state that no mutant has reached yet, or NULL. */
+static const char *unreached(struct fuzzer *fuzzer, const int *before)
+{
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(drops); i++)
-		KUNIT_EXPECT_GT_MSG(test, rfv_counter_read(caller, "soft", drops[i]) +
-				    rfv_counter_read(callee, "soft", drops[i]), 0,
-				    "%s", drops[i]);
+		if (drops_for(fuzzer, drops[i]) <= 0)
+			return drops[i];
 
 	/* Two states last only a moment; the long form checks that its runs caught them. */
-	for (i = 0; i < RFV_CM_NR_STATES; i++) {
+	for (i = 0; i < RFV_CM_NR_STATES; i++)
+		if (i != RFV_CM_RESOLVING && i != RFV_CM_REP_RCVD && messages_in(i) == before[i])
+			return "a CM state";
+	return NULL;
+}
+
+/* Timing decides what a mutant hits, so the same seed may need more of them to reach all. */
+static bool needs_more(struct fuzzer *fuzzer, const int *before)
+{
+	unsigned int mutants = READ_ONCE(fuzzer->mutants);
+
+	return mutants < packets || (mutants < packets + OVERTIME && unreached(fuzzer, before));
+}
+
+static void expect_depth(struct kunit *test, struct fuzzer *fuzzer, const int *before)
+{
+	const char *missed = unreached(fuzzer, before);
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(drops); i++)
+		kunit_info(test, "%s %ld\n", drops[i], drops_for(fuzzer, drops[i]));
+	for (i = 0; i < RFV_CM_NR_STATES; i++)
 		kunit_info(test, "%d messages in CM state %d\n", messages_in(i) - before[i], i);
-		if (i != RFV_CM_RESOLVING && i != RFV_CM_REP_RCVD)
-			KUNIT_EXPECT_GT_MSG(test, messages_in(i), before[i], "CM state %d", i);
-	}
+	if (missed)
+		KUNIT_FAIL(test, "no mutant reached %s", missed);
 }
 
 static void mutants_do_no_harm_in_any_state(struct kunit *test)
@@ -493,7 +522,7 @@ static void mutants_do_no_harm_in_any_state(struct kunit *test)
 	for (round = 0; round < RFV_CM_NR_STATES; round++)
 		before[round] = messages_in(round);
 
-	for (round = 0; READ_ONCE(fuzzer->mutants) < packets; round++) {
+	for (round = 0; needs_more(fuzzer, before); round++) {
 		/* Three rounds in four walk through the whole conversation, a packet at a time. */
 		if (round % 4)
 			converse(fuzzer, SESSION_ACCEPT, (round - round / 4 - 1) % (length + 1));

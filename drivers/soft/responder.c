@@ -367,20 +367,29 @@ static struct rfv_packet response(const struct rfv_soft_qp *qp, u8 opcode, u32 p
 	};
 }
 
+static int stage_without_payload(struct rfv_soft_qp *qp, struct rfv_packet *packet,
+				 struct sk_buff_head *chunk)
+{
+	struct rfv_builder builder;
+
+	if (rfv_packet_begin(&builder, packet, qp->adapter->headroom, false))
+		return -ENOMEM;
+	__skb_queue_tail(chunk, rfv_packet_finish(&builder));
+	return 0;
+}
+
 /* One packet says all that there is to say, however many asked. Returns 0 or -ENOMEM. */
 int rfv_responder_stage_ack(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
 {
 	struct rfv_responder *resp = &qp->responder;
 	u32 psn = resp->syndrome == RFV_ACK ? resp->placed_psn : resp->nak_psn;
 	struct rfv_packet packet = response(qp, IB_OPCODE_RC_ACKNOWLEDGE, psn);
-	struct rfv_builder builder;
 
 	lockdep_assert_held(&qp->lock);
 
 	packet.syndrome = resp->syndrome;
-	if (rfv_packet_begin(&builder, &packet, qp->adapter->headroom, false))
+	if (stage_without_payload(qp, &packet, chunk))
 		return -ENOMEM;
-	__skb_queue_tail(chunk, rfv_packet_finish(&builder));
 	resp->syndrome = RFV_ACK;
 	resp->ack_owed = false;
 	return 0;
@@ -390,12 +399,10 @@ static int stage_atomic_reply(struct rfv_soft_qp *qp, struct rfv_reply *reply,
 			      struct sk_buff_head *chunk)
 {
 	struct rfv_packet packet = response(qp, IB_OPCODE_RC_ATOMIC_ACKNOWLEDGE, reply->psn);
-	struct rfv_builder builder;
 
 	packet.operand = reply->old_value;
-	if (rfv_packet_begin(&builder, &packet, qp->adapter->headroom, false))
+	if (stage_without_payload(qp, &packet, chunk))
 		return -ENOMEM;
-	__skb_queue_tail(chunk, rfv_packet_finish(&builder));
 	set_owed(&qp->responder, reply, false);
 	return 0;
 }

@@ -22,6 +22,13 @@
 #define PROBE_FRACTION	128
 #define MIN_PROBE	2U	/* jiffies; one could end at once */
 
+/*
+ * All that follows a lost packet is sent in vain, so a loss narrows the window to two
+ * chunks. It gains a chunk each time that this many packets have got through.
+ */
+#define NARROW_WINDOW	(2 * RFV_CHUNK_PACKETS)
+#define WIDEN_PACKETS	512
+
 static const struct rfv_send_wqe *oldest_request(const struct rfv_soft_qp *qp)
 {
 	return &qp->base->sq.send[qp->requester.oldest.slot];
@@ -65,6 +72,15 @@ static void move_oldest(struct rfv_requester *req, u32 psn)
 		req->rewind_due = true;
 }
 
+static void recover(struct rfv_requester *req)
+{
+	u32 clean = req->oldest.psn - req->loss_psn;
+
+	req->lossy = clean <= LOSSY_PACKETS;
+	req->window = min_t(u32, NARROW_WINDOW + clean / WIDEN_PACKETS * RFV_CHUNK_PACKETS,
+			    RFV_SEND_WINDOW);
+}
+
 /* Everything before @psn has been answered, and that is news. */
 static __always_inline void progress(struct rfv_soft_qp *qp, u32 psn)
 {
@@ -74,8 +90,8 @@ static __always_inline void progress(struct rfv_soft_qp *qp, u32 psn)
 	req->recovery = RFV_FLOWING;
 	req->retries = 0;
 	req->rnr_retries = 0;
-	if (psn - req->loss_psn > LOSSY_PACKETS)
-		req->lossy = false;
+	if (unlikely(req->lossy))
+		recover(req);
 	rfv_completer_start_clock(qp);
 }
 
@@ -134,6 +150,7 @@ static bool use_retry(struct rfv_soft_qp *qp)
 	req->retries++;
 	req->lossy = true;
 	req->loss_psn = req->oldest.psn;
+	req->window = NARROW_WINDOW;
 	return true;
 }
 

@@ -131,6 +131,7 @@ static void start_requester(struct rfv_requester *req, const struct rfv_qp_peer 
 	req->next = req->oldest;
 	req->fresh_psn = peer->send_psn;
 	req->asked_psn = peer->send_psn;
+	req->window = RFV_SEND_WINDOW;
 	req->max_reads = peer->max_reads_out;
 	req->max_retries = peer->retries;
 	req->max_rnr_retries = peer->rnr_retries;

@@ -21,7 +21,7 @@
 #define RFV_SOFT_MAX_MR_PAGES	SZ_64K
 #define RFV_SOFT_MAX_READS	32
 
-/* In packets: a chunk; those that may be unanswered; the most that one READ asks for. */
+/* In packets: a chunk; the widest window; the most that one READ asks for. */
 #define RFV_CHUNK_PACKETS	16
 #define RFV_SEND_WINDOW		128
 #define RFV_READ_PACKETS	128
@@ -181,6 +181,7 @@ enum rfv_recovery {
  * @recovery: where it stands with a loss
  * @reads: READs and atomics between @oldest and @next
  * @max_reads: the limit for @reads
+ * @window: how many packets may be unanswered
  * @retries: used since the last progress
  * @max_retries: the limit for @retries
  * @rnr_retries: used since the last progress
@@ -211,6 +212,7 @@ struct rfv_requester {
 	enum rfv_recovery recovery;
 	u8 reads;
 	u8 max_reads;
+	u8 window;
 	u8 retries;
 	u8 max_retries;
 	u8 rnr_retries;
@@ -385,8 +387,7 @@ static inline bool rfv_requester_has_work(const struct rfv_soft_qp *qp)
 /* How many more packets the window takes. A READ may overfill it. */
 static inline s32 rfv_requester_room(const struct rfv_requester *req)
 {
-	return (req->recovery == RFV_PROBING ? 1 : RFV_SEND_WINDOW) -
-	       (req->next.psn - req->oldest.psn);
+	return (req->recovery == RFV_PROBING ? 1 : req->window) - (req->next.psn - req->oldest.psn);
 }
 
 /* Whether an answer is to be expected, given that some packet lacks one. */

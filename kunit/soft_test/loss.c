@@ -54,6 +54,28 @@ static void a_gap_gets_one_nak_in_a_round(struct kunit *test)
 	check_memory(a);
 }
 
+static void a_loss_narrows_the_window_for_a_while(struct kunit *test)
+{
+	struct host *a = BENCH(test), *b = a->peer;
+	struct rfv_region region = expose(b, 0, 512 * 256, RFV_ACCESS_REMOTE_WRITE);
+
+	post_rdma(a, RFV_OP_WRITE, 0, region.length, region, 0);
+	lose(a, 1);
+	pass(a, 127);
+	pass(b, 1);
+
+	/* Each WRITE is as many packets as it takes to gain a chunk. */
+	for (u32 round = 0; round < 10; round++) {
+		KUNIT_EXPECT_EQ(test, waiting(a), min(32 + 16 * round, 128));
+		exchange(a);
+		expect_wc(a, &a->sends, 0);
+		post_rdma(a, RFV_OP_WRITE, 0, region.length, region, 0);
+	}
+	KUNIT_EXPECT_EQ(test, counter(a, "resent"), 128);
+	expect_copy(b, 0, a, 0, region.length);
+	check_memory(a);
+}
+
 /* Only the tail was lost, as the answer to the oldest packet shows. */
 static void a_retry_skips_what_has_arrived(struct kunit *test)
 {
@@ -438,6 +460,7 @@ static void a_packet_that_is_sent_again_is_a_copy(struct kunit *test)
 static struct kunit_case loss_cases[] = {
 	KUNIT_CASE_PARAM(the_window_is_the_same_across_the_wrap, psn_gen_params),
 	KUNIT_CASE(a_gap_gets_one_nak_in_a_round),
+	KUNIT_CASE(a_loss_narrows_the_window_for_a_while),
 	KUNIT_CASE(a_retry_skips_what_has_arrived),
 	KUNIT_CASE(silence_uses_up_the_retries),
 	KUNIT_CASE(after_a_loss_silence_is_probed_early),

@@ -29,6 +29,7 @@ static const char *const counter_names[ROCE_COUNTERS] = {
 	[ROCE_DROP_HEADERS]	= "drop_headers",
 	[ROCE_DROP_SHORT]	= "drop_short",
 	[ROCE_DROP_ICRC]	= "drop_icrc",
+	[ROCE_TRAINS]		= "trains",
 };
 
 static void link_show(void *priv, struct seq_file *seq)

@@ -27,6 +27,7 @@ enum roce_counter {
 	ROCE_DROP_HEADERS,
 	ROCE_DROP_SHORT,
 	ROCE_DROP_ICRC,
+	ROCE_TRAINS,
 	ROCE_COUNTERS
 };
 
@@ -80,6 +81,11 @@ struct roce_flow {
 	union roce_headers headers;
 };
 
+static inline bool roce_flow_is_ipv4(const struct roce_flow *flow)
+{
+	return flow->headers.v4.ip.version == 4;
+}
+
 static inline bool roce_has_ipv6(const struct roce_link *link)
 {
 	return IS_ENABLED(CONFIG_IPV6) && link->ipv6;
@@ -113,6 +119,11 @@ int rfv_roce_route(void *priv, const struct in6_addr *sgid, const struct in6_add
 int rfv_roce_flow_route(struct roce_link *link, struct roce_flow *flow,
 			const struct rfv_path *path);
 void rfv_roce_flow_unroute(struct roce_flow *flow);
+
+/* train.c */
+extern bool rfv_roce_gso;
+unsigned int rfv_roce_train_couple(const struct roce_flow *flow, struct sk_buff *head,
+				   struct sk_buff_head *chunk);
 
 /* transmit.c */
 int rfv_roce_flow_create(void *priv, struct rfv_flow *qp_flow);

@@ -25,11 +25,6 @@ static struct roce_flow *flow_of(struct rfv_flow *qp_flow)
 	return (struct roce_flow *)qp_flow->priv;
 }
 
-static bool is_ipv4(const struct roce_flow *flow)
-{
-	return flow->headers.v4.ip.version == 4;
-}
-
 /*
  * Fill in all but the lengths. The IPv4 ID stays 0, as RFC 6864 allows for a
  * packet that is never fragmented; the UDP checksum stays 0, as the ICRC covers
@@ -71,7 +66,7 @@ static void set_length(struct roce_flow *flow, unsigned int length)
 {
 	__be16 udp_length = htons(sizeof(struct udphdr) + length);
 
-	if (is_ipv4(flow)) {
+	if (roce_flow_is_ipv4(flow)) {
 		struct iphdr *ip = &flow->headers.v4.ip;
 
 		ip->tot_len = htons(ROCE_HEADERS_V4 + length);
@@ -98,7 +93,7 @@ static __always_inline u32 wrap(struct roce_flow *flow, struct sk_buff *skb)
 	rfv_packet_seal(skb, icrc);
 
 	skb_set_transport_header(skb, -(int)sizeof(struct udphdr));
-	if (is_ipv4(flow)) {
+	if (roce_flow_is_ipv4(flow)) {
 		memcpy(__skb_push(skb, ROCE_HEADERS_V4), headers, ROCE_HEADERS_V4);
 		skb->protocol = htons(ETH_P_IP);
 		skb->priority = rt_tos2priority(headers->v4.ip.tos);
@@ -113,7 +108,7 @@ static __always_inline u32 wrap(struct roce_flow *flow, struct sk_buff *skb)
 
 static void unwrap(struct roce_flow *flow, struct sk_buff *skb, u32 icrc)
 {
-	__skb_pull(skb, is_ipv4(flow) ? ROCE_HEADERS_V4 : ROCE_HEADERS_V6);
+	__skb_pull(skb, roce_flow_is_ipv4(flow) ? ROCE_HEADERS_V4 : ROCE_HEADERS_V6);
 	rfv_packet_seal(skb, icrc);
 }
 
@@ -123,7 +118,7 @@ static int output_through_ip(struct roce_link *link, struct roce_flow *flow, str
 
 	memset(skb->cb, 0, sizeof(skb->cb));
 	skb_dst_set(skb, dst_clone(flow->dst));
-	if (!is_ipv4(flow) && roce_has_ipv6(link))
+	if (!roce_flow_is_ipv4(flow) && roce_has_ipv6(link))
 		return ip6_local_out(net, NULL, skb);
 	return ip_local_out(net, NULL, skb);
 }
@@ -166,7 +161,7 @@ static void drop(struct roce_link *link, struct sk_buff *skb, enum roce_counter 
 static bool fits(const struct roce_link *link, const struct roce_flow *flow,
 		 const struct sk_buff *skb)
 {
-	unsigned int headers = is_ipv4(flow) ? ROCE_HEADERS_V4 : ROCE_HEADERS_V6;
+	unsigned int headers = roce_flow_is_ipv4(flow) ? ROCE_HEADERS_V4 : ROCE_HEADERS_V6;
 
 	return headers + skb->len <= READ_ONCE(link->netdev->mtu);
 }
@@ -186,6 +181,24 @@ static bool may_refuse(const struct roce_link *link, const struct roce_flow *flo
 {
 	return flow->congested ||
 	       rcu_dereference_bh(netdev_get_tx_queue(link->netdev, 0)->qdisc)->enqueue;
+}
+
+/* Consume a packet, and any that can make a train with it. Returns false if they were dropped. */
+static __always_inline bool hand_over(struct roce_link *link, struct roce_flow *flow,
+				      struct sk_buff *skb, struct sk_buff_head *chunk, u32 qpn)
+{
+	unsigned int count = 1;
+
+	wrap(flow, skb);
+	if (unlikely(READ_ONCE(rfv_roce_gso)) && flow->neighbour) {
+		count = rfv_roce_train_couple(flow, skb, chunk);
+		rfv_count_add(&link->counters, ROCE_TRAINS, count > 1);
+	}
+	if (likely(output(link, flow, skb)))
+		return true;
+	while (count--)
+		rfv_count_drop(&link->counters, ROCE_DROP_QUEUE_FULL, qpn);
+	return false;
 }
 
 /* Returns false, leaving the packet as it was, if it should be offered again. */
@@ -264,10 +277,8 @@ static int transmit_chunk(struct roce_link *link, struct rfv_flow *qp_flow,
 		if (unlikely(!fits(link, flow, skb))) {
 			drop(link, skb, ROCE_DROP_TOO_BIG, qpn);
 		} else if (!careful) {
-			wrap(flow, skb);
-			if (likely(output(link, flow, skb)))
+			if (likely(hand_over(link, flow, skb, chunk, qpn)))
 				continue;
-			rfv_count_drop(&link->counters, ROCE_DROP_QUEUE_FULL, qpn);
 			flow->congested = true;
 			careful = true;
 		} else if (!offer(link, flow, skb, qpn)) {

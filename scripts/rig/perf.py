@@ -16,6 +16,7 @@ from .topology import compile_program
 
 CONFIGFS = Path("/sys/kernel/config")
 FLOOR = Path("/sys/module/rfv_floor/parameters")
+GSO = Path("/sys/module/rfv_roce/parameters/gso")
 LINK_MTU = {1024: 1500, 4096: 9000}
 # Instructions between two samples of a profile: a prime, so as to keep step with no loop.
 SAMPLE_PERIOD = 20011

@@ -128,10 +128,12 @@ void rfv_monitors_tell(struct rfv_device *device, enum rfv_device_event event);
 
 /* shared.c */
 #define RFV_SHARED_PD U32_MAX
-struct rfv_object *rfv_shared_find(struct rfv_client *client, struct rfv_device *device,
-				   u32 key, const char *why);
-struct rfv_object *rfv_shared_adopt(struct rfv_object *object, u32 key, const char *why);
+struct rfv_object *rfv_shared_find(struct rfv_client *client, struct rfv_device *device, u32 key);
+struct rfv_object *rfv_shared_adopt(struct rfv_object *object, u32 key);
 void rfv_shared_forget(struct rfv_object *object);
+
+/* pd.c */
+struct rfv_pd *rfv_pd_pin_default(struct rfv_client *client, struct rfv_device *device);
 
 /* mapping.c */
 void rfv_mappings_init(void);

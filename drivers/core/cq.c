@@ -19,8 +19,6 @@
 #define RFV_CQ_BATCH	32U
 #define RFV_CQ_BUDGET	256U
 
-#define RFV_ATTACH	"attach"
-
 /* See to it that whatever the stack has to deliver is delivered. */
 static void rfv_cq_schedule(struct rfv_cq *cq)
 {
@@ -247,7 +245,7 @@ struct rfv_cq *rfv_cq_create(const struct rfv_owner *owner, struct rfv_device *d
 }
 EXPORT_SYMBOL_GPL(rfv_cq_create);
 
-static struct rfv_cq *rfv_cq_get_shared(struct rfv_object *user, const struct rfv_cq_attr *wish)
+static struct rfv_cq *rfv_cq_pin_shared(struct rfv_object *user, const struct rfv_cq_attr *wish)
 {
 	unsigned int cpu = rfv_cq_choose_cpu(user->client, wish->cpu);
 	struct rfv_cq_attr attr = { .poll = wish->poll, .cpu = RFV_CPU(cpu) };
@@ -257,10 +255,10 @@ static struct rfv_cq *rfv_cq_get_shared(struct rfv_object *user, const struct rf
 
 	if (attr.poll >= RFV_POLL_CALLER)
 		return ERR_PTR(-EINVAL);
-	object = rfv_shared_find(user->client, user->device, key, RFV_ATTACH);
+	object = rfv_shared_find(user->client, user->device, key);
 	if (!object)
 		object = rfv_shared_adopt(rfv_as_object(rfv_cq_create(&owner, user->device, &attr)),
-					  key, RFV_ATTACH);
+					  key);
 	return IS_ERR(object) ? ERR_CAST(object) : container_of(object, struct rfv_cq, object);
 }
 
@@ -272,12 +270,12 @@ int rfv_cq_attach(struct rfv_cq_source *source, struct rfv_object *object,
 
 	source->object = object;
 	INIT_LIST_HEAD(&source->node);
-	source->cq = cq ?: rfv_cq_get_shared(object, shared);
+	source->cq = cq ?: rfv_cq_pin_shared(object, shared);
 	if (IS_ERR(source->cq))
 		return PTR_ERR(source->cq);
 
 	err = rfv_object_add_parent(object, tie, &source->cq->object);
 	if (!cq)
-		rfv_put(source->cq, RFV_ATTACH);
+		rfv_object_unpin(&source->cq->object);
 	return err;
 }

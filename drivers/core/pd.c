@@ -48,18 +48,31 @@ err_discard:
 }
 EXPORT_SYMBOL_GPL(rfv_pd_create);
 
+/* A client's default PD, for rfv_object_unpin(); or an ERR_PTR(). Sleeps. */
+struct rfv_pd *rfv_pd_pin_default(struct rfv_client *client, struct rfv_device *device)
+{
+	struct rfv_object *object = rfv_shared_find(client, device, RFV_SHARED_PD);
+
+	if (!object) {
+		struct rfv_pd *pd = rfv_pd_create(&(struct rfv_owner){ .client = client }, device);
+
+		object = rfv_shared_adopt(rfv_as_object(pd), RFV_SHARED_PD);
+	}
+	return IS_ERR(object) ? ERR_CAST(object) : container_of(object, struct rfv_pd, object);
+}
+
 struct rfv_pd *rfv_pd_get_default(struct rfv_client *client, struct rfv_device *device,
 				  const char *why)
 {
-	struct rfv_owner owner = { .client = client };
-	struct rfv_object *object;
+	struct rfv_pd *pd;
 
 	if (!rfv_may_sleep(__func__))
 		return ERR_PTR(-EDEADLK);
-	object = rfv_shared_find(client, device, RFV_SHARED_PD, why);
-	if (!object)
-		object = rfv_shared_adopt(rfv_as_object(rfv_pd_create(&owner, device)),
-					  RFV_SHARED_PD, why);
-	return IS_ERR(object) ? ERR_CAST(object) : container_of(object, struct rfv_pd, object);
+	pd = rfv_pd_pin_default(client, device);
+	if (!IS_ERR(pd)) {
+		rfv_get(pd, why);
+		rfv_object_unpin(&pd->object);
+	}
+	return pd;
 }
 EXPORT_SYMBOL_GPL(rfv_pd_get_default);

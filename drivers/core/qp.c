@@ -7,54 +7,87 @@
 
 #include "queues.h"
 
-#define RFV_BUILD "build"
-
 #define RFV_RELIABLE_OPS (BIT(RFV_OP_SEND) | BIT(RFV_OP_WRITE) | BIT(RFV_OP_READ) | \
 			  BIT(RFV_OP_REGISTER) | BIT(RFV_OP_INVALIDATE))
 #define RFV_ATOMIC_OPS	 (BIT(RFV_OP_COMPARE_SWAP) | BIT(RFV_OP_FETCH_ADD))
 
-/*
- * The slots and their buffers are two arrays, each a power of two in size when
- * a request has one buffer, so that the allocator wastes nothing.
- */
-static void *rfv_wq_alloc(struct rfv_wq *wq, u32 depth, u32 sge_stride, size_t slot_size)
+static void rfv_wq_init(struct rfv_wq *wq, u32 depth, u32 max_sges, u32 min_stride)
 {
 	rfv_ring_init(&wq->ring, max(depth, 1U));
-	wq->sge_stride = sge_stride;
-	wq->sges = rfv_alloc_array(rfv_ring_slots(&wq->ring), sge_stride * sizeof(*wq->sges));
-	return wq->sges ? rfv_alloc_array(rfv_ring_slots(&wq->ring), slot_size) : NULL;
+	wq->max_sges = max(max_sges, 1U);
+	wq->sge_stride = max(wq->max_sges, min_stride);
 }
 
+static size_t rfv_wq_size(const struct rfv_wq *wq, size_t slot_size)
+{
+	return array_size(rfv_ring_slots(&wq->ring),
+			  slot_size + wq->sge_stride * sizeof(*wq->sges));
+}
+
+/* An entry of @size for each slot: from *@block, which then moves on, unless that is NULL. */
+static void *rfv_wq_array(const struct rfv_wq *wq, size_t size, void **block)
+{
+	void *array = *block;
+
+	if (!array)
+		return rfv_alloc_array(rfv_ring_slots(&wq->ring), size);
+	*block += rfv_ring_slots(&wq->ring) * size;
+	return array;
+}
+
+/* Returns the slots, or NULL. */
+static void *rfv_wq_alloc(struct rfv_wq *wq, size_t slot_size, void **block)
+{
+	wq->sges = rfv_wq_array(wq, wq->sge_stride * sizeof(*wq->sges), block);
+	return wq->sges ? rfv_wq_array(wq, slot_size, block) : NULL;
+}
+
+/*
+ * A queue's slots and their buffers are two arrays. Each is a power of two in size when a
+ * request has one buffer, so the allocator wastes nothing. Small ones share one block.
+ */
 static int rfv_qp_alloc_queues(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
 {
+	void *block;
+	size_t size;
+
 	BUILD_BUG_ON(sizeof(struct rfv_atomic_operands) > sizeof(struct rfv_sge));
 
 	spin_lock_init(&qp->sq.post_lock);
 	spin_lock_init(&qp->rq.post_lock);
 	INIT_LIST_HEAD(&qp->tickets);
 	INIT_LIST_HEAD(&qp->srq_completed);
-
 	qp->sq.source.deliver = rfv_sq_deliver;
-	qp->sq.max_sges = max(attr->send_sges, 1U);
-	qp->sq.send = rfv_wq_alloc(&qp->sq, attr->send_depth,
-				   max(qp->sq.max_sges, attr->atomics ? 2U : 1U),
-				   sizeof(*qp->sq.send));
+	qp->rq.source.deliver = qp->srq ? rfv_srq_deliver_to_qp : rfv_rq_deliver;
+
+	rfv_wq_init(&qp->sq, attr->send_depth, attr->send_sges, attr->atomics ? 2 : 1);
+	size = rfv_wq_size(&qp->sq, sizeof(*qp->sq.send));
+	if (!qp->srq) {
+		rfv_wq_init(&qp->rq, attr->recv_depth, attr->recv_sges, 1);
+		size = size_add(size, rfv_wq_size(&qp->rq, sizeof(*qp->rq.recv)));
+	}
+	if (size <= PAGE_SIZE) {
+		qp->block = rfv_alloc_array(1, size);
+		if (!qp->block)
+			return -ENOMEM;
+	}
+
+	block = qp->block;
+	qp->sq.send = rfv_wq_alloc(&qp->sq, sizeof(*qp->sq.send), &block);
 	if (!qp->sq.send)
 		return -ENOMEM;
-
-	if (qp->srq) {
-		qp->rq.source.deliver = rfv_srq_deliver_to_qp;
+	if (qp->srq)
 		return 0;
-	}
-	qp->rq.source.deliver = rfv_rq_deliver;
-	qp->rq.max_sges = max(attr->recv_sges, 1U);
-	qp->rq.recv = rfv_wq_alloc(&qp->rq, attr->recv_depth, qp->rq.max_sges,
-				   sizeof(*qp->rq.recv));
+	qp->rq.recv = rfv_wq_alloc(&qp->rq, sizeof(*qp->rq.recv), &block);
 	return qp->rq.recv ? 0 : -ENOMEM;
 }
 
 void rfv_qp_free(struct rfv_qp *qp)
 {
+	if (qp->block) {
+		kvfree(qp->block);
+		return;
+	}
 	kvfree(qp->sq.send);
 	kvfree(qp->sq.sges);
 	kvfree(qp->rq.recv);
@@ -66,12 +99,12 @@ static int rfv_qp_attach_pd(struct rfv_qp *qp, struct rfv_pd *pd)
 {
 	int err;
 
-	qp->pd = pd ?: rfv_pd_get_default(qp->object.client, qp->object.device, RFV_BUILD);
+	qp->pd = pd ?: rfv_pd_pin_default(qp->object.client, qp->object.device);
 	if (IS_ERR(qp->pd))
 		return PTR_ERR(qp->pd);
 	err = rfv_object_add_parent(&qp->object, &qp->pd_tie, &qp->pd->object);
 	if (!pd)
-		rfv_put(qp->pd, RFV_BUILD);
+		rfv_object_unpin(&qp->pd->object);
 	return err;
 }
 

@@ -16,8 +16,8 @@ struct rfv_shared {
 	u32 key;
 };
 
-static struct rfv_object *rfv_shared_get(struct rfv_client *client, struct rfv_device *device,
-					 u32 key, const char *why)
+static struct rfv_object *rfv_shared_pin(struct rfv_client *client, struct rfv_device *device,
+					 u32 key)
 {
 	struct rfv_shared *shared;
 
@@ -26,30 +26,29 @@ static struct rfv_object *rfv_shared_get(struct rfv_client *client, struct rfv_d
 		struct rfv_object *object = shared->object;
 
 		if (object->device == device && shared->key == key && rfv_is_open(object)) {
-			rfv_get(object, why);
+			rfv_object_pin(object);
 			return object;
 		}
 	}
 	return NULL;
 }
 
-/* Return the open object for @key, with a reference, or NULL. */
-struct rfv_object *rfv_shared_find(struct rfv_client *client, struct rfv_device *device,
-				   u32 key, const char *why)
+/* Return the open object for @key, pinned, or NULL. */
+struct rfv_object *rfv_shared_find(struct rfv_client *client, struct rfv_device *device, u32 key)
 {
 	struct rfv_object *object;
 
 	spin_lock(&client->shared_lock);
-	object = rfv_shared_get(client, device, key, why);
+	object = rfv_shared_pin(client, device, key);
 	spin_unlock(&client->shared_lock);
 	return object;
 }
 
 /*
  * Offer a create call's result for @key. Its creator's reference is used up.
- * Return the object that serves @key, with a reference, or an ERR_PTR().
+ * Return the object that serves @key, pinned, or an ERR_PTR().
  */
-struct rfv_object *rfv_shared_adopt(struct rfv_object *object, u32 key, const char *why)
+struct rfv_object *rfv_shared_adopt(struct rfv_object *object, u32 key)
 {
 	struct rfv_shared *shared;
 	struct rfv_client *client;
@@ -61,14 +60,14 @@ struct rfv_object *rfv_shared_adopt(struct rfv_object *object, u32 key, const ch
 	shared = rfv_zalloc(sizeof(*shared), GFP_KERNEL);
 
 	spin_lock(&client->shared_lock);
-	winner = rfv_shared_get(client, object->device, key, why);
+	winner = rfv_shared_pin(client, object->device, key);
 	/* While it is open, its stop has yet to call rfv_shared_forget(). */
 	if (!winner && shared && rfv_is_open(object)) {
 		shared->object = object;
 		shared->key = key;
 		hash_add(client->shared, &shared->node, (unsigned long)object->device);
 		rfv_get(object, RFV_SHARED);
-		rfv_get(object, why);
+		rfv_object_pin(object);
 		winner = object;
 	}
 	spin_unlock(&client->shared_lock);

@@ -100,7 +100,11 @@ static int link_create(const char *name, struct net_device *netdev)
 	link->netdev = netdev;
 	attr.link = link;
 
-	err = rfv_counters_init(&link->counters, name, "roce", counter_names, ROCE_COUNTERS);
+	link->datagrams = rfv_allocation_fails() ? NULL : alloc_percpu(struct rfv_flow);
+	err = link->datagrams ? 0 : -ENOMEM;
+	if (!err)
+		err = rfv_counters_init(&link->counters, name, "roce", counter_names,
+					ROCE_COUNTERS);
 	if (err)
 		goto free_link;
 	err = rfv_roce_sockets_open(link);
@@ -120,6 +124,7 @@ close_sockets:
 destroy_counters:
 	rfv_counters_destroy(&link->counters);
 free_link:
+	free_percpu(link->datagrams);
 	kfree(link);
 	return err;
 }
@@ -133,7 +138,9 @@ static void link_destroy(struct roce_link *link)
 
 	/* Its QPs stop here, and their flows let go of the interface's routes. */
 	rfv_adapter_destroy(link->adapter);
+	rfv_roce_datagrams_unroute(link);
 	rfv_counters_destroy(&link->counters);
+	free_percpu(link->datagrams);
 	kfree(link);
 }
 

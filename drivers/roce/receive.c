@@ -41,10 +41,13 @@ struct known_headers {
 #define KNOWN_BITS	4
 static DEFINE_PER_CPU(struct known_headers[1 << KNOWN_BITS], known_headers);
 
-static __always_inline u32 recall_seed(const union roce_headers *headers, size_t size)
+static __always_inline u32 recall_seed(const union roce_headers *headers, size_t size,
+				       const __be32 *source_end)
 {
 	const struct udphdr *udp = (const void *)headers + size - sizeof(*udp);
-	u32 slot = hash_32(ntohs(udp->source) << 16 | ntohs(udp->len), KNOWN_BITS);
+	/* Every peer's CM has the same port, and its messages the same length. */
+	u32 slot = hash_32((ntohs(udp->source) << 16 | ntohs(udp->len)) ^
+			   get_unaligned_be32(source_end), KNOWN_BITS);
 	struct known_headers *known = this_cpu_ptr(&known_headers[slot]);
 	const u32 *old = (const u32 *)&known->headers, *new = (const u32 *)headers;
 	u32 difference = 0;
@@ -64,8 +67,8 @@ static __always_inline u32 recall_seed(const union roce_headers *headers, size_t
 static u32 seed_of(const union roce_headers *headers)
 {
 	if (headers->v4.ip.version == 4)
-		return recall_seed(headers, ROCE_HEADERS_V4);
-	return recall_seed(headers, ROCE_HEADERS_V6);
+		return recall_seed(headers, ROCE_HEADERS_V4, &headers->v4.ip.saddr);
+	return recall_seed(headers, ROCE_HEADERS_V6, &headers->v6.ip.saddr.s6_addr32[3]);
 }
 
 static bool icrc_is_good(const struct sk_buff *skb)

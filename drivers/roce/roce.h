@@ -9,6 +9,7 @@
 #define _RFV_ROCE_H
 
 #include <linux/netdevice.h>
+#include <net/dst.h>
 #include <net/ipv6.h>
 #include <refverbs/diag.h>
 
@@ -36,6 +37,7 @@ enum roce_counter {
  * @netdev: not counted: the link is gone before the interface is unregistered
  * @adapter: its adapter
  * @counters: by &enum roce_counter
+ * @datagrams: for each CPU, the flow of its latest datagram; used with softirqs off
  * @ipv6: false if the kernel runs without IPv6
  * @socket4: receives for IPv4; bound to @netdev, so that each link has its own
  * @socket6: likewise, with @ipv6
@@ -47,6 +49,7 @@ struct roce_link {
 	struct net_device *netdev;
 	struct rfv_adapter *adapter;
 	struct rfv_counters counters;
+	struct rfv_flow __percpu *datagrams;
 	bool ipv6;
 	struct socket *socket4;
 	struct socket *socket6;
@@ -80,6 +83,25 @@ struct roce_flow {
 	bool congested;
 	union roce_headers headers;
 };
+
+static inline struct roce_flow *roce_flow_of(struct rfv_flow *qp_flow)
+{
+	BUILD_BUG_ON(sizeof(struct roce_flow) > sizeof(qp_flow->priv));
+	return (struct roce_flow *)qp_flow->priv;
+}
+
+static inline bool roce_flow_is_routed(const struct roce_flow *flow)
+{
+	return flow->dst && dst_check(flow->dst, flow->cookie) &&
+	       !(flow->neighbour && READ_ONCE(flow->neighbour->dead));
+}
+
+/* Whether two paths ask the same of the routing table. */
+static inline bool roce_same_route(const struct rfv_path *a, const struct rfv_path *b)
+{
+	return ipv6_addr_equal(&a->dgid, &b->dgid) && ipv6_addr_equal(&a->sgid, &b->sgid) &&
+	       a->traffic_class == b->traffic_class;
+}
 
 static inline bool roce_flow_is_ipv4(const struct roce_flow *flow)
 {
@@ -119,6 +141,7 @@ int rfv_roce_route(void *priv, const struct in6_addr *sgid, const struct in6_add
 int rfv_roce_flow_route(struct roce_link *link, struct roce_flow *flow,
 			const struct rfv_path *path);
 void rfv_roce_flow_unroute(struct roce_flow *flow);
+void rfv_roce_datagrams_unroute(struct roce_link *link);
 
 /* train.c */
 extern bool rfv_roce_gso;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Addresses, routes and next hops. All are asked of the IP stack when needed:
- * a link keeps no table that could fall out of date.
+ * Addresses, routes and next hops. All are asked of the IP stack, and a route that
+ * is kept is checked at each use: a link has no table that could fall out of date.
  */
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
@@ -129,6 +129,24 @@ static struct dst_entry *lookup(struct roce_link *link, struct rfv_path *path, _
 	return dst;
 }
 
+/* The route of this CPU's latest datagram, counted, if it is that of @path too; or NULL. */
+static struct dst_entry *recall(struct roce_link *link, const struct rfv_path *path)
+{
+	struct dst_entry *dst = NULL;
+	struct rfv_flow *latest;
+
+	if (gid_is_any(&path->sgid))
+		return NULL;
+	rcu_read_lock();
+	local_bh_disable();
+	latest = this_cpu_ptr(link->datagrams);
+	if (roce_same_route(&latest->path, path) && roce_flow_is_routed(roce_flow_of(latest)))
+		dst = dst_clone(roce_flow_of(latest)->dst);
+	local_bh_enable();
+	rcu_read_unlock();
+	return dst;
+}
+
 int rfv_roce_route(void *priv, const struct in6_addr *sgid, const struct in6_addr *dgid,
 		   struct rfv_path *path)
 {
@@ -144,7 +162,7 @@ int rfv_roce_route(void *priv, const struct in6_addr *sgid, const struct in6_add
 	}
 	path->dgid = *dgid;
 
-	dst = lookup(link, path, 0);
+	dst = recall(link, path) ?: lookup(link, path, 0);
 	if (!dst)
 		return -ENETUNREACH;
 	local = is_local(dst);
@@ -199,4 +217,13 @@ void rfv_roce_flow_unroute(struct roce_flow *flow)
 	dst_release(flow->dst);
 	flow->neighbour = NULL;
 	flow->dst = NULL;
+}
+
+/* For a link that sends no more. */
+void rfv_roce_datagrams_unroute(struct roce_link *link)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		rfv_roce_flow_unroute(roce_flow_of(per_cpu_ptr(link->datagrams, cpu)));
 }

@@ -19,12 +19,6 @@
 /* A queue that takes nothing for this many ticks is broken, not busy. */
 #define MAX_REFUSALS		(HZ / 10)
 
-static struct roce_flow *flow_of(struct rfv_flow *qp_flow)
-{
-	BUILD_BUG_ON(sizeof(struct roce_flow) > sizeof(qp_flow->priv));
-	return (struct roce_flow *)qp_flow->priv;
-}
-
 /*
  * Fill in all but the lengths. The IPv4 ID stays 0, as RFC 6864 allows for a
  * packet that is never fragmented; the UDP checksum stays 0, as the ICRC covers
@@ -166,12 +160,6 @@ static bool fits(const struct roce_link *link, const struct roce_flow *flow,
 	return headers + skb->len <= READ_ONCE(link->netdev->mtu);
 }
 
-static bool route_is_current(const struct roce_flow *flow)
-{
-	return flow->dst && dst_check(flow->dst, flow->cookie) &&
-	       !(flow->neighbour && READ_ONCE(flow->neighbour->dead));
-}
-
 /*
  * A full queue frees the packet that it refuses, and one lost packet costs a
  * whole window. So where refusals are to be expected, the queue gets a clone,
@@ -260,13 +248,14 @@ static bool would_overtake(const struct roce_flow *flow)
 static int transmit_chunk(struct roce_link *link, struct rfv_flow *qp_flow,
 			  struct sk_buff_head *chunk)
 {
-	struct roce_flow *flow = flow_of(qp_flow);
+	struct roce_flow *flow = roce_flow_of(qp_flow);
 	u32 qpn = qp_flow->qpn;
 	struct sk_buff *skb;
 	bool careful;
 
 	guard(rcu)();
-	if (unlikely(!route_is_current(flow)) && rfv_roce_flow_route(link, flow, &qp_flow->path)) {
+	if (unlikely(!roce_flow_is_routed(flow)) &&
+	    rfv_roce_flow_route(link, flow, &qp_flow->path)) {
 		while ((skb = __skb_dequeue(chunk)))
 			drop(link, skb, ROCE_DROP_NO_ROUTE, qpn);
 		return 0;
@@ -293,49 +282,64 @@ int rfv_roce_transmit(void *priv, struct rfv_flow *qp_flow, struct sk_buff_head 
 {
 	int err;
 
-	if (would_overtake(flow_of(qp_flow))) {
+	if (would_overtake(roce_flow_of(qp_flow))) {
 		/* The wait is a softirq's at most, so have the engine try again at once. */
 		rfv_flow_ready(qp_flow);
 		return -EBUSY;
 	}
 	err = transmit_chunk(priv, qp_flow, chunk);
-	mark_backlog(flow_of(qp_flow));
+	mark_backlog(roce_flow_of(qp_flow));
 	return err;
+}
+
+/* Datagrams come in exchanges, so the next one is likely to go where the last one went. */
+static struct roce_flow *datagram_flow(struct roce_link *link, const struct rfv_path *path, u32 qpn)
+{
+	struct rfv_flow *latest = this_cpu_ptr(link->datagrams);
+	struct roce_flow *flow = roce_flow_of(latest);
+
+	if (latest->qpn != qpn || !roce_same_route(&latest->path, path) ||
+	    latest->path.hop_limit != path->hop_limit ||
+	    latest->path.flow_label != path->flow_label) {
+		rfv_roce_flow_unroute(flow);
+		*latest = (struct rfv_flow){ .path = *path, .qpn = qpn };
+		prepare_headers(flow, path, qpn);
+	}
+	return flow;
 }
 
 int rfv_roce_send(void *priv, const struct rfv_path *path, u32 qpn, struct sk_buff *skb)
 {
 	struct roce_link *link = priv;
-	struct roce_flow flow = {};
+	struct roce_flow *flow;
 	int err;
 
 	guard(rcu)();
-	prepare_headers(&flow, path, qpn);
-	if (!fits(link, &flow, skb)) {
+	flow = datagram_flow(link, path, qpn);
+	if (!fits(link, flow, skb)) {
 		drop(link, skb, ROCE_DROP_TOO_BIG, qpn);
 		return -EMSGSIZE;
 	}
-	err = rfv_roce_flow_route(link, &flow, path);
+	err = roce_flow_is_routed(flow) ? 0 : rfv_roce_flow_route(link, flow, path);
 	if (err) {
 		drop(link, skb, ROCE_DROP_NO_ROUTE, qpn);
 		return err;
 	}
-	wrap(&flow, skb);
-	if (!output(link, &flow, skb)) {
+	wrap(flow, skb);
+	if (!output(link, flow, skb)) {
 		rfv_count_drop(&link->counters, ROCE_DROP_QUEUE_FULL, qpn);
-		err = -ENOBUFS;
+		return -ENOBUFS;
 	}
-	rfv_roce_flow_unroute(&flow);
-	return err;
+	return 0;
 }
 
 int rfv_roce_flow_create(void *priv, struct rfv_flow *qp_flow)
 {
-	prepare_headers(flow_of(qp_flow), &qp_flow->path, qp_flow->qpn);
+	prepare_headers(roce_flow_of(qp_flow), &qp_flow->path, qp_flow->qpn);
 	return 0;
 }
 
 void rfv_roce_flow_destroy(void *priv, struct rfv_flow *qp_flow)
 {
-	rfv_roce_flow_unroute(flow_of(qp_flow));
+	rfv_roce_flow_unroute(roce_flow_of(qp_flow));
 }

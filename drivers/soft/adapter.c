@@ -187,6 +187,7 @@ void rfv_adapter_destroy(struct rfv_adapter *adapter)
 {
 	rfv_device_unregister(adapter->device);
 	replace_filter(adapter, NULL);
+	xa_erase(&adapter->qps, adapter->spare_qpn);
 	WARN_ON(!xa_empty(&adapter->qps) || !xa_empty(&adapter->regions) ||
 		!xa_empty(&adapter->segments));
 	rfv_counters_destroy(&adapter->counters);

@@ -186,6 +186,21 @@ int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer)
 	return 0;
 }
 
+/*
+ * An xarray's nodes go with their last entry, and the next QP would have to build a whole
+ * branch again. So one number stays reserved in the leaf that was last in use.
+ */
+static void release_number(struct rfv_adapter *adapter, u32 qpn)
+{
+	xa_lock(&adapter->qps);
+	if (qpn / XA_CHUNK_SIZE != adapter->spare_qpn / XA_CHUNK_SIZE) {
+		__xa_store(&adapter->qps, qpn, NULL, GFP_NOWAIT);
+		swap(qpn, adapter->spare_qpn);
+	}
+	__xa_erase(&adapter->qps, qpn);
+	xa_unlock(&adapter->qps);
+}
+
 /* The gate is empty and the timers are cancelled, so this is alone with the QP. */
 void rfv_soft_qp_destroy(struct rfv_qp *base)
 {
@@ -193,7 +208,7 @@ void rfv_soft_qp_destroy(struct rfv_qp *base)
 	struct rfv_adapter *adapter = qp->adapter;
 
 	cmpxchg(&adapter->qp_shortcuts[base->qpn % RFV_SHORTCUTS], base, NULL);
-	xa_erase(&adapter->qps, base->qpn);
+	release_number(adapter, base->qpn);
 	if (qp->connected) {
 		spin_lock_bh(&qp->lock);
 		rfv_engine_stop(qp);

@@ -79,7 +79,8 @@ enum rfv_soft_counter {
  * @regions: the private halves of MRs, by the number in their keys
  * @segments: if @scrambled: what is mapped, by the number in its addresses
  * @next_qpn: where the search for a free number starts; under the lock of @qps
- * @next_region: likewise
+ * @spare_qpn: a stopped QP's number that is still reserved, or 0; likewise
+ * @next_region: as @next_qpn
  * @next_segment: likewise
  * @qp_shortcuts: the newest of @qps for each low byte of a number, or NULL; under RCU.
  *	Most packets are spared the walk of an xarray.
@@ -100,6 +101,7 @@ struct rfv_adapter {
 	struct xarray regions;
 	struct xarray segments;
 	u32 next_qpn;
+	u32 spare_qpn;
 	u32 next_region;
 	u32 next_segment;
 	struct rfv_qp *qp_shortcuts[RFV_SHORTCUTS];

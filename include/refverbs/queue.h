@@ -204,6 +204,7 @@ struct rfv_qp {
 	u32 opcodes;			/* a bit for each that may be posted */
 	bool connected;			/* by rfv_qp_connect() */
 	bool can_send;
+	void *block;			/* all the queues' arrays, if they are small */
 	struct list_head tickets;
 	struct rfv_srq_entry *srq_claimed;
 	struct list_head srq_completed;

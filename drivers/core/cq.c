@@ -216,7 +216,7 @@ static const struct rfv_class rfv_cq_class = {
 };
 
 /* Turn a value of rfv_cq_attr.cpu into a CPU's number. */
-unsigned int rfv_cq_choose_cpu(struct rfv_client *client, unsigned int wish)
+static unsigned int rfv_cq_choose_cpu(struct rfv_client *client, unsigned int wish)
 {
 	if (wish != RFV_ANY_CPU)
 		return (wish - 1) % nr_cpu_ids;
@@ -262,20 +262,26 @@ static struct rfv_cq *rfv_cq_pin_shared(struct rfv_object *user, const struct rf
 	return IS_ERR(object) ? ERR_CAST(object) : container_of(object, struct rfv_cq, object);
 }
 
-/* Make a queue of a new object a source of @cq, or else of a shared CQ. */
+/* Make a queue of a new object a source of @cq, which is to be a parent of that. */
+void rfv_cq_source_init(struct rfv_cq_source *source, struct rfv_object *object, struct rfv_cq *cq)
+{
+	source->object = object;
+	source->cq = cq;
+	INIT_LIST_HEAD(&source->node);
+}
+
+/* Make a new object a child of @cq, or else of a shared CQ, and a queue of it a source. */
 int rfv_cq_attach(struct rfv_cq_source *source, struct rfv_object *object,
 		  struct rfv_parent_tie *tie, struct rfv_cq *cq, const struct rfv_cq_attr *shared)
 {
+	struct rfv_cq *parent = cq ?: rfv_cq_pin_shared(object, shared);
 	int err;
 
-	source->object = object;
-	INIT_LIST_HEAD(&source->node);
-	source->cq = cq ?: rfv_cq_pin_shared(object, shared);
-	if (IS_ERR(source->cq))
-		return PTR_ERR(source->cq);
-
-	err = rfv_object_add_parent(object, tie, &source->cq->object);
+	if (IS_ERR(parent))
+		return PTR_ERR(parent);
+	rfv_cq_source_init(source, object, parent);
+	err = rfv_object_add_parent(object, tie, &parent->object);
 	if (!cq)
-		rfv_object_unpin(&source->cq->object);
+		rfv_object_unpin(&parent->object);
 	return err;
 }

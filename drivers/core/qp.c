@@ -110,7 +110,6 @@ static int rfv_qp_attach_pd(struct rfv_qp *qp, struct rfv_pd *pd)
 
 static int rfv_qp_attach(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
 {
-	struct rfv_cq_attr shared = attr->shared_cq;
 	struct rfv_object *object = &qp->object;
 	int err;
 
@@ -126,12 +125,16 @@ static int rfv_qp_attach(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
 	if (err)
 		return err;
 
-	/* One CQ for both queues, so that the QP's completions never run side by side. */
-	shared.cpu = RFV_CPU(rfv_cq_choose_cpu(object->client, shared.cpu));
-	err = rfv_cq_attach(&qp->sq.source, object, &qp->send_cq_tie, attr->send_cq, &shared);
-	if (!err)
+	err = rfv_cq_attach(&qp->sq.source, object, &qp->send_cq_tie, attr->send_cq,
+			    &attr->shared_cq);
+	if (err)
+		return err;
+	/* One shared CQ for both queues, so that the QP's completions never run side by side. */
+	if (attr->recv_cq == attr->send_cq)
+		rfv_cq_source_init(&qp->rq.source, object, qp->sq.source.cq);
+	else
 		err = rfv_cq_attach(&qp->rq.source, object, &qp->recv_cq_tie, attr->recv_cq,
-				    &shared);
+				    &attr->shared_cq);
 	if (!err)
 		qp->cpu = qp->rq.source.cq->cpu;
 	return err;

@@ -42,7 +42,7 @@ static inline u8 rfv_pack_error(int error)
 }
 
 /* cq.c */
-unsigned int rfv_cq_choose_cpu(struct rfv_client *client, unsigned int wish);
+void rfv_cq_source_init(struct rfv_cq_source *source, struct rfv_object *object, struct rfv_cq *cq);
 int rfv_cq_attach(struct rfv_cq_source *source, struct rfv_object *object,
 		  struct rfv_parent_tie *tie, struct rfv_cq *cq, const struct rfv_cq_attr *shared);
 void rfv_cq_kick(struct rfv_cq_source *source);

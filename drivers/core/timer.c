@@ -94,6 +94,7 @@ void rfv_timer_init(struct rfv_timer *timer, struct rfv_object *object,
 	timer->object = object;
 	timer->expired = expired;
 	timer->sleeps = sleeps;
+	timer->used = false;
 	timer_setup(&timer->timer, rfv_timer_fire, 0);
 	if (sleeps)
 		INIT_WORK(&timer->work, rfv_timer_work);
@@ -110,12 +111,14 @@ bool rfv_timer_arm(struct rfv_timer *timer, unsigned long delay)
 
 	if (!rfv_object_enter(object))
 		return false;
-	if (delay)
+	if (delay) {
+		WRITE_ONCE(timer->used, true);
 		timer_reduce(&timer->timer, jiffies + delay);
-	else if (timer->sleeps)
+	} else if (timer->sleeps) {
 		queue_work(rfv_timer_wq, &timer->work);
-	else if (rfv_timer_make_due(timer))
+	} else if (rfv_timer_make_due(timer)) {
 		return true;
+	}
 	rfv_object_leave(object);
 	return true;
 }
@@ -126,7 +129,8 @@ void rfv_timers_cancel(struct rfv_object *object)
 	struct rfv_timer *timer;
 
 	for (timer = object->timers; timer; timer = timer->next) {
-		timer_delete_sync(&timer->timer);
+		if (timer->used)
+			timer_delete_sync(&timer->timer);
 		if (timer->sleeps)
 			cancel_work_sync(&timer->work);
 	}

@@ -9,6 +9,7 @@
  */
 #include <crypto/hash.h>
 #include <linux/crc32.h>
+#include <linux/crc32poly.h>
 #include <linux/highmem.h>
 
 #include "icrc.h"
@@ -22,6 +23,20 @@
 
 /* crc32_le() is table-driven on x86; only the crypto API reaches the vector code. */
 static struct crypto_shash *crc32_tfm __read_mostly;
+
+/*
+ * By the value of the BTH's variant byte: the change to the CRC's first state that has
+ * the same effect as setting that byte to all ones. A packet is then read in one pass.
+ */
+static u32 variant_masks[U8_MAX + 1] __read_mostly;
+
+/* The state that @count bytes of zeroes would turn into @crc. */
+static u32 crc_rewind(u32 crc, unsigned int count)
+{
+	for (count *= BITS_PER_BYTE; count; count--)
+		crc = crc & BIT(31) ? (crc ^ CRC32_POLY_LE) << 1 | 1 : crc << 1;
+	return crc;
+}
 
 static __always_inline u32 crc_accelerated(u32 crc, const void *data, unsigned int length)
 {
@@ -87,16 +102,10 @@ u32 rfv_icrc_seed(const union roce_headers *headers)
  */
 u32 rfv_icrc(u32 seed, const struct sk_buff *skb)
 {
-	unsigned int left = skb->len - RFV_BTH_SIZE - RFV_ICRC_SIZE;
-	unsigned int piece = min(left, skb_headlen(skb) - RFV_BTH_SIZE);
+	unsigned int left = skb->len - RFV_ICRC_SIZE;
+	unsigned int piece = min(left, skb_headlen(skb));
 	const skb_frag_t *frag = skb_shinfo(skb)->frags;
-	u8 bth[RFV_BTH_SIZE] __aligned(4);
-	u32 crc;
-
-	memcpy(bth, skb->data, sizeof(bth));
-	bth[BTH_VARIANT_BYTE] = 0xff;
-	crc = crc32_le(seed, bth, sizeof(bth));
-	crc = crc_update(crc, skb->data + sizeof(bth), piece);
+	u32 crc = crc_update(seed ^ variant_masks[skb->data[BTH_VARIANT_BYTE]], skb->data, piece);
 
 	for (left -= piece; left; left -= piece, frag++) {
 		piece = min(left, skb_frag_size(frag));
@@ -107,6 +116,9 @@ u32 rfv_icrc(u32 seed, const struct sk_buff *skb)
 
 int rfv_icrc_init(void)
 {
+	for (unsigned int byte = 0; byte <= U8_MAX; byte++)
+		variant_masks[byte] = crc_rewind(byte ^ U8_MAX, BTH_VARIANT_BYTE);
+
 	crc32_tfm = crypto_alloc_shash("crc32", 0, 0);
 	if (IS_ERR(crc32_tfm))
 		return PTR_ERR(crc32_tfm);

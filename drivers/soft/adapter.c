@@ -132,7 +132,7 @@ struct rfv_adapter *rfv_adapter_create(const struct rfv_adapter_attr *attr)
 	adapter->headroom = attr->headroom;
 	adapter->by_lid = attr->transport == RFV_TRANSPORT_IB;
 	adapter->scrambled = attr->scramble || READ_ONCE(scramble);
-	xa_init_flags(&adapter->qps, XA_FLAGS_ALLOC);
+	xa_init(&adapter->qps);
 	xa_init_flags(&adapter->regions, XA_FLAGS_ALLOC);
 	xa_init_flags(&adapter->segments, XA_FLAGS_ALLOC);
 	lockdep_set_class(&adapter->segments.xa_lock, &segments_class);
@@ -187,7 +187,6 @@ void rfv_adapter_destroy(struct rfv_adapter *adapter)
 {
 	rfv_device_unregister(adapter->device);
 	replace_filter(adapter, NULL);
-	xa_erase(&adapter->qps, adapter->spare_qpn);
 	WARN_ON(!xa_empty(&adapter->qps) || !xa_empty(&adapter->regions) ||
 		!xa_empty(&adapter->segments));
 	rfv_counters_destroy(&adapter->counters);

@@ -131,7 +131,7 @@ void rfv_datagram_receive_mad(struct rfv_adapter *adapter, const struct rfv_pack
 			      const struct rfv_path *from)
 {
 	struct rfv_endpoint sender;
-	u8 copy[RFV_MAD_SIZE];
+	u8 copy[RFV_MAD_SIZE] __uninitialized;
 	const void *mad = NULL;
 
 	if (packet->opcode != IB_OPCODE_UD_SEND_ONLY) {

@@ -317,6 +317,18 @@ int rfv_soft_pd_create(struct rfv_pd *pd)
 	return 0;
 }
 
+/* Give @region the next free number. Sleeps. */
+static int number_region(struct rfv_adapter *adapter, struct region *region, u32 *number)
+{
+	int error;
+
+	if (rfv_allocation_fails())
+		return -ENOMEM;
+	error = xa_alloc_cyclic(&adapter->regions, number, region, XA_LIMIT(1, RFV_24_BITS),
+				&adapter->next_region, GFP_KERNEL);
+	return error == -EBUSY ? -ENOSPC : min(error, 0);
+}
+
 int rfv_soft_mr_create(struct rfv_mr *mr)
 {
 	struct rfv_adapter *adapter = mr->object.device->priv;
@@ -333,7 +345,7 @@ int rfv_soft_mr_create(struct rfv_mr *mr)
 	region->in_force.pages = region->pages;
 	region->prepared.pages = region->pages + mr->max_pages;
 
-	error = rfv_soft_number(&adapter->regions, &number, region, 1, &adapter->next_region);
+	error = number_region(adapter, region, &number);
 	if (error) {
 		kvfree(region);
 		return error;

@@ -97,7 +97,7 @@ int rfv_soft_qp_create(struct rfv_qp *base)
 		return -ENOMEM;
 
 	/* Packets can find the QP from now on, but cannot enter it before it is published. */
-	error = rfv_soft_number(&adapter->qps, &base->qpn, base, RFV_MAD_QPS, &adapter->next_qpn);
+	error = rfv_soft_qp_table_add(adapter, base);
 	if (error) {
 		kmem_cache_free(qp_cache, qp);
 		return error;
@@ -111,8 +111,6 @@ int rfv_soft_qp_create(struct rfv_qp *base)
 	rfv_timer_init(&qp->clock, &base->object, clock_expired, false);
 	rfv_timer_init(&qp->kick, &base->object, kick_expired, false);
 	base->priv = qp;
-	/* Pairs with enter_qp(): the number is set. */
-	smp_store_release(&adapter->qp_shortcuts[base->qpn % RFV_SHORTCUTS], base);
 	return 0;
 }
 
@@ -186,29 +184,13 @@ int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer)
 	return 0;
 }
 
-/*
- * An xarray's nodes go with their last entry, and the next QP would have to build a whole
- * branch again. So one number stays reserved in the leaf that was last in use.
- */
-static void release_number(struct rfv_adapter *adapter, u32 qpn)
-{
-	xa_lock(&adapter->qps);
-	if (qpn / XA_CHUNK_SIZE != adapter->spare_qpn / XA_CHUNK_SIZE) {
-		__xa_store(&adapter->qps, qpn, NULL, GFP_NOWAIT);
-		swap(qpn, adapter->spare_qpn);
-	}
-	__xa_erase(&adapter->qps, qpn);
-	xa_unlock(&adapter->qps);
-}
-
 /* The gate is empty and the timers are cancelled, so this is alone with the QP. */
 void rfv_soft_qp_destroy(struct rfv_qp *base)
 {
 	struct rfv_soft_qp *qp = base->priv;
 	struct rfv_adapter *adapter = qp->adapter;
 
-	cmpxchg(&adapter->qp_shortcuts[base->qpn % RFV_SHORTCUTS], base, NULL);
-	release_number(adapter, base->qpn);
+	rfv_soft_qp_table_remove(adapter, base);
 	if (qp->connected) {
 		spin_lock_bh(&qp->lock);
 		rfv_engine_stop(qp);

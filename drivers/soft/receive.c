@@ -15,9 +15,7 @@ static struct rfv_soft_qp *enter_qp(struct rfv_adapter *adapter, u32 qpn)
 	struct rfv_qp *base;
 
 	rcu_read_lock();
-	base = READ_ONCE(adapter->qp_shortcuts[qpn % RFV_SHORTCUTS]);
-	if (unlikely(!base || base->qpn != qpn))
-		base = xa_load(&adapter->qps, qpn);
+	base = rfv_soft_qp_find(adapter, qpn);
 	if (base && rfv_object_enter(&base->object))
 		qp = base->priv;
 	rcu_read_unlock();

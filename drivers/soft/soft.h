@@ -75,16 +75,14 @@ enum rfv_soft_counter {
  * @mtu: the port's
  * @pkeys: the port's
  * @counters: indexed by &enum rfv_soft_counter
- * @qps: the core's QPs, by number. Enter one before using its private half.
+ * @qps: the core's QPs that are not in @qp_shortcuts, by number
  * @regions: the private halves of MRs, by the number in their keys
  * @segments: if @scrambled: what is mapped, by the number in its addresses
  * @next_qpn: where the search for a free number starts; under the lock of @qps
- * @spare_qpn: a stopped QP's number that is still reserved, or 0; likewise
- * @next_region: as @next_qpn
+ * @next_region: likewise
  * @next_segment: likewise
- * @qp_shortcuts: the newest of @qps for each low byte of a number, or NULL; under RCU.
- *	Most packets are spared the walk of an xarray.
- * @region_shortcuts: likewise
+ * @qp_shortcuts: the newest QP for each low byte of a number, or NULL; see qp_table.c
+ * @region_shortcuts: the newest of @regions for each, or NULL; under RCU
  */
 struct rfv_adapter {
 	struct rfv_device *device;
@@ -101,7 +99,6 @@ struct rfv_adapter {
 	struct xarray regions;
 	struct xarray segments;
 	u32 next_qpn;
-	u32 spare_qpn;
 	u32 next_region;
 	u32 next_segment;
 	struct rfv_qp *qp_shortcuts[RFV_SHORTCUTS];
@@ -180,7 +177,7 @@ enum rfv_recovery {
  * @staged_at: when the latest chunk was staged
  * @probe_interval: in jiffies; doubles with each probe
  * @timeout: the ack timeout in jiffies, or 0
- * @recovery: where it stands with a loss
+ * @recovery: where it stands with a loss: an &enum rfv_recovery
  * @reads: READs and atomics between @oldest and @next
  * @max_reads: the limit for @reads
  * @window: how many packets may be unanswered
@@ -211,7 +208,7 @@ struct rfv_requester {
 	unsigned long staged_at;
 	u32 probe_interval;
 	u32 timeout;
-	enum rfv_recovery recovery;
+	u8 recovery;
 	u8 reads;
 	u8 max_reads;
 	u8 window;
@@ -473,6 +470,19 @@ void rfv_soft_send_doorbell(struct rfv_qp *base);
 void rfv_soft_pause(struct rfv_soft_qp *qp, enum rfv_soft_counter reason);
 void rfv_soft_fail_send(struct rfv_soft_qp *qp, u32 slot, int error);
 
+/* qp_table.c */
+int rfv_soft_qp_table_add(struct rfv_adapter *adapter, struct rfv_qp *base);
+void rfv_soft_qp_table_remove(struct rfv_adapter *adapter, struct rfv_qp *base);
+
+/* Under RCU or the table's lock. Enter the QP before using its private half. */
+static inline struct rfv_qp *rfv_soft_qp_find(struct rfv_adapter *adapter, u32 qpn)
+{
+	/* Pairs with try_next_number(). */
+	struct rfv_qp *base = smp_load_acquire(&adapter->qp_shortcuts[qpn % RFV_SHORTCUTS]);
+
+	return likely(base && base->qpn == qpn) ? base : xa_load(&adapter->qps, qpn);
+}
+
 /* requester.c */
 u32 rfv_requester_facts(const struct rfv_soft_qp *qp);
 int rfv_requester_stage(struct rfv_soft_qp *qp, struct sk_buff_head *chunk);
@@ -489,20 +499,5 @@ int rfv_scramble_map(struct rfv_device *device, struct scatterlist *sg, unsigned
 void rfv_scramble_unmap(struct rfv_device *device, struct scatterlist *sg, unsigned int entries,
 			enum dma_data_direction direction);
 void *rfv_scramble_resolve(struct rfv_adapter *adapter, u64 addr, u32 length, bool write);
-
-/* Give @entry the next free number of a table. Sleeps. */
-static inline int rfv_soft_number(struct xarray *table, u32 *number, void *entry, u32 lowest,
-				  u32 *next)
-{
-	int error;
-
-	if (rfv_allocation_fails())
-		return -ENOMEM;
-	error = xa_alloc_cyclic(table, number, entry, XA_LIMIT(lowest, RFV_24_BITS), next,
-				GFP_KERNEL);
-	if (error == -EBUSY)
-		return -ENOSPC;
-	return min(error, 0);
-}
 
 #endif /* _RFV_SOFT_H */

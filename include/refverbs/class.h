@@ -309,6 +309,7 @@ struct rfv_timer {
 	struct rfv_timer *next;
 	void (*expired)(struct rfv_timer *timer);
 	bool sleeps;
+	bool used;			/* @timer has been armed */
 	struct timer_list timer;
 	union {
 		struct work_struct work;

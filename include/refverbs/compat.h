@@ -5,6 +5,7 @@
 #ifndef _REFVERBS_COMPAT_H
 #define _REFVERBS_COMPAT_H
 
+#include <linux/compiler.h>
 #include <linux/version.h>
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 12, 0)
@@ -17,6 +18,10 @@
 #define rfv_assign_str(field, source) __assign_str(field, source)
 #else
 #define rfv_assign_str(field, source) __assign_str(field)
+#endif
+
+#ifndef __uninitialized
+#define __uninitialized
 #endif
 
 #endif /* _REFVERBS_COMPAT_H */

@@ -218,6 +218,49 @@ static void a_stopped_qp_is_in_no_index(struct kunit *test)
 	KUNIT_EXPECT_NULL(test, xa_load(&a->adapter->qps, qpn));
 }
 
+/* The number of a QP that is made when the search starts at @from. The QP is kept. */
+static u32 number_from(struct host *a, u32 from)
+{
+	struct rfv_qp_attr attr = { .send_cq = a->cq, .recv_cq = a->cq };
+	struct rfv_owner owner = { .parent = rfv_as_object(a->pd) };
+	struct rfv_qp *qp;
+
+	a->adapter->next_qpn = from;
+	qp = rfv_test_keep(a->test, rfv_qp_create_reliable(&owner, a->device, &attr));
+	return qp->qpn;
+}
+
+static void numbers_wrap_and_pass_over_those_in_use(struct kunit *test)
+{
+	struct host *a = BENCH(test);
+	u32 first = a->qp->qpn < SZ_8M ? RFV_24_BITS : SZ_1M;
+
+	KUNIT_EXPECT_NE(test, number_from(a, a->qp->qpn), a->qp->qpn);
+	KUNIT_EXPECT_EQ(test, number_from(a, first), first);
+	KUNIT_EXPECT_NE(test, number_from(a, first), first);
+	KUNIT_EXPECT_GE(test, number_from(a, 0), RFV_MAD_QPS);
+	KUNIT_EXPECT_GE(test, number_from(a, RFV_24_BITS), RFV_MAD_QPS);
+	KUNIT_EXPECT_LE(test, number_from(a, a->adapter->next_qpn), RFV_24_BITS);
+}
+
+static void a_qp_that_loses_its_shortcut_goes_on(struct kunit *test)
+{
+	struct host *a = BENCH(test), *b = a->peer;
+	u32 qpn = a->qp->qpn, rival = qpn ^ (qpn & SZ_8M ? SZ_4M : SZ_8M);
+
+	KUNIT_ASSERT_EQ(test, number_from(a, rival), rival);
+	KUNIT_EXPECT_NE(test, number_from(a, qpn), qpn);
+	post_recv(a, 0, 100);
+	post_send(b, 0, 100);
+	exchange(b);
+	expect_wc(a, &a->receives, 0);
+
+	rfv_close(a->qp, 0);
+	expect_closed(a, 0);
+	KUNIT_EXPECT_NULL(test, rfv_soft_qp_find(a->adapter, qpn));
+	KUNIT_EXPECT_NOT_NULL(test, rfv_soft_qp_find(a->adapter, rival));
+}
+
 static int create_everything(struct host *a)
 {
 	struct rfv_qp_attr attr = {
@@ -281,6 +324,8 @@ static struct kunit_case lifetime_cases[] = {
 	KUNIT_CASE(one_message_completes_one_receive_as_the_qp_closes),
 	KUNIT_CASE(an_owed_ack_leaves_when_the_qp_stops),
 	KUNIT_CASE(a_stopped_qp_is_in_no_index),
+	KUNIT_CASE(numbers_wrap_and_pass_over_those_in_use),
+	KUNIT_CASE(a_qp_that_loses_its_shortcut_goes_on),
 	KUNIT_CASE(any_allocation_in_a_create_may_fail),
 	KUNIT_CASE(an_idle_qps_half_is_small),
 	{}

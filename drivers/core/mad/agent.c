@@ -101,8 +101,9 @@ static void agent_notify(struct rfv_object *object)
 	struct rfv_mad_agent *agent = agent_of(object);
 
 	for (unsigned int round = 1;; round++) {
-		bool completed = rfv_transaction_deliver(agent);
-		bool served = rfv_mad_server_deliver(agent);
+		/* A look without the lock will do: whoever ends the emptiness notifies again. */
+		bool completed = !list_empty(&agent->finished) && rfv_transaction_deliver(agent);
+		bool served = !list_empty(&agent->requests) && rfv_mad_server_deliver(agent);
 
 		if (!completed && !served)
 			return;

@@ -45,6 +45,8 @@ int rfv_mad_port_pkey(struct rfv_mad_port *port, u16 pkey)
 	struct rfv_port_attr attr;
 	int own;
 
+	if (!rfv_mad_port_is_ib(port) && (pkey | RFV_PKEY_FULL) == RFV_DEFAULT_PKEY)
+		return READ_ONCE(port->device->present) ? RFV_DEFAULT_PKEY : -ENODEV;
 	own = rfv_device_query_port(port->device, &attr);
 	if (own)
 		return own;
@@ -94,7 +96,8 @@ struct rfv_mad_request *rfv_mad_request_alloc(struct rfv_mad_port *port,
 {
 	struct rfv_mad_request *request;
 
-	request = rfv_zalloc(sizeof(*request), GFP_ATOMIC | __GFP_NOWARN);
+	request = rfv_allocation_fails() ? NULL :
+		  kmalloc(sizeof(*request), GFP_ATOMIC | __GFP_NOWARN);
 	if (!request) {
 		rfv_count_drop(&port->counters, RFV_MAD_DROP_NO_MEMORY, mad->mad_hdr.mgmt_class);
 		return NULL;

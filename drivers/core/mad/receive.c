@@ -3,6 +3,7 @@
  * Checking a MAD that has arrived, and finding the agent that it is for.
  */
 #include <linux/rculist.h>
+#include <refverbs/compat.h>
 
 #include "internal.h"
 
@@ -104,7 +105,7 @@ void rfv_mad_received(struct rfv_device *device, u32 qpn, const struct rfv_endpo
 	enum rfv_mad_counter verdict = RFV_MAD_DROP_LENGTH;
 	struct rfv_mad_port *port = device->mad;
 	struct rfv_endpoint sender = *from;
-	struct ib_mad copy;
+	struct ib_mad copy __uninitialized;
 
 	if (!port || !rfv_device_enter(device))
 		return;

@@ -150,6 +150,9 @@ static unsigned int rfv_cq_run(struct rfv_cq *cq, unsigned int budget, bool only
 		spin_unlock_irqrestore(&cq->lock, flags);
 
 		count = rfv_cq_deliver(source, batch, last);
+		/* Callbacks that post can keep a source ready, and so this loop going. */
+		if (cq->poll == RFV_POLL_WORKQUEUE)
+			cond_resched();
 
 		spin_lock_irqsave(&cq->lock, flags);
 		cq->serving = NULL;

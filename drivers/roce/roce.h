@@ -57,13 +57,23 @@ struct roce_link {
 };
 
 /**
+ * struct roce_trail - where the latest of a series of packets went
+ * @mark: how far the backlog of @cpu reached after it
+ * @cpu: where it was sent
+ */
+struct roce_trail {
+	u32 mark;
+	u32 cpu;
+};
+
+/**
  * struct roce_flow - what a sender keeps from one packet to the next
  * @dst: the route, counted; NULL until it is needed
  * @neighbour: the next hop, counted; NULL if packets must go through the IP layer
  * @cookie: for checking @dst
  * @seed: rfv_icrc_seed() of @headers
- * @backlog_mark: how far the backlog of @cpu reached after the last packet
- * @cpu: where that packet was sent
+ * @requests: of the QP's requests
+ * @responses: of its acks and replies
  * @length: of the packet that @headers were last completed for, from its BTH on
  * @refusals: by the interface's queue, since it last took a packet
  * @congested: the interface has refused a packet, though it may have no queue
@@ -76,8 +86,8 @@ struct roce_flow {
 	struct neighbour *neighbour;
 	u32 cookie;
 	u32 seed;
-	u32 backlog_mark;
-	u16 cpu;
+	struct roce_trail requests;
+	struct roce_trail responses;
 	u16 length;
 	u8 refusals;
 	bool congested;

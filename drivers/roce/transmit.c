@@ -9,6 +9,7 @@
 #include <net/inet_ecn.h>
 #include <net/ip.h>
 #include <net/sch_generic.h>
+#include <rdma/ib_pack.h>
 
 #include "roce.h"
 
@@ -217,33 +218,47 @@ static bool offer(struct roce_link *link, struct roce_flow *flow, struct sk_buff
  * moves only when the old backlog has passed its last packet.
  */
 #ifdef CONFIG_RPS
-static void mark_backlog(struct roce_flow *flow)
+static void mark_backlog(struct roce_trail *trail)
 {
-	flow->cpu = smp_processor_id();
-	flow->backlog_mark = READ_ONCE(this_cpu_ptr(&softnet_data)->input_queue_tail);
+	trail->cpu = smp_processor_id();
+	trail->mark = READ_ONCE(this_cpu_ptr(&softnet_data)->input_queue_tail);
 }
 
-static bool would_overtake(const struct roce_flow *flow)
+static bool would_overtake(const struct roce_trail *trail)
 {
-	const struct softnet_data *old = &per_cpu(softnet_data, flow->cpu);
+	const struct softnet_data *old = &per_cpu(softnet_data, trail->cpu);
 	u32 head;
 
-	if (likely(flow->cpu == smp_processor_id()))
+	if (likely(trail->cpu == smp_processor_id()))
 		return false;
 	head = READ_ONCE(old->input_queue_head);
 	/* However old the mark is, it counts only while it lies within the backlog. */
-	return flow->backlog_mark - head - 1 < READ_ONCE(old->input_queue_tail) - head;
+	return trail->mark - head - 1 < READ_ONCE(old->input_queue_tail) - head;
 }
 #else
-static void mark_backlog(struct roce_flow *flow)
+static void mark_backlog(struct roce_trail *trail)
 {
 }
 
-static bool would_overtake(const struct roce_flow *flow)
+static bool would_overtake(const struct roce_trail *trail)
 {
 	return false;
 }
 #endif
+
+/*
+ * Requests and responses are numbered apart, and may pass each other. They often leave
+ * from different CPUs: the one that posts, and the one that receives. A chunk has one kind.
+ */
+static struct roce_trail *trail_of(struct roce_flow *flow, const struct sk_buff_head *chunk)
+{
+	u8 opcode = __skb_peek(chunk)->data[0];
+
+	if (opcode >= IB_OPCODE_RC_RDMA_READ_RESPONSE_FIRST &&
+	    opcode <= IB_OPCODE_RC_ATOMIC_ACKNOWLEDGE)
+		return &flow->responses;
+	return &flow->requests;
+}
 
 static int transmit_chunk(struct roce_link *link, struct rfv_flow *qp_flow,
 			  struct sk_buff_head *chunk)
@@ -280,15 +295,16 @@ static int transmit_chunk(struct roce_link *link, struct rfv_flow *qp_flow,
 
 int rfv_roce_transmit(void *priv, struct rfv_flow *qp_flow, struct sk_buff_head *chunk)
 {
+	struct roce_trail *trail = trail_of(roce_flow_of(qp_flow), chunk);
 	int err;
 
-	if (would_overtake(roce_flow_of(qp_flow))) {
+	if (would_overtake(trail)) {
 		/* The wait is a softirq's at most, so have the engine try again at once. */
 		rfv_flow_ready(qp_flow);
 		return -EBUSY;
 	}
 	err = transmit_chunk(priv, qp_flow, chunk);
-	mark_backlog(roce_flow_of(qp_flow));
+	mark_backlog(trail);
 	return err;
 }
 

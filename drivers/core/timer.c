@@ -111,14 +111,14 @@ bool rfv_timer_arm(struct rfv_timer *timer, unsigned long delay)
 
 	if (!rfv_object_enter(object))
 		return false;
-	if (delay) {
+	if (delay || timer->sleeps)
 		WRITE_ONCE(timer->used, true);
+	if (delay)
 		timer_reduce(&timer->timer, jiffies + delay);
-	} else if (timer->sleeps) {
+	else if (timer->sleeps)
 		queue_work(rfv_timer_wq, &timer->work);
-	} else if (rfv_timer_make_due(timer)) {
+	else if (rfv_timer_make_due(timer))
 		return true;
-	}
 	rfv_object_leave(object);
 	return true;
 }
@@ -129,8 +129,9 @@ void rfv_timers_cancel(struct rfv_object *object)
 	struct rfv_timer *timer;
 
 	for (timer = object->timers; timer; timer = timer->next) {
-		if (timer->used)
-			timer_delete_sync(&timer->timer);
+		if (!timer->used)
+			continue;
+		timer_delete_sync(&timer->timer);
 		if (timer->sleeps)
 			cancel_work_sync(&timer->work);
 	}

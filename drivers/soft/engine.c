@@ -9,6 +9,7 @@
  */
 #include <linux/cache.h>
 #include <linux/export.h>
+#include <linux/sched.h>
 
 #include "soft.h"
 
@@ -228,6 +229,28 @@ static bool engine_is_empty(const struct rfv_soft_qp *qp)
 }
 
 /*
+ * Over a veth, each packet gets a round of softirqs of its own, on top of the thread that
+ * sends it. When that is a worker with a run of small messages, as rxe's are, an ack for
+ * each would hold it up. So the ack waits until the worker pauses, within limits.
+ */
+static bool ack_can_await_lull(const struct rfv_soft_qp *qp)
+{
+	const struct rfv_responder *resp = &qp->responder;
+
+	return resp->psn - resp->acked_psn < RFV_CHUNK_PACKETS && (current->flags & PF_WQ_WORKER) &&
+	       (u16)(jiffies - resp->acked_at) <= 1 && qp->engine.lull != RFV_LULL_LATE;
+}
+
+static void await_lull(struct rfv_soft_qp *qp)
+{
+	if (qp->engine.lull == RFV_LULL_DUE)
+		return;
+	qp->engine.lull = RFV_LULL_DUE;
+	rfv_timer_arm(&qp->lull, 0);
+	rfv_soft_set_clock(qp, jiffies + 1);
+}
+
+/*
  * Packets have arrived. More may be right behind them, so a plain ack waits for the end
  * of this round of softirqs, and then answers them all.
  */
@@ -241,6 +264,8 @@ void rfv_engine_answer(struct rfv_soft_qp *qp)
 		return;
 	if (!resp->ack_owed || resp->syndrome != RFV_ACK || resp->replies_owed) {
 		rfv_engine_run(qp);
+	} else if (ack_can_await_lull(qp)) {
+		await_lull(qp);
 	} else if (!qp->engine.ack_deferred) {
 		qp->engine.ack_deferred = true;
 		rfv_timer_arm(&qp->kick, 0);

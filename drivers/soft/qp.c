@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The life of the adapter's half of a QP, and the ways into its engine: the doorbell,
- * the link's wake-up, and two timers. Packets are the other way; see receive.c.
+ * the link's wake-up, and three timers. Packets are the other way; see receive.c.
  */
 #include <linux/export.h>
 #include <linux/jiffies.h>
@@ -55,6 +55,16 @@ static void kick_expired(struct rfv_timer *timer)
 	spin_unlock_bh(&qp->lock);
 }
 
+static void lull_expired(struct rfv_timer *timer)
+{
+	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, lull);
+
+	spin_lock_bh(&qp->lock);
+	qp->engine.lull = RFV_LULL_IDLE;
+	run(qp);
+	spin_unlock_bh(&qp->lock);
+}
+
 static void clock_expired(struct rfv_timer *timer)
 {
 	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, clock);
@@ -62,6 +72,8 @@ static void clock_expired(struct rfv_timer *timer)
 	spin_lock_bh(&qp->lock);
 	qp->clock_set = false;
 	qp->engine.paused = false;
+	if (qp->engine.lull == RFV_LULL_DUE)
+		qp->engine.lull = RFV_LULL_LATE;
 	if (qp->connected && !qp->failed)
 		rfv_completer_tick(qp);
 	run(qp);
@@ -110,6 +122,7 @@ int rfv_soft_qp_create(struct rfv_qp *base)
 	rfv_engine_init(&qp->engine);
 	rfv_timer_init(&qp->clock, &base->object, clock_expired, false);
 	rfv_timer_init(&qp->kick, &base->object, kick_expired, false);
+	rfv_timer_init(&qp->lull, &base->object, lull_expired, true);
 	base->priv = qp;
 	return 0;
 }
@@ -142,6 +155,8 @@ static void start_responder(struct rfv_responder *resp, const struct rfv_qp_peer
 {
 	resp->psn = peer->recv_psn;
 	resp->placed_psn = peer->recv_psn - 1;
+	resp->acked_psn = peer->recv_psn;
+	resp->acked_at = jiffies - HZ;
 	resp->syndrome = RFV_ACK;
 	resp->rnr_delay = peer->rnr_delay;
 }

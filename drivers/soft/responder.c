@@ -392,6 +392,8 @@ int rfv_responder_stage_ack(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
 		return -ENOMEM;
 	resp->syndrome = RFV_ACK;
 	resp->ack_owed = false;
+	resp->acked_psn = resp->psn;
+	resp->acked_at = jiffies;
 	return 0;
 }
 

@@ -116,6 +116,18 @@ struct rfv_chunk {
 };
 
 /**
+ * enum rfv_lull - where the worker stands that acks when the sender pauses
+ * @RFV_LULL_IDLE: it is not wanted
+ * @RFV_LULL_DUE: it is queued
+ * @RFV_LULL_LATE: it was still queued at a tick, and no ack waits for it any more
+ */
+enum rfv_lull {
+	RFV_LULL_IDLE,
+	RFV_LULL_DUE,
+	RFV_LULL_LATE,
+};
+
+/**
  * struct rfv_engine - what feeds one QP's packets to the link
  * @chunks: used in turn
  * @older: which of them is sent first
@@ -125,6 +137,7 @@ struct rfv_chunk {
  * @work_turn: see %RFV_WORK_TURN
  * @paused: see %RFV_PAUSED
  * @ack_deferred: the QP's kick has been armed for an ack
+ * @lull: an &enum rfv_lull
  */
 struct rfv_engine {
 	struct rfv_chunk chunks[2];
@@ -135,6 +148,7 @@ struct rfv_engine {
 	bool work_turn;
 	bool paused;
 	bool ack_deferred;
+	u8 lull;
 };
 
 /**
@@ -261,6 +275,8 @@ struct rfv_reply {
  * @nak_psn: what the NAK in @syndrome refers to
  * @gap_psn: the latest request that came too early, if @nak_sent
  * @received: bytes of the message in progress
+ * @acked_psn: @psn, as it was at the latest acknowledgment
+ * @acked_at: when that was, in the low bits of jiffies
  * @message: %RFV_SEND or %RFV_WRITE while one is in progress, otherwise 0
  * @reply_slots: the size of @replies: a power of two, or 0
  * @oldest_reply: an index into @replies
@@ -280,6 +296,8 @@ struct rfv_responder {
 	u32 nak_psn;
 	u32 gap_psn;
 	u32 received;
+	u32 acked_psn;
+	u16 acked_at;
 	u8 message;
 	u8 reply_slots;
 	u8 oldest_reply;
@@ -306,6 +324,7 @@ struct rfv_responder {
  * @responder: likewise
  * @clock: for every deadline
  * @kick: runs the engine at the end of the present round of softirqs
+ * @lull: runs it on this CPU's worker
  * @flow: the link's part; last, since that sets its size
  */
 struct rfv_soft_qp {
@@ -322,6 +341,7 @@ struct rfv_soft_qp {
 	struct rfv_responder responder;
 	struct rfv_timer clock;
 	struct rfv_timer kick;
+	struct rfv_timer lull;
 	struct rfv_flow flow;
 };
 

@@ -309,7 +309,7 @@ struct rfv_timer {
 	struct rfv_timer *next;
 	void (*expired)(struct rfv_timer *timer);
 	bool sleeps;
-	bool used;			/* @timer has been armed */
+	bool used;			/* there may be something to cancel */
 	struct timer_list timer;
 	union {
 		struct work_struct work;

@@ -263,6 +263,58 @@ static void acks_are_coalesced(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, unchecked(a, &a->sends), 20);
 }
 
+static bool owes_an_ack(struct host *host)
+{
+	bool owed;
+
+	spin_lock_bh(&soft_qp(host)->lock);
+	owed = soft_qp(host)->responder.ack_owed;
+	spin_unlock_bh(&soft_qp(host)->lock);
+	return owed;
+}
+
+/* Deliver four messages on a worker that never pauses. Returns whether an ack waited. */
+static long deliver_without_a_pause(void *data)
+{
+	unsigned long deadline = jiffies + RFV_PATIENCE;
+	struct host *a = data, *b = a->peer;
+	bool waited;
+
+	preempt_disable();
+	for (int i = 0; i < 3; i++)
+		deliver(a, skb_dequeue(&a->outbox));
+	waited = skb_queue_len_lockless(&b->outbox) <= 1 && owes_an_ack(b);
+
+	/* A tick sends it, and the next one does not wait. */
+	while (owes_an_ack(b) && time_before(jiffies, deadline))
+		cpu_relax();
+	KUNIT_EXPECT_FALSE(a->test, owes_an_ack(b));
+	deliver(a, skb_dequeue(&a->outbox));
+	KUNIT_EXPECT_FALSE(a->test, waited && owes_an_ack(b));
+	preempt_enable();
+	return waited;
+}
+
+/* A tick that falls among the messages ends the wait, so this may take several tries. */
+static void acks_wait_for_a_sending_worker_but_not_past_a_tick(struct kunit *test)
+{
+	struct host *a = BENCH(test), *b = a->peer;
+	bool waited = false;
+
+	for (int tries = 0; !waited && tries < DEPTH / 4; tries++) {
+		for (int i = 0; i < 4; i++)
+			post(a, (struct rfv_send_wr){ .opcode = RFV_OP_WRITE });
+		KUNIT_ASSERT_EQ(test, waiting(a), 4);
+		waited = work_on_cpu(cpumask_first(cpu_online_mask), deliver_without_a_pause, a);
+		flush_work(&soft_qp(b)->lull.work);
+		KUNIT_EXPECT_EQ(test, soft_qp(b)->engine.lull, RFV_LULL_IDLE);
+		exchange(a);
+		for (int i = 0; i < 4; i++)
+			expect_wc(a, &a->sends, 0);
+	}
+	KUNIT_EXPECT_TRUE(test, waited);
+}
+
 static void replies_and_requests_take_turns(struct kunit *test)
 {
 	struct host *a = BENCH(test), *b = a->peer;
@@ -296,6 +348,7 @@ static struct kunit_case engine_cases[] = {
 	KUNIT_CASE(a_wake_up_during_the_refusal_is_not_lost),
 	KUNIT_CASE(a_post_with_interrupts_off_is_sent_later),
 	KUNIT_CASE(acks_are_coalesced),
+	KUNIT_CASE(acks_wait_for_a_sending_worker_but_not_past_a_tick),
 	KUNIT_CASE(replies_and_requests_take_turns),
 	{}
 };

@@ -307,7 +307,7 @@ static void any_allocation_in_a_create_may_fail(struct kunit *test)
 static void an_idle_qps_half_is_small(struct kunit *test)
 {
 	/* Lock debugging makes timers and locks several times their size. */
-	size_t plumbing = 2 * sizeof(struct rfv_timer) + 3 * sizeof(spinlock_t);
+	size_t plumbing = 3 * sizeof(struct rfv_timer) + 3 * sizeof(spinlock_t);
 
 	KUNIT_EXPECT_LE(test, sizeof(struct rfv_soft_qp) - RFV_FLOW_PRIV_SIZE - plumbing, 320);
 	KUNIT_EXPECT_LE(test, sizeof(struct rfv_reply), 32);

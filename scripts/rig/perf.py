@@ -34,6 +34,7 @@ class Work:
     idle: int = 0
     mtu: int = 4096
     inline: bool = False        # Linux's small SENDs
+    gso: bool = False           # our trains
     ack_timeout: int = 17       # 4.096 us times two to this power
 
 
@@ -54,10 +55,13 @@ class Port:
     netdev: str
     address: str
 
-    def packets(self) -> int:
-        """How many have crossed, in both directions."""
+    def traffic(self) -> tuple[int, int]:
+        """The packets and the bytes that have crossed, in both directions."""
         line = self.node.read("/proc/net/dev").split(f"{self.netdev}:")[1].split()
-        return int(line[1]) + int(line[9])
+        return int(line[1]) + int(line[9]), int(line[0]) + int(line[8])
+
+    def packets(self) -> int:
+        return self.traffic()[0]
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,7 @@ class Bench:
                                     ("baseline", "ack_timeout", work.ack_timeout),
                                     ("cm", "ack_timeout", work.ack_timeout)):
             self.guest.write(f"/sys/module/rfv_{module}/parameters/{name}", str(value))
+        self.guest.write(GSO, str(int(work.gso)))
 
     def _profile(self, node: Node, command: str) -> str:
         """Run a command, and print where the kernel spent its time meanwhile."""
@@ -147,7 +152,7 @@ class Bench:
         """Run the work once, and check that its packets crossed the veth."""
         self.prepare(stack, work)
         run, node = CONFIGFS / stack.module / "bench", stack.client.node
-        before = stack.client.packets()
+        before = stack.client.traffic()
         node.mkdir(run)
         try:
             if self.profiling:
@@ -157,7 +162,11 @@ class Bench:
             elapsed, busy, memory = map(int, node.read(run / "result").split())
         finally:
             node.remove(run)
-        assert stack.client.packets() - before >= work.count * -(-work.size // work.mtu)
+        packets, size = (now - then for now, then in zip(stack.client.traffic(), before))
+        assert size >= work.count * work.size
+        # A veth counts a train as one packet.
+        in_trains = packets < work.count * -(-work.size // work.mtu)
+        assert in_trains == (work.gso and stack is self.ours)
         return Cost(elapsed / work.count, busy / work.count, memory / max(work.idle, 1))
 
     def floor(self, work: Work) -> float:

@@ -49,6 +49,9 @@ ROWS = {
                      tuple({**a, **b} for a in CONTEXTS for b in INLINE)),
     "connect": Row("connect, one message, disconnect", 4, Work("connect", 200), CONTEXTS),
 }
+# These have no targets of their own, and must meet those of the rows above.
+TRAINS = {f"{name}_gso": replace(row, label=f"{row.label}, GSO", work=replace(row.work, gso=True))
+          for name, row in ROWS.items() if name not in ("roundtrip", "connect")}
 LOSS = Row("64 KiB WRITE under 1% loss, goodput", 1, Work("write", 128, size=65536),
            ({"ack_timeout": 17}, {"ack_timeout": 10}, {"ack_timeout": 10, "depth": 4}))
 BRIDGED = ("write_4096", "read_4096", "send_4096", "rate", "roundtrip")
@@ -119,13 +122,13 @@ def record(label, ratio, target):
 class TestInstructions:
     """One CPU, on which a nanosecond is an instruction. Costs cover both ends."""
 
-    @pytest.mark.parametrize("name", ROWS)
+    @pytest.mark.parametrize("name", ROWS | TRAINS)
     def test_row(self, bench, name):
-        row = ROWS[name]
+        row = (ROWS | TRAINS)[name]
         work = linux_at_its_best(bench, row, "busy")
         costs = compare(bench, bench.ours, work, "busy", 3)
         note = describe(row, work)
-        if work.test != "connect":
+        if work.test != "connect" and not work.gso:
             note += f"; floor {bench.floor(work):,.0f}"
         record(row.label, report(row.label, "instructions", *costs, note), row.target)
 
@@ -183,15 +186,15 @@ class TestInstructions:
                    "Linux's cost over ours, in instructions or bytes; the mark is the target",
                    RATIOS)
         print(f"\nThe chart is in {BUILD / 'performance.svg'}")
-        assert len(RATIOS) == len(ROWS) + 3, "the chart lacks rows"
+        assert len(RATIOS) == len(ROWS | TRAINS) + 3, "the chart lacks rows"
 
 
 class TestWallClock:
     """Two CPUs, on which contention and wake-ups count, as does the host's load."""
 
-    @pytest.mark.parametrize("name", ROWS)
+    @pytest.mark.parametrize("name", ROWS | TRAINS)
     def test_row(self, bench, name):
-        row = ROWS[name]
+        row = (ROWS | TRAINS)[name]
         work = linux_at_its_best(bench, row, "elapsed")
         costs = compare(bench, bench.ours, work, "elapsed", ROUNDS)
         assert report(row.label, "ns", *costs, describe(row, work)) > 1

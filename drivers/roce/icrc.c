@@ -30,6 +30,16 @@ static struct crypto_shash *crc32_tfm __read_mostly;
  */
 static u32 variant_masks[U8_MAX + 1] __read_mostly;
 
+u32 rfv_icrc_id_masks[2][U8_MAX + 1] __read_mostly;
+
+/* What an IPv4 ID changes in a seed. A CRC is linear, so the other fields do not matter. */
+static u32 id_mask(u16 id)
+{
+	union roce_headers headers = { .v4.ip.id = htons(id) };
+
+	return crc32_le(0, (u8 *)&headers, ROCE_HEADERS_V4);
+}
+
 /* The state that @count bytes of zeroes would turn into @crc. */
 static u32 crc_rewind(u32 crc, unsigned int count)
 {
@@ -116,8 +126,11 @@ u32 rfv_icrc(u32 seed, const struct sk_buff *skb)
 
 int rfv_icrc_init(void)
 {
-	for (unsigned int byte = 0; byte <= U8_MAX; byte++)
+	for (unsigned int byte = 0; byte <= U8_MAX; byte++) {
 		variant_masks[byte] = crc_rewind(byte ^ U8_MAX, BTH_VARIANT_BYTE);
+		rfv_icrc_id_masks[0][byte] = id_mask(byte);
+		rfv_icrc_id_masks[1][byte] = id_mask(byte << 8);
+	}
 
 	crc32_tfm = crypto_alloc_shash("crc32", 0, 0);
 	if (IS_ERR(crc32_tfm))

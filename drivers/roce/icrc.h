@@ -30,4 +30,13 @@ void rfv_icrc_exit(void);
 u32 rfv_icrc_seed(const union roce_headers *headers);
 u32 rfv_icrc(u32 seed, const struct sk_buff *skb);
 
+/* For the low byte of an IPv4 ID, and for the high one. */
+extern u32 rfv_icrc_id_masks[2][U8_MAX + 1];
+
+/* Turn the seed of IPv4 headers that have the ID 0 into that for @id. */
+static inline u32 rfv_icrc_seed_with_id(u32 seed, u16 id)
+{
+	return seed ^ rfv_icrc_id_masks[0][id & U8_MAX] ^ rfv_icrc_id_masks[1][id >> 8];
+}
+
 #endif /* _RFV_ROCE_ICRC_H */

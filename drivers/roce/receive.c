@@ -63,12 +63,18 @@ static __always_inline u32 recall_seed(const union roce_headers *headers, size_t
 	return known->seed;
 }
 
-/* Most of a flow's packets have the same headers, unless its sender counts IPv4 IDs. */
+/* Most of a flow's packets have the same headers, but for an IPv4 ID that may count. */
 static u32 seed_of(const union roce_headers *headers)
 {
-	if (headers->v4.ip.version == 4)
-		return recall_seed(headers, ROCE_HEADERS_V4, &headers->v4.ip.saddr);
-	return recall_seed(headers, ROCE_HEADERS_V6, &headers->v6.ip.saddr.s6_addr32[3]);
+	union roce_headers first __uninitialized;
+
+	if (headers->v4.ip.version != 4)
+		return recall_seed(headers, ROCE_HEADERS_V6, &headers->v6.ip.saddr.s6_addr32[3]);
+	first.v4 = headers->v4;
+	first.v4.ip.id = 0;
+	first.v4.ip.check = 0;
+	return rfv_icrc_seed_with_id(recall_seed(&first, ROCE_HEADERS_V4, &first.v4.ip.saddr),
+				     ntohs(headers->v4.ip.id));
 }
 
 static bool icrc_is_good(const struct sk_buff *skb)
@@ -142,8 +148,7 @@ int rfv_roce_sockets_open(struct roce_link *link)
 	return err;
 }
 
-/* Pass packets to the link's adapter, which must now exist. */
-void rfv_roce_sockets_start(struct roce_link *link)
+static void socket_start(struct roce_link *link, struct socket *socket)
 {
 	struct udp_tunnel_sock_cfg config = {
 		.sk_user_data = link,
@@ -151,9 +156,17 @@ void rfv_roce_sockets_start(struct roce_link *link)
 		.encap_rcv = roce_receive,
 	};
 
-	setup_udp_tunnel_sock(dev_net(link->netdev), link->socket4, &config);
+	setup_udp_tunnel_sock(dev_net(link->netdev), socket, &config);
+	/* There is no inner checksum, for whose sake a train's packets would be summed. */
+	inet_dec_convert_csum(socket->sk);
+}
+
+/* Pass packets to the link's adapter, which must now exist. */
+void rfv_roce_sockets_start(struct roce_link *link)
+{
+	socket_start(link, link->socket4);
 	if (link->ipv6)
-		setup_udp_tunnel_sock(dev_net(link->netdev), link->socket6, &config);
+		socket_start(link, link->socket6);
 }
 
 /* Packets may still be on their way to the adapter until a grace period has passed. */

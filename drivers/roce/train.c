@@ -23,13 +23,7 @@ MODULE_PARM_DESC(gso, "Send packets in GSO trains, on interfaces that have no qu
 /* rfv_icrc_seed() for the packet that has @ahead others before it. */
 static u32 seed_behind(const struct roce_flow *flow, unsigned int ahead)
 {
-	union roce_headers headers;
-
-	if (!roce_flow_is_ipv4(flow))
-		return flow->seed;
-	headers.v4 = flow->headers.v4;
-	headers.v4.ip.id = htons(ahead);
-	return rfv_icrc_seed(&headers);
+	return roce_flow_is_ipv4(flow) ? rfv_icrc_seed_with_id(flow->seed, ahead) : flow->seed;
 }
 
 /* Make the headers of @head those of its whole train. Segmentation demands a UDP checksum. */

@@ -242,6 +242,23 @@ static void icrc_test_random_packets(struct kunit *test)
 	}
 }
 
+static void icrc_test_any_ipv4_id(struct kunit *test)
+{
+	union roce_headers headers;
+	struct rnd_state random;
+	u32 first;
+
+	prandom_seed_state(&random, seed);
+	prandom_bytes_state(&random, &headers, sizeof(headers));
+	headers.v4.ip.version = 4;
+	headers.v4.ip.id = 0;
+	first = rfv_icrc_seed(&headers);
+	for (u32 id = 0; id <= U16_MAX; id += 51) {
+		headers.v4.ip.id = htons(id);
+		KUNIT_ASSERT_EQ(test, rfv_icrc_seed_with_id(first, id), rfv_icrc_seed(&headers));
+	}
+}
+
 static int icrc_suite_init(struct kunit_suite *suite)
 {
 	return rfv_icrc_init();
@@ -257,6 +274,7 @@ static struct kunit_case icrc_cases[] = {
 	KUNIT_CASE_PARAM(icrc_test_any_split, capture_gen_params),
 	KUNIT_CASE_PARAM(icrc_test_covers_the_invariant_bits, capture_gen_params),
 	KUNIT_CASE(icrc_test_random_packets),
+	KUNIT_CASE(icrc_test_any_ipv4_id),
 	{}
 };
 

@@ -9,6 +9,7 @@ import itertools
 import pytest
 
 from rig.network import End
+from rig.perf import GSO
 from rping import counter, linux_pings, listing, we_ping
 
 CONFIGFS = "/sys/kernel/config"
@@ -144,6 +145,36 @@ def test_flow_follows_a_new_gateway_and_a_new_mac(cable):
             f"neigh replace {far.ipv4} lladdr 02:00:00:00:00:66 dev eth-near")
     wait_for_progress(cable, traffic)
     traffic.stop()
+
+
+@stock
+def test_a_remembered_route_is_not_used_once_it_has_changed(cable):
+    """On one CPU, so that each connection finds the route of the last one's datagrams."""
+    near, far = cable.near, cable.far
+    cable.guest.write("/sys/devices/virtual/workqueue/cpumask", "1")
+    ping = f"taskset 1 rfv ping {far.ipv4} -C 1"
+    try:
+        near.run(ping)
+        mac = far.run("ip -brief link show eth-far").stdout.split()[2]
+        near.ip(f"route add {far.ipv4} via 192.0.2.9",
+                f"neigh replace 192.0.2.9 lladdr {mac} dev eth-near",
+                f"neigh replace {far.ipv4} lladdr 02:00:00:00:00:66 dev eth-near")
+        near.run(ping)
+    finally:
+        cable.guest.write("/sys/devices/virtual/workqueue/cpumask", "3")
+
+
+@slow_on_debug
+@pytest.mark.parametrize("version", [4, 6], ids=["ipv4", "ipv6"])
+def test_trains_between_two_links(cable, version):
+    cable.guest.write(GSO, "1")
+    try:
+        we_ping(cable.near, cable.far.address(version), size=65535)
+    finally:
+        cable.guest.write(GSO, "0")
+    for device in ("near0", "far0"):
+        assert counter(cable.guest, device, "roce", "trains") > 0
+        assert counter(cable.guest, device, "roce", "drop_icrc") == 0
 
 
 def wait_for_progress(cable, traffic):

@@ -44,7 +44,8 @@ static void *rfv_wq_alloc(struct rfv_wq *wq, size_t slot_size, void **block)
 
 /*
  * A queue's slots and their buffers are two arrays. Each is a power of two in size when a
- * request has one buffer, so the allocator wastes nothing. Small ones share one block.
+ * request has one buffer, so the allocator wastes nothing. Small ones share one block, which
+ * may waste some memory but is quicker to make.
  */
 static int rfv_qp_alloc_queues(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
 {

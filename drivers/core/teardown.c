@@ -20,15 +20,6 @@ static void rfv_object_advance(struct rfv_object *object, enum rfv_state state)
 	spin_unlock_irq(&object->lock);
 }
 
-static void rfv_object_finish(struct rfv_object *object);
-
-/* Whether the rest of an object's way is the core's alone, and so needs no other worker. */
-static bool rfv_object_ends_quietly(const struct rfv_object *object)
-{
-	return !object->closed && !object->release && !object->class->closed &&
-	       !object->class->free;
-}
-
 static void rfv_object_stop(struct rfv_object *object)
 {
 	unsigned int noio = memalloc_noio_save();
@@ -43,10 +34,7 @@ static void rfv_object_stop(struct rfv_object *object)
 	smp_mb();
 	wake_up_var(&object->state);
 	rfv_object_untie(object);
-	if (!rfv_object_ends_quietly(object))
-		rfv_object_unblock(object);
-	else if (refcount_dec_and_test(&object->busy))
-		rfv_object_finish(object);
+	rfv_object_unblock(object);
 }
 
 /* Queued by the close, and again when the gate empties, if it was not empty then. */
@@ -196,21 +184,17 @@ static void rfv_object_release(struct kref *kref)
 	rfv_object_free(object);
 }
 
-static void rfv_object_finish(struct rfv_object *object)
-{
-	rfv_object_report_closed(object);
-	kref_put(&object->kref, rfv_object_release);
-}
-
 /* Queued when the object is no longer busy, and again by its last kref, if that is elsewhere. */
 static void rfv_object_finish_work(struct work_struct *work)
 {
 	struct rfv_object *object = container_of(work, struct rfv_object, finish_work);
 
-	if (object->state == RFV_STOPPED)
-		rfv_object_finish(object);
-	else
+	if (object->state == RFV_STOPPED) {
+		rfv_object_report_closed(object);
+		kref_put(&object->kref, rfv_object_release);
+	} else {
 		rfv_object_release(&object->kref);
+	}
 }
 
 void rfv_object_init_teardown(struct rfv_object *object)

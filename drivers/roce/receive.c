@@ -32,7 +32,7 @@ static bool read_ip_header(const struct sk_buff *skb, struct rfv_path *from)
 	       !ipv6_addr_is_multicast(&ip6->daddr) && !ipv6_addr_v4mapped(&ip6->saddr);
 }
 
-/* The headers of recent packets, and rfv_icrc_seed() of each. Softirqs are off. */
+/* The headers of recent packets, and the seed for each with the IPv4 ID 0. Softirqs are off. */
 struct known_headers {
 	union roce_headers headers;
 	u32 seed;
@@ -41,40 +41,49 @@ struct known_headers {
 #define KNOWN_BITS	4
 static DEFINE_PER_CPU(struct known_headers[1 << KNOWN_BITS], known_headers);
 
-static __always_inline u32 recall_seed(const union roce_headers *headers, size_t size,
-				       const __be32 *source_end)
+/* What differs among the packets of a flow whose sender counts IDs. */
+static const union roce_headers counted = {
+	.v4.ip = { .id = cpu_to_be16(U16_MAX), .check = CSUM_MANGLED_0 },
+};
+
+static noinline void learn_seed(struct known_headers *known, const union roce_headers *headers,
+				size_t size)
 {
-	const struct udphdr *udp = (const void *)headers + size - sizeof(*udp);
+	memcpy(&known->headers, headers, size);
+	if (size == ROCE_HEADERS_V4)
+		known->headers.v4.ip.id = 0;
+	known->seed = rfv_icrc_seed(&known->headers);
+}
+
+static __always_inline u32 recall_seed(const union roce_headers *headers, bool ipv4)
+{
+	size_t size = ipv4 ? ROCE_HEADERS_V4 : ROCE_HEADERS_V6;
+	const struct udphdr *udp = ipv4 ? &headers->v4.udp : &headers->v6.udp;
 	/* Every peer's CM has the same port, and its messages the same length. */
-	u32 slot = hash_32((ntohs(udp->source) << 16 | ntohs(udp->len)) ^
-			   get_unaligned_be32(source_end), KNOWN_BITS);
-	struct known_headers *known = this_cpu_ptr(&known_headers[slot]);
+	__be32 peer = ipv4 ? headers->v4.ip.saddr : headers->v6.ip.saddr.s6_addr32[3];
+	u32 key = ((__force u32)udp->source << 16 | (__force u32)udp->len) ^ (__force u32)peer;
+	struct known_headers *known = this_cpu_ptr(&known_headers[hash_32(key, KNOWN_BITS)]);
 	const u32 *old = (const u32 *)&known->headers, *new = (const u32 *)headers;
+	const u32 *ignored = (const u32 *)&counted;
 	u32 difference = 0;
 
 	/* memcmp() would cost as much as the CRC. */
 #pragma GCC unroll 12
 	for (size_t i = 0; i < size / sizeof(u32); i++)
-		difference |= old[i] ^ get_unaligned(&new[i]);
-	if (unlikely(difference)) {
-		memcpy(&known->headers, headers, size);
-		known->seed = rfv_icrc_seed(&known->headers);
-	}
+		difference |= (old[i] ^ get_unaligned(&new[i])) & ~(ipv4 ? ignored[i] : 0);
+	if (unlikely(difference))
+		learn_seed(known, headers, size);
 	return known->seed;
 }
 
-/* Most of a flow's packets have the same headers, but for an IPv4 ID that may count. */
 static u32 seed_of(const union roce_headers *headers)
 {
-	union roce_headers first __uninitialized;
+	u32 seed;
 
 	if (headers->v4.ip.version != 4)
-		return recall_seed(headers, ROCE_HEADERS_V6, &headers->v6.ip.saddr.s6_addr32[3]);
-	first.v4 = headers->v4;
-	first.v4.ip.id = 0;
-	first.v4.ip.check = 0;
-	return rfv_icrc_seed_with_id(recall_seed(&first, ROCE_HEADERS_V4, &first.v4.ip.saddr),
-				     ntohs(headers->v4.ip.id));
+		return recall_seed(headers, false);
+	seed = recall_seed(headers, true);
+	return headers->v4.ip.id ? rfv_icrc_seed_with_id(seed, ntohs(headers->v4.ip.id)) : seed;
 }
 
 static bool icrc_is_good(const struct sk_buff *skb)

@@ -23,7 +23,8 @@
 /*
  * Fill in all but the lengths. The IPv4 ID stays 0, as RFC 6864 allows for a
  * packet that is never fragmented; the UDP checksum stays 0, as the ICRC covers
- * more. We take no notice of congestion marks, and so do not ask for them.
+ * more. A train changes both. We take no notice of congestion marks, and so do
+ * not ask for them.
  */
 static void prepare_headers(struct roce_flow *flow, const struct rfv_path *path, u32 qpn)
 {

@@ -187,8 +187,8 @@ void rfv_adapter_destroy(struct rfv_adapter *adapter)
 {
 	rfv_device_unregister(adapter->device);
 	replace_filter(adapter, NULL);
-	WARN_ON(!xa_empty(&adapter->qps) || !xa_empty(&adapter->regions) ||
-		!xa_empty(&adapter->segments));
+	rfv_soft_qp_table_destroy(adapter);
+	WARN_ON(!xa_empty(&adapter->regions) || !xa_empty(&adapter->segments));
 	rfv_counters_destroy(&adapter->counters);
 	rfv_device_put(adapter->device);
 	kfree(adapter);

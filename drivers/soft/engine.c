@@ -220,25 +220,25 @@ void rfv_engine_run(struct rfv_soft_qp *qp)
 	rfv_timer_arm(&qp->kick, 0);
 }
 
-/* A short way to know that the next event is %RFV_EVENT_IDLE. */
-static bool engine_is_empty(const struct rfv_soft_qp *qp)
+static bool engine_has_packets_to_send(const struct rfv_soft_qp *qp)
 {
-	return !qp->engine.staged && !qp->responder.ack_owed && !qp->responder.replies_owed &&
-	       !qp->requester.rewind_due &&
-	       !(rfv_requester_has_work(qp) && rfv_requester_room(&qp->requester) > 0);
+	return qp->engine.staged || qp->responder.replies_owed || qp->requester.rewind_due ||
+	       (rfv_requester_has_work(qp) && rfv_requester_room(&qp->requester) > 0);
 }
 
 /*
  * Over a veth, each packet gets a round of softirqs of its own, on top of the thread that
  * sends it. When that is a worker with a run of small messages, as rxe's are, an ack for
- * each would hold it up. So the ack waits until the worker pauses, within limits.
+ * each would hold it up. So an ack that is alone waits until the worker pauses, unless the
+ * peer is repeating itself, or would be by the time that the clock sends it.
  */
 static bool ack_can_await_lull(const struct rfv_soft_qp *qp)
 {
 	const struct rfv_responder *resp = &qp->responder;
 
 	return resp->psn - resp->acked_psn < RFV_CHUNK_PACKETS && (current->flags & PF_WQ_WORKER) &&
-	       (u16)(jiffies - resp->acked_at) <= 1 && qp->engine.lull != RFV_LULL_LATE;
+	       (u16)(jiffies - resp->acked_at) <= 1 && qp->engine.lull != RFV_LULL_LATE &&
+	       qp->requester.timeout >= RFV_MIN_PATIENCE && !engine_has_packets_to_send(qp);
 }
 
 static void await_lull(struct rfv_soft_qp *qp)
@@ -260,7 +260,7 @@ void rfv_engine_answer(struct rfv_soft_qp *qp)
 
 	lockdep_assert_held(&qp->lock);
 
-	if (engine_is_empty(qp))
+	if (!resp->ack_owed && !engine_has_packets_to_send(qp))
 		return;
 	if (!resp->ack_owed || resp->syndrome != RFV_ACK || resp->replies_owed) {
 		rfv_engine_run(qp);

@@ -156,44 +156,32 @@ static void start_responder(struct rfv_responder *resp, const struct rfv_qp_peer
 	resp->psn = peer->recv_psn;
 	resp->placed_psn = peer->recv_psn - 1;
 	resp->acked_psn = peer->recv_psn;
-	resp->acked_at = jiffies - HZ;
 	resp->syndrome = RFV_ACK;
 	resp->rnr_delay = peer->rnr_delay;
+	resp->max_replies = peer->max_reads_in;
+	rfv_responder_hurry(resp);
 }
 
 int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer)
 {
 	struct rfv_soft_qp *qp = base->priv;
 	struct rfv_adapter *adapter = qp->adapter;
-	struct rfv_reply *replies = NULL;
-	unsigned int slots = 0;
 	int error;
 
 	if (!peer_is_valid(peer))
 		return -EINVAL;
-	if (peer->max_reads_in) {
-		slots = roundup_pow_of_two(peer->max_reads_in);
-		replies = rfv_zalloc(max_t(size_t, slots * sizeof(*replies), SMP_CACHE_BYTES),
-				     GFP_KERNEL);
-		if (!replies)
-			return -ENOMEM;
-	}
 
 	/* Nobody looks at the flow until the QP is connected. */
 	qp->flow.path = peer->path;
 	qp->flow.peer_qpn = peer->qpn;
 	error = adapter->ops->flow_create ? adapter->ops->flow_create(adapter->link, &qp->flow) : 0;
-	if (error) {
-		kfree(replies);
+	if (error)
 		return error;
-	}
 
 	spin_lock_bh(&qp->lock);
 	qp->mtu_shift = ilog2(peer->path.mtu);
 	start_requester(&qp->requester, peer);
 	start_responder(&qp->responder, peer);
-	qp->responder.replies = replies;
-	qp->responder.reply_slots = slots;
 	qp->connected = true;
 	spin_unlock_bh(&qp->lock);
 	return 0;

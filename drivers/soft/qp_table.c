@@ -8,30 +8,26 @@
  */
 #include "soft.h"
 
-static u32 next_number(struct rfv_adapter *adapter)
-{
-	u32 qpn = max_t(u32, adapter->next_qpn, RFV_MAD_QPS);
-
-	adapter->next_qpn = (qpn + 1) & RFV_24_BITS;
-	return qpn;
-}
-
 /* Returns 0, -EBUSY if the next number is taken, or the error in @xas. */
 static int try_next_number(struct rfv_adapter *adapter, struct rfv_qp *base, struct xa_state *xas)
 {
-	u32 qpn = next_number(adapter);
+	u32 qpn = max_t(u32, adapter->next_qpn, RFV_MAD_QPS);
 	struct rfv_qp **shortcut = &adapter->qp_shortcuts[qpn % RFV_SHORTCUTS];
+	bool taken = rfv_soft_qp_find(adapter, qpn);
 
 	lockdep_assert_held(&adapter->qps.xa_lock);
 
-	if (rfv_soft_qp_find(adapter, qpn))
-		return -EBUSY;
-	if (*shortcut) {
+	/* The number stays the next until this is done: a second try must finish the branch. */
+	if (!taken && *shortcut) {
 		xas_set(xas, (*shortcut)->qpn);
 		xas_store(xas, *shortcut);
 		if (xas_error(xas))
 			return xas_error(xas);
 	}
+	adapter->next_qpn = (qpn + 1) & RFV_24_BITS;
+	if (taken)
+		return -EBUSY;
+
 	base->qpn = qpn;
 	/* Pairs with rfv_soft_qp_find(): the number is set, and the older QP has moved. */
 	smp_store_release(shortcut, base);
@@ -68,4 +64,14 @@ void rfv_soft_qp_table_remove(struct rfv_adapter *adapter, struct rfv_qp *base)
 	else
 		__xa_erase(&adapter->qps, base->qpn);
 	xa_unlock(&adapter->qps);
+}
+
+/* For an adapter that has no QP left. A store that failed may have left empty nodes. */
+void rfv_soft_qp_table_destroy(struct rfv_adapter *adapter)
+{
+	unsigned long qpn = 0;
+
+	WARN_ON(memchr_inv(adapter->qp_shortcuts, 0, sizeof(adapter->qp_shortcuts)) ||
+		xa_find(&adapter->qps, &qpn, RFV_24_BITS, XA_PRESENT));
+	xa_destroy(&adapter->qps);
 }

@@ -8,8 +8,6 @@
 
 /* So many chunks, each within a tick of the last, make a burst. */
 #define BURST_CHUNKS	32
-/* In jiffies. With a shorter ack timeout there is no time for a probe to come first. */
-#define MIN_PATIENCE	16
 
 static const struct rfv_send_wqe *next_request(const struct rfv_soft_qp *qp)
 {
@@ -263,7 +261,7 @@ static bool ack_can_wait(const struct rfv_soft_qp *qp, const struct rfv_send_wqe
 
 	return req->burst == BURST_CHUNKS && !(last->flags & RFV_WQE_REPORT) &&
 	       !rfv_wqe_fetches(last) && !rfv_requester_has_work(qp) && !req->ran_local &&
-	       !req->lossy && req->recovery == RFV_FLOWING && req->timeout >= MIN_PATIENCE &&
+	       !req->lossy && req->recovery == RFV_FLOWING && req->timeout >= RFV_MIN_PATIENCE &&
 	       req->next.psn - req->asked_psn < RFV_CHUNK_PACKETS;
 }
 

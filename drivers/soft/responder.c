@@ -249,12 +249,32 @@ static bool check_read(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 	return true;
 }
 
+static bool make_replies(struct rfv_responder *resp)
+{
+	unsigned int slots = roundup_pow_of_two(resp->max_replies);
+
+	/* A whole cache line at least, so that no two QPs share one. */
+	resp->replies = rfv_zalloc(max_t(size_t, slots * sizeof(*resp->replies), SMP_CACHE_BYTES),
+				   GFP_ATOMIC | __GFP_NOWARN);
+	resp->reply_slots = resp->replies ? slots : 0;
+	return resp->replies;
+}
+
 /* A READ or an atomic. */
 static void receive_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 {
 	struct rfv_responder *resp = &qp->responder;
-	struct rfv_reply *slot = resp->reply_slots ? reply_at(resp, 0) : NULL;
 	struct rfv_reply reply = { .first_psn = resp->psn, .psn = resp->psn };
+	struct rfv_reply *slot;
+
+	if (unlikely(!resp->replies) && resp->max_replies && !make_replies(resp)) {
+		/* The NAK has the peer repeat it. */
+		rfv_soft_drop(qp, RFV_SOFT_NO_MEMORY);
+		owe_nak(resp, RFV_NAK_SEQUENCE, resp->psn);
+		resp->gap_psn = resp->psn;
+		return;
+	}
+	slot = resp->replies ? reply_at(resp, 0) : NULL;
 
 	/* If the oldest has never been answered, the peer has too many in flight. */
 	if (!slot || (slot->owed && !slot->repeated)) {
@@ -305,6 +325,7 @@ static void repeat_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packet
 static void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_packet *packet, u32 psn)
 {
 	rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
+	rfv_responder_hurry(&qp->responder);
 	if (!(packet->traits & RFV_PAYLOAD))
 		repeat_fetch(qp, packet, psn);
 	else if (packet->wants_ack || (packet->traits & RFV_LAST))

@@ -26,6 +26,9 @@
 #define RFV_SEND_WINDOW		128
 #define RFV_READ_PACKETS	128
 
+/* In jiffies. With a shorter ack timeout, no ack is put off: a retry could come first. */
+#define RFV_MIN_PATIENCE	16
+
 /* Slots in each of the adapter's tables of shortcuts. */
 #define RFV_SHORTCUTS		256
 
@@ -266,7 +269,8 @@ struct rfv_reply {
 
 /**
  * struct rfv_responder - the receiving half of a reliable QP
- * @replies: the latest ones; a new one takes the place of the oldest
+ * @replies: the latest ones; a new one takes the place of the oldest. Many QPs never
+ *	owe one, so this is NULL until the first.
  * @target: what is left of the WRITE in progress
  * @psn: the request packet that is expected next
  * @msn: how many messages have been finished
@@ -278,6 +282,7 @@ struct rfv_reply {
  * @acked_psn: @psn, as it was at the latest acknowledgment
  * @acked_at: when that was, in the low bits of jiffies
  * @message: %RFV_SEND or %RFV_WRITE while one is in progress, otherwise 0
+ * @max_replies: how many the peer may ask for at once
  * @reply_slots: the size of @replies: a power of two, or 0
  * @oldest_reply: an index into @replies
  * @replies_owed: how many of them are owed
@@ -299,6 +304,7 @@ struct rfv_responder {
 	u32 acked_psn;
 	u16 acked_at;
 	u8 message;
+	u8 max_replies;
 	u8 reply_slots;
 	u8 oldest_reply;
 	u8 replies_owed;
@@ -415,6 +421,12 @@ static inline bool rfv_requester_has_asked(const struct rfv_requester *req)
 	return rfv_psn_before(req->oldest.psn, req->asked_psn);
 }
 
+/* Have the next ack wait for no lull, by making the last one seem old. */
+static inline void rfv_responder_hurry(struct rfv_responder *resp)
+{
+	resp->acked_at = jiffies - HZ;
+}
+
 /* The flags of the receive completion for a message's last packet. */
 static inline u32 rfv_packet_flags(const struct rfv_packet *packet)
 {
@@ -493,6 +505,7 @@ void rfv_soft_fail_send(struct rfv_soft_qp *qp, u32 slot, int error);
 /* qp_table.c */
 int rfv_soft_qp_table_add(struct rfv_adapter *adapter, struct rfv_qp *base);
 void rfv_soft_qp_table_remove(struct rfv_adapter *adapter, struct rfv_qp *base);
+void rfv_soft_qp_table_destroy(struct rfv_adapter *adapter);
 
 /* Under RCU or the table's lock. Enter the QP before using its private half. */
 static inline struct rfv_qp *rfv_soft_qp_find(struct rfv_adapter *adapter, u32 qpn)

@@ -273,46 +273,101 @@ static bool owes_an_ack(struct host *host)
 	return owed;
 }
 
-/* Deliver four messages on a worker that never pauses. Returns whether an ack waited. */
-static long deliver_without_a_pause(void *data)
-{
-	unsigned long deadline = jiffies + RFV_PATIENCE;
-	struct host *a = data, *b = a->peer;
+/* Three messages from @a, and a packet that is to follow them, with or without a tick between. */
+struct burst {
+	struct host *a;
+	struct sk_buff *next;
+	bool tick;
 	bool waited;
+	bool acked;
+};
+
+/* On a worker that never pauses. */
+static long deliver_burst(void *data)
+{
+	struct burst *burst = data;
+	struct host *a = burst->a, *b = a->peer;
+	unsigned long deadline = jiffies + 5 * HZ;
 
 	preempt_disable();
 	for (int i = 0; i < 3; i++)
 		deliver(a, skb_dequeue(&a->outbox));
-	waited = skb_queue_len_lockless(&b->outbox) <= 1 && owes_an_ack(b);
-
-	/* A tick sends it, and the next one does not wait. */
-	while (owes_an_ack(b) && time_before(jiffies, deadline))
+	burst->waited = owes_an_ack(b);
+	while (burst->tick && owes_an_ack(b) && time_before(jiffies, deadline))
 		cpu_relax();
-	KUNIT_EXPECT_FALSE(a->test, owes_an_ack(b));
-	deliver(a, skb_dequeue(&a->outbox));
-	KUNIT_EXPECT_FALSE(a->test, waited && owes_an_ack(b));
+	deliver(a, burst->next);
+	burst->acked = !owes_an_ack(b);
 	preempt_enable();
-	return waited;
+	return 0;
 }
 
-/* A tick that falls among the messages ends the wait, so this may take several tries. */
-static void acks_wait_for_a_sending_worker_but_not_past_a_tick(struct kunit *test)
+static void post_empty_writes(struct host *host, unsigned int count)
 {
-	struct host *a = BENCH(test), *b = a->peer;
-	bool waited = false;
+	while (count--)
+		post(host, (struct rfv_send_wr){ .opcode = RFV_OP_WRITE });
+}
 
-	for (int tries = 0; !waited && tries < DEPTH / 4; tries++) {
-		for (int i = 0; i < 4; i++)
-			post(a, (struct rfv_send_wr){ .opcode = RFV_OP_WRITE });
-		KUNIT_ASSERT_EQ(test, waiting(a), 4);
-		waited = work_on_cpu(cpumask_first(cpu_online_mask), deliver_without_a_pause, a);
+static struct sk_buff *a_fourth_message(struct host *a)
+{
+	post_empty_writes(a, 4);
+	return skb_dequeue_tail(&a->outbox);
+}
+
+static struct sk_buff *a_duplicate(struct host *a)
+{
+	post_empty_writes(a, 3);
+	return skb_copy(skb_peek(&a->outbox), GFP_KERNEL);
+}
+
+static struct sk_buff *an_ack_that_opens_the_window(struct host *a)
+{
+	struct host *b = a->peer;
+	struct sk_buff *ack;
+
+	post_recv(a, 0, 129 * 256);
+	post_send(b, 0, 129 * 256);
+	pass(b, 128);
+	lose(a, waiting(a) - 1);
+	ack = take(a);
+	post_empty_writes(a, 3);
+	return ack;
+}
+
+static const struct lull_end {
+	const char *name;
+	struct sk_buff *(*prepare)(struct host *a);
+	bool tick;
+} lull_ends[] = {
+	{ "a tick, after which no ack waits", a_fourth_message, true },
+	{ "a duplicate", a_duplicate },
+	{ "a request that can go", an_ack_that_opens_the_window },
+};
+
+static void describe_lull_end(const struct lull_end *end, char *text)
+{
+	strscpy(text, end->name, KUNIT_PARAM_DESC_SIZE);
+}
+
+KUNIT_ARRAY_PARAM(lull_end, lull_ends, describe_lull_end);
+
+/* A tick that falls among the three messages ends the wait, so this may take several tries. */
+static void an_ack_waits_for_a_sending_worker_until(struct kunit *test)
+{
+	const struct lull_end *end = test->param_value;
+	struct host *a = BENCH(test), *b = a->peer;
+	struct burst burst = { .a = a, .tick = end->tick };
+
+	for (int tries = 0; !burst.waited && tries < 50; tries++) {
+		burst.next = end->prepare(a);
+		KUNIT_ASSERT_NOT_NULL(test, burst.next);
+		KUNIT_ASSERT_EQ(test, waiting(a), 3);
+		work_on_cpu(cpumask_first(cpu_online_mask), deliver_burst, &burst);
 		flush_work(&soft_qp(b)->lull.work);
 		KUNIT_EXPECT_EQ(test, soft_qp(b)->engine.lull, RFV_LULL_IDLE);
 		exchange(a);
-		for (int i = 0; i < 4; i++)
-			expect_wc(a, &a->sends, 0);
 	}
-	KUNIT_EXPECT_TRUE(test, waited);
+	KUNIT_EXPECT_TRUE(test, burst.waited);
+	KUNIT_EXPECT_TRUE(test, burst.acked);
 }
 
 static void replies_and_requests_take_turns(struct kunit *test)
@@ -348,7 +403,7 @@ static struct kunit_case engine_cases[] = {
 	KUNIT_CASE(a_wake_up_during_the_refusal_is_not_lost),
 	KUNIT_CASE(a_post_with_interrupts_off_is_sent_later),
 	KUNIT_CASE(acks_are_coalesced),
-	KUNIT_CASE(acks_wait_for_a_sending_worker_but_not_past_a_tick),
+	KUNIT_CASE_PARAM(an_ack_waits_for_a_sending_worker_until, lull_end_gen_params),
 	KUNIT_CASE(replies_and_requests_take_turns),
 	{}
 };

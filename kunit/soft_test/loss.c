@@ -428,6 +428,15 @@ static void a_failed_allocation_for_a_reply_loses_nothing(struct kunit *test)
 	struct host *a = BENCH(test), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 3000, RFV_ACCESS_REMOTE_READ);
 
+	/* The first READ makes the table of replies, and without that is asked for again. */
+	post_rdma(a, RFV_OP_READ, 2100, 700, region, 2100);
+	rfv_fail_allocation(1);
+	pass(a, 1);
+	KUNIT_EXPECT_TRUE(test, rfv_fail_allocation(0));
+	deliver(b, expect_ack(b, RFV_NAK_SEQUENCE, 0));
+	exchange(a);
+	expect_wc(a, &a->sends, 0);
+
 	for (u32 nth = 0; nth < 3; nth++) {
 		post_rdma(a, RFV_OP_READ, nth * 700, 700, region, nth * 700);
 		rfv_fail_allocation(nth + 1);
@@ -437,7 +446,7 @@ static void a_failed_allocation_for_a_reply_loses_nothing(struct kunit *test)
 		exchange(a);
 		expect_wc(a, &a->sends, 0);
 	}
-	expect_copy(a, 0, b, 0, 2100);
+	expect_copy(a, 0, b, 0, 2800);
 	check_memory(a);
 }
 

@@ -289,10 +289,7 @@ proctype cq_work() {
 	od
 }
 
-/*
- * rfv_object_finish_work(), on the client's workers. Its own last unpin is the next turn here.
- * A stop that goes on to rfv_object_finish() is the schedule in which this runs at once.
- */
+/* rfv_object_finish_work(), on the client's workers. Its own last unpin is the next turn here. */
 proctype finish_work(bit o) {
 	do
 	:: d_step { finish_queued[o] && state[o] == STOPPED ->

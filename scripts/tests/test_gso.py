@@ -33,14 +33,19 @@ def count(net, group, name):
     return counter(net.guest, net.ours.device, group, name)
 
 
+def losses(net):
+    """Packets of ours that rxe asked for again: requests, and responses."""
+    return count(net, "soft", "gaps"), count(net, "soft", "drop_duplicate")
+
+
 def middle_packets(net, version):
     """Have rxe take WRITEs and READ responses; return those of ours that its interface saw."""
-    gaps = count(net, "soft", "gaps")
+    before = losses(net)
     with net.capture("gso") as capture:
         linux_pings(net.linux, net.ours.address(version), size=LARGEST, count=1)
         we_ping(net.ours, net.linux.address(version), size=LARGEST, count=1)
     # Packets that are sent again one by one would hide a train's wrong ICRCs.
-    assert count(net, "soft", "gaps") == gaps
+    assert losses(net) == before
     rows = tshark(capture, f"infiniband.bth.opcode in {{{WRITE_MIDDLE}, {READ_MIDDLE}}} && "
                   f"(ip.src == {net.ours.ipv4} || ipv6.src == {net.ours.ipv6})",
                   "infiniband.bth.opcode", "udp.length")

@@ -151,7 +151,14 @@ def test_flow_follows_a_new_gateway_and_a_new_mac(cable):
 def test_a_remembered_route_is_not_used_once_it_has_changed(cable):
     """On one CPU, so that each connection finds the route of the last one's datagrams."""
     near, far = cable.near, cable.far
-    cable.guest.write("/sys/devices/virtual/workqueue/cpumask", "1")
+    workers = "/sys/devices/virtual/workqueue/cpumask"
+    usual = cable.guest.read(workers)
+    cable.guest.write(workers, "1")
+
+    def bad_paths():
+        return int(listing(cable.guest, "counters", group="cm")[0]["drop_bad_path"])
+
+    refused = bad_paths()
     ping = f"taskset 1 rfv ping {far.ipv4} -C 1"
     try:
         near.run(ping)
@@ -160,8 +167,12 @@ def test_a_remembered_route_is_not_used_once_it_has_changed(cable):
                 f"neigh replace 192.0.2.9 lladdr {mac} dev eth-near",
                 f"neigh replace {far.ipv4} lladdr 02:00:00:00:00:66 dev eth-near")
         near.run(ping)
+        # The server looks for its way back when the request comes.
+        far.ip(f"route add {near.ipv4} dev eth-far mtu 600")
+        near.run(ping)
+        assert bad_paths() == refused + 1
     finally:
-        cable.guest.write("/sys/devices/virtual/workqueue/cpumask", "3")
+        cable.guest.write(workers, usual)
 
 
 @slow_on_debug

@@ -72,12 +72,13 @@ def bench(request, pool, kernel):
 
 
 def linux_at_its_best(bench, row, clock):
-    """Where time or loss decides, one lucky try could choose a setting that suits Linux badly."""
+    """Settings can be within 1% of each other, where one try or the order of tries would decide."""
     def cost(work):
-        return sum(getattr(bench.measure(bench.linux, work), clock)
-                   for _ in range(1 if clock == "busy" else 5))
+        return getattr(bench.measure(bench.linux, work), clock)
 
-    return min((replace(row.work, **settings) for settings in row.settings), key=cost)
+    works = [replace(row.work, **settings) for settings in row.settings]
+    totals = [sum(costs) for costs in alternate(5, *(partial(cost, work) for work in works))]
+    return works[totals.index(min(totals))]
 
 
 def describe(row, work):
@@ -132,10 +133,24 @@ class TestInstructions:
             note += f"; floor {bench.floor(work):,.0f}"
         record(row.label, report(row.label, "instructions", *costs, note), row.target)
 
-    def test_memory(self, bench):
-        label, work = "an idle connection's memory", Work("connect", 1, depth=128, idle=1000)
-        costs = [[bench.measure(stack, work).memory / 2] for stack in (bench.linux, bench.ours)]
-        record(label, report(label, "bytes an end", *costs), 4)
+    def test_connect_with_a_workqueue(self, bench):
+        """For information: this is Linux's second best, and only just."""
+        work = replace(ROWS["connect"].work, context="workqueue")
+        costs = compare(bench, bench.ours, work, "busy", 3)
+        assert report("connect, with a workqueue CQ", "instructions", *costs) > 1
+
+    def test_memory(self, boot):
+        """Free pages are counted. So each stack gets a new guest, in which nothing else is freed,
+        and enough connections to dwarf the allocator's caches."""
+        def cost(name):
+            guest = boot(icount=True, memory=1536)
+            guest.reusable = False
+            fresh = Bench(guest)
+            work = Work("connect", 1, depth=128, idle=4000)
+            return [fresh.measure(getattr(fresh, name), work).memory / 2]
+
+        label = "an idle connection's memory"
+        record(label, report(label, "bytes an end", cost("linux"), cost("ours")), 4)
 
     def test_nvme(self, bench):
         label = "NVMe, 4 KiB random reads, depth 32"

@@ -37,7 +37,7 @@ enum roce_counter {
  * @netdev: not counted: the link is gone before the interface is unregistered
  * @adapter: its adapter
  * @counters: by &enum roce_counter
- * @datagrams: for each CPU, the flow of its latest datagram; used with softirqs off
+ * @datagrams: for each CPU, the flow of its latest datagram; used where no softirq can run
  * @ipv6: false if the kernel runs without IPv6
  * @socket4: receives for IPv4; bound to @netdev, so that each link has its own
  * @socket6: likewise, with @ipv6

@@ -138,11 +138,12 @@ static struct dst_entry *recall(struct roce_link *link, const struct rfv_path *p
 	if (gid_is_any(&path->sgid))
 		return NULL;
 	rcu_read_lock();
-	local_bh_disable();
+	/* Turning softirqs back on instead would make the caller run those of a busy QP. */
+	local_irq_disable();
 	latest = this_cpu_ptr(link->datagrams);
 	if (roce_same_route(&latest->path, path) && roce_flow_is_routed(roce_flow_of(latest)))
 		dst = dst_clone(roce_flow_of(latest)->dst);
-	local_bh_enable();
+	local_irq_enable();
 	rcu_read_unlock();
 	return dst;
 }

@@ -415,6 +415,9 @@ int rfv_responder_stage_ack(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
 	resp->ack_owed = false;
 	resp->acked_psn = resp->psn;
 	resp->acked_at = jiffies;
+	/* The rest of a long message must not pass for a small one. */
+	if (resp->message)
+		rfv_responder_hurry(resp);
 	return 0;
 }
 

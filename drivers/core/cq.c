@@ -130,12 +130,19 @@ static unsigned int rfv_cq_run(struct rfv_cq *cq, unsigned int budget, bool only
 {
 	unsigned int total = 0, turns = 0;
 	struct rfv_cq_source *source;
+	struct list_head *end;
 	unsigned long flags;
 
 	spin_lock_irqsave(&cq->lock, flags);
 	if (cq->polling)
 		goto out;
 	cq->polling = true;
+
+	/*
+	 * Callbacks that post can refill the line as fast as it empties. So a worker serves it
+	 * only as far as it now reaches, and then queues behind its CPU's other CQs.
+	 */
+	end = cq->poll == RFV_POLL_WORKQUEUE ? cq->ready.prev : NULL;
 
 	/* Turns are counted too: one that only frees unsignaled slots runs no callback. */
 	while (total < budget && turns++ < max(budget, RFV_CQ_BUDGET) &&
@@ -150,9 +157,6 @@ static unsigned int rfv_cq_run(struct rfv_cq *cq, unsigned int budget, bool only
 		spin_unlock_irqrestore(&cq->lock, flags);
 
 		count = rfv_cq_deliver(source, batch, last);
-		/* Callbacks that post can keep a source ready, and so this loop going. */
-		if (cq->poll == RFV_POLL_WORKQUEUE)
-			cond_resched();
 
 		spin_lock_irqsave(&cq->lock, flags);
 		cq->serving = NULL;
@@ -161,6 +165,8 @@ static unsigned int rfv_cq_run(struct rfv_cq *cq, unsigned int budget, bool only
 			rfv_cq_line_up(source);
 		else if (last)
 			rfv_object_unblock(source->object);
+		if (&source->node == end)
+			break;
 	}
 
 	cq->polling = false;

@@ -14,11 +14,10 @@
 
 /*
  * A responder sends one NAK for a gap, and none if the last packets are lost. So for
- * this many packets after a loss, silence is probed long before the ack timeout: first
+ * some time after a loss, silence is probed long before the ack timeout: first
  * after this fraction of it. So is the silence after packets that asked for no ack.
  * Probes use up no retries.
  */
-#define LOSSY_PACKETS	4096
 #define PROBE_FRACTION	128
 #define MIN_PROBE	2U	/* jiffies; one could end at once */
 
@@ -76,7 +75,7 @@ static void recover(struct rfv_requester *req)
 {
 	u32 clean = req->oldest.psn - req->loss_psn;
 
-	req->lossy = clean <= LOSSY_PACKETS;
+	req->lossy = clean <= RFV_LOSSY_PACKETS;
 	req->window = min_t(u32, NARROW_WINDOW + clean / WIDEN_PACKETS * RFV_CHUNK_PACKETS,
 			    RFV_SEND_WINDOW);
 }

@@ -250,9 +250,16 @@ static void await_lull(struct rfv_soft_qp *qp)
 	rfv_soft_set_clock(qp, jiffies + 1);
 }
 
+/* The latest early packet may be as much as a window ahead. */
+static bool saw_loss_lately(const struct rfv_responder *resp)
+{
+	return resp->psn - resp->gap_psn + RFV_SEND_WINDOW < RFV_LOSSY_PACKETS + RFV_SEND_WINDOW;
+}
+
 /*
  * Packets have arrived. More may be right behind them, so a plain ack waits for the end
- * of this round of softirqs, and then answers them all.
+ * of this round of softirqs, and then answers them all. Not so after a loss: a single ack
+ * for a whole window might be lost too, and the peer would then wait.
  */
 void rfv_engine_answer(struct rfv_soft_qp *qp)
 {
@@ -262,7 +269,8 @@ void rfv_engine_answer(struct rfv_soft_qp *qp)
 
 	if (!resp->ack_owed && !engine_has_packets_to_send(qp))
 		return;
-	if (!resp->ack_owed || resp->syndrome != RFV_ACK || resp->replies_owed) {
+	if (!resp->ack_owed || resp->syndrome != RFV_ACK || resp->replies_owed ||
+	    saw_loss_lately(resp)) {
 		rfv_engine_run(qp);
 	} else if (ack_can_await_lull(qp)) {
 		await_lull(qp);

@@ -156,6 +156,7 @@ static void start_responder(struct rfv_responder *resp, const struct rfv_qp_peer
 	resp->psn = peer->recv_psn;
 	resp->placed_psn = peer->recv_psn - 1;
 	resp->acked_psn = peer->recv_psn;
+	resp->gap_psn = peer->recv_psn - RFV_LOSSY_PACKETS;
 	resp->syndrome = RFV_ACK;
 	resp->rnr_delay = peer->rnr_delay;
 	resp->max_replies = peer->max_reads_in;

@@ -26,6 +26,9 @@
 #define RFV_SEND_WINDOW		128
 #define RFV_READ_PACKETS	128
 
+/* For this many packets after a loss, both ends take care to avoid a silence. */
+#define RFV_LOSSY_PACKETS	4096
+
 /* In jiffies. With a shorter ack timeout, no ack is put off: a retry could come first. */
 #define RFV_MIN_PATIENCE	16
 
@@ -277,7 +280,7 @@ struct rfv_reply {
  * @placed_psn: of the latest SEND or WRITE packet. ACKs carry this: one with the PSN
  *	of a READ would make some requesters complete it without its data.
  * @nak_psn: what the NAK in @syndrome refers to
- * @gap_psn: the latest request that came too early, if @nak_sent
+ * @gap_psn: the latest request that came too early
  * @received: bytes of the message in progress
  * @acked_psn: @psn, as it was at the latest acknowledgment
  * @acked_at: when that was, in the low bits of jiffies

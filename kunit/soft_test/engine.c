@@ -263,6 +263,23 @@ static void acks_are_coalesced(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, unchecked(a, &a->sends), 20);
 }
 
+static void after_a_gap_each_chunk_gets_its_own_ack(struct kunit *test)
+{
+	struct host *a = BENCH(test), *b = a->peer;
+
+	post_recv(b, 0, 2 * CHUNK * 256);
+	post_send(a, 0, 2 * CHUNK * 256);
+	lose(a, 1);
+	pass(a, 2 * CHUNK - 1);
+	pass(b, 1);
+	KUNIT_ASSERT_EQ(test, waiting(a), 2 * CHUNK);
+	local_bh_disable();
+	carry(a);
+	local_bh_enable();
+	kfree_skb(expect_ack(b, RFV_ACK, CHUNK - 1));
+	kfree_skb(expect_ack(b, RFV_ACK, 2 * CHUNK - 1));
+}
+
 static bool owes_an_ack(struct host *host)
 {
 	bool owed;
@@ -403,6 +420,7 @@ static struct kunit_case engine_cases[] = {
 	KUNIT_CASE(a_wake_up_during_the_refusal_is_not_lost),
 	KUNIT_CASE(a_post_with_interrupts_off_is_sent_later),
 	KUNIT_CASE(acks_are_coalesced),
+	KUNIT_CASE(after_a_gap_each_chunk_gets_its_own_ack),
 	KUNIT_CASE_PARAM(an_ack_waits_for_a_sending_worker_until, lull_end_gen_params),
 	KUNIT_CASE(replies_and_requests_take_turns),
 	{}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
 BUILD = TOP / "build"
-FLAVOURS = ("debug", "plain", "kcsan", "stock-6.1", "stock-6.12")
+FLAVOURS = ("debug", "plain", "kcsan", "lockdep", "stock-6.1", "stock-6.12")
 SOURCES = ("Kbuild", "include", "drivers", "kunit")
 # What init needs before it can see the host's files, where it is not built in.
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "configfs",

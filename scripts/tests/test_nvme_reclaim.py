@@ -56,6 +56,6 @@ def test_buffered_writes_finish(boot, tmp_path):
 
 
 @pytest.mark.torture
-@pytest.mark.kernel("debug")
+@pytest.mark.kernel("lockdep")
 def test_lockdep_sees_no_recursion_into_reclaim(boot, tmp_path):
     write_four_times_memory(boot, tmp_path, memory=320, restarts=5)

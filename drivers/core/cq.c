@@ -139,8 +139,8 @@ static unsigned int rfv_cq_run(struct rfv_cq *cq, unsigned int budget, bool only
 	cq->polling = true;
 
 	/*
-	 * Callbacks that post can refill the line as fast as it empties. So a worker serves it
-	 * only as far as it now reaches, and then queues behind its CPU's other CQs.
+	 * Callbacks that post can refill the line as fast as it empties. So a worker stops after
+	 * the source that is last now, unless that leaves, and queues behind its CPU's other CQs.
 	 */
 	end = cq->poll == RFV_POLL_WORKQUEUE ? cq->ready.prev : NULL;
 

@@ -135,7 +135,8 @@ static struct dst_entry *recall(struct roce_link *link, const struct rfv_path *p
 	struct dst_entry *dst = NULL;
 	struct rfv_flow *latest;
 
-	if (gid_is_any(&path->sgid))
+	/* With PREEMPT_RT, we could have preempted a sender that is changing the flow. */
+	if (IS_ENABLED(CONFIG_PREEMPT_RT) || gid_is_any(&path->sgid))
 		return NULL;
 	rcu_read_lock();
 	/* Turning softirqs back on instead would make the caller run those of a busy QP. */

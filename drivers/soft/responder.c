@@ -90,11 +90,12 @@ static bool refuse_receive(struct rfv_soft_qp *qp, int error)
 	return false;
 }
 
-static bool not_ready(struct rfv_soft_qp *qp)
+/* The peer repeats the request after a delay, and does not count it as lost. */
+static bool not_ready(struct rfv_soft_qp *qp, enum rfv_soft_counter reason)
 {
 	struct rfv_responder *resp = &qp->responder;
 
-	rfv_soft_drop(qp, RFV_SOFT_DROP_NO_RECEIVE);
+	rfv_soft_drop(qp, reason);
 	owe_nak(resp, RFV_KIND_RNR | resp->rnr_delay, resp->psn);
 	resp->gap_psn = resp->psn;
 	return false;
@@ -116,7 +117,7 @@ static bool place_send(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 
 	wqe = rfv_qp_recv_begin(qp->base, &sges);
 	if (!wqe)
-		return not_ready(qp);
+		return not_ready(qp, RFV_SOFT_DROP_NO_RECEIVE);
 	if (packet->length > wqe->length - received)
 		return refuse_receive(qp, -EMSGSIZE);
 
@@ -151,7 +152,7 @@ static bool place_write(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 	if (last ? packet->length != target->length : packet->length >= target->length)
 		return refuse_invalid(qp, RFV_SOFT_DROP_LENGTH);
 	if ((packet->traits & RFV_IMMEDIATE) && !rfv_qp_recv_begin(qp->base, &unused))
-		return not_ready(qp);
+		return not_ready(qp, RFV_SOFT_DROP_NO_RECEIVE);
 
 	/* A message that would run out of its region does not get to start. */
 	if ((packet->traits & RFV_FIRST) && !last)
@@ -268,10 +269,7 @@ static void receive_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packe
 	struct rfv_reply *slot;
 
 	if (unlikely(!resp->replies) && resp->max_replies && !make_replies(resp)) {
-		/* The NAK has the peer repeat it. */
-		rfv_soft_drop(qp, RFV_SOFT_NO_MEMORY);
-		owe_nak(resp, RFV_NAK_SEQUENCE, resp->psn);
-		resp->gap_psn = resp->psn;
+		not_ready(qp, RFV_SOFT_NO_MEMORY);
 		return;
 	}
 	slot = resp->replies ? reply_at(resp, 0) : NULL;

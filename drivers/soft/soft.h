@@ -280,7 +280,7 @@ struct rfv_reply {
  * @placed_psn: of the latest SEND or WRITE packet. ACKs carry this: one with the PSN
  *	of a READ would make some requesters complete it without its data.
  * @nak_psn: what the NAK in @syndrome refers to
- * @gap_psn: the latest request that came too early
+ * @gap_psn: the latest request that came too early, or found us not ready
  * @received: bytes of the message in progress
  * @acked_psn: @psn, as it was at the latest acknowledgment
  * @acked_at: when that was, in the low bits of jiffies

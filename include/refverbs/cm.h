@@ -60,8 +60,8 @@ struct rfv_conn_info {
  * @max_reads_in: likewise, for the peer's
  * @retries: resends of a lost packet, up to 7. By default 7, or when accepting, as
  *	many as the peer asks for.
- * @rnr_retries: the peer's resends when we have no receive posted, up to 6; by
- *	default without end
+ * @rnr_retries: the peer's resends when we have no receive posted, or no memory
+ *	for its first READ or atomic, up to 6; by default without end
  * @timeout_ms: the deadline for being established, whatever the peer asks for,
  *	and with all redirects; by default 30 seconds
  *

@@ -425,15 +425,19 @@ static void a_failed_allocation_for_any_packet_loses_nothing(struct kunit *test)
 
 static void a_failed_allocation_for_a_reply_loses_nothing(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = BENCH(test, .rnr_delay = 1), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 3000, RFV_ACCESS_REMOTE_READ);
 
-	/* The first READ makes the table of replies, and without that is asked for again. */
+	/* The first READ makes the table of replies. A shortage may outlast all 7 retries. */
 	post_rdma(a, RFV_OP_READ, 2100, 700, region, 2100);
-	rfv_fail_allocation(1);
-	pass(a, 1);
-	KUNIT_EXPECT_TRUE(test, rfv_fail_allocation(0));
-	deliver(b, expect_ack(b, RFV_NAK_SEQUENCE, 0));
+	for (int i = 0; i < 10; i++) {
+		await_packets(a, 1);
+		rfv_fail_allocation(1);
+		pass(a, 1);
+		KUNIT_EXPECT_TRUE(test, rfv_fail_allocation(0));
+		deliver(b, expect_ack(b, RFV_KIND_RNR | 1, 0));
+	}
+	await_packets(a, 1);
 	exchange(a);
 	expect_wc(a, &a->sends, 0);
 

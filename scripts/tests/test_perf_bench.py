@@ -215,8 +215,10 @@ class TestWallClock:
         assert report(row.label, "ns", *costs, describe(row, work)) > 1
 
     def test_nvme(self, bench):
+        """The margin is smaller than the noise of one turn, so this takes more turns."""
         with bench.disks() as disks:
-            costs = alternate(ROUNDS, *(partial(bench.read_disk, d, NVME_READS) for d in disks))
+            costs = alternate(10 * ROUNDS, *(partial(bench.read_disk, disk, NVME_READS)
+                                             for disk in disks))
         assert report("NVMe, 4 KiB random reads, depth 32", "ns", *costs) > 1
 
     def test_loss(self, bench):

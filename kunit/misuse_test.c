@@ -105,11 +105,32 @@ static void an_object_cannot_have_another_clients_parent(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_mr_create(&owner, pd_create(test), 1)), -EINVAL);
 }
 
+static void a_wrong_put_is_noticed_among_many_names(struct kunit *test)
+{
+	static const char *const names[] = { "a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k",
+					     "l", "m", "n" };
+	struct rfv_group *group = group_create(test, witness(test));
+	long puts = core_counter("misuse_put");
+
+	rfv_misuse_mute(true);
+	for (int i = 0; i < ARRAY_SIZE(names); i++)
+		rfv_get(group, names[i]);
+	rfv_put(group, "never taken");
+	KUNIT_EXPECT_EQ(test, core_counter("misuse_put"), puts + 1);
+	for (int i = 0; i < ARRAY_SIZE(names); i++)
+		rfv_put(group, names[i]);
+	rfv_misuse_mute(false);
+
+	KUNIT_EXPECT_EQ(test, core_counter("misuse_put"), puts + 1);
+	KUNIT_EXPECT_TRUE(test, rfv_is_open(group));
+}
+
 static struct kunit_case misuse_cases[] = {
 	KUNIT_CASE(misuse_is_counted_and_does_no_harm),
 	KUNIT_CASE(the_first_misuse_is_a_warning),
 	KUNIT_CASE_SLOW(a_stuck_unregister_names_what_is_held),
 	KUNIT_CASE(an_object_cannot_have_another_clients_parent),
+	KUNIT_CASE(a_wrong_put_is_noticed_among_many_names),
 	{}
 };
 

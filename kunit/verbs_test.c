@@ -470,6 +470,22 @@ static void a_pool_lends_mrs_that_outlive_its_close(struct kunit *test)
 	RFV_ASSERT_COMPLETES(test, &w->released);
 }
 
+static void an_idle_queue_has_all_its_room_back(struct kunit *test)
+{
+	struct rfv_cq *cq = cq_create(test, RFV_POLL_CALLER);
+	struct probe *probes = probes_create(test, 5);
+	struct fixture *f = test->priv;
+	struct rfv_qp *qp = qp_create(test, &f->owner, (struct rfv_qp_attr){ .send_cq = cq });
+
+	for (int i = 0; i < 4; i++) {
+		KUNIT_ASSERT_EQ(test, send_probe(qp, probes, RFV_WR_UNSIGNALED), 0);
+		rfv_qp_send_complete(qp, 1);
+		KUNIT_ASSERT_EQ(test, rfv_cq_poll(cq, 1), 0);
+	}
+	KUNIT_EXPECT_EQ(test, rfv_send_space(qp), 7);
+	KUNIT_EXPECT_EQ(test, rfv_post_send(qp, chain_create(test, probes, 5), NULL), 0);
+}
+
 static struct kunit_case verbs_cases[] = {
 	KUNIT_CASE(done_runs_in_the_context_of_its_cq),
 	KUNIT_CASE(a_hint_does_not_take_a_cq_out_of_its_context),
@@ -490,6 +506,7 @@ static struct kunit_case verbs_cases[] = {
 	KUNIT_CASE(a_registration_needs_whole_pages_and_gets_a_new_key),
 	KUNIT_CASE(the_stack_and_empty_buffers_cannot_be_mapped),
 	KUNIT_CASE(a_pool_lends_mrs_that_outlive_its_close),
+	KUNIT_CASE(an_idle_queue_has_all_its_room_back),
 	{}
 };
 

@@ -80,6 +80,7 @@ void rfv_object_free(struct rfv_object *object);
 /* reference.c */
 #define RFV_HOLDS_TEXT_MAX 160
 void rfv_object_describe_holds(struct rfv_object *object, char *text, size_t size);
+void rfv_object_free_holds(struct rfv_object *object);
 
 /* teardown.c */
 void rfv_object_init_teardown(struct rfv_object *object);

@@ -268,8 +268,8 @@ bool rfv_device_has_address(struct rfv_device *device, const struct in6_addr *gi
 }
 EXPORT_SYMBOL_GPL(rfv_device_has_address);
 
-int rfv_device_route(struct rfv_device *device, const struct in6_addr *sgid,
-		     const struct in6_addr *dgid, struct rfv_path *path)
+int rfv_device_try_route(struct rfv_device *device, const struct in6_addr *sgid,
+			 const struct in6_addr *dgid, struct rfv_path *path)
 {
 	/* Either address may lie in @path. */
 	struct in6_addr source = sgid ? *sgid : (struct in6_addr){};
@@ -286,5 +286,14 @@ int rfv_device_route(struct rfv_device *device, const struct in6_addr *sgid,
 	err = device->ops->route(device, &source, &destination, path);
 	rfv_device_leave(device);
 	return err;
+}
+EXPORT_SYMBOL_GPL(rfv_device_try_route);
+
+int rfv_device_route(struct rfv_device *device, const struct in6_addr *sgid,
+		     const struct in6_addr *dgid, struct rfv_path *path)
+{
+	int err = rfv_device_try_route(device, sgid, dgid, path);
+
+	return err == RFV_ROUTE_BY_NAME ? 0 : err;
 }
 EXPORT_SYMBOL_GPL(rfv_device_route);

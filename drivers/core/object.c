@@ -124,6 +124,7 @@ void rfv_object_free(struct rfv_object *object)
 		else
 			rfv_object_unpin(tie->parent);
 	}
+	rfv_object_free_holds(object);
 	rfv_device_put(object->device);
 	kfree_rcu(object, rcu);
 	rfv_client_uncharge(client);
@@ -193,7 +194,7 @@ int rfv_object_publish(struct rfv_object *object)
 	if (!doomed) {
 		kref_get(&object->kref);
 		object->holders = 1;
-		object->holds[0] = (struct rfv_hold){ RFV_CREATOR, 1 };
+		object->holds.names[0] = (struct rfv_hold){ RFV_CREATOR, 1 };
 		list_add_tail(&object->client_node, &client->objects);
 		rfv_object_set_state(object, RFV_OPEN);
 	}

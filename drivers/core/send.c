@@ -310,7 +310,8 @@ void rfv_qp_send_complete(struct rfv_qp *qp, u32 count)
 	}
 	/* Pairs with rfv_sq_deliver(): the results, and the data, are in place. */
 	smp_store_release(&sq->done, index);
-	if (flags & RFV_WQE_REPORT)
+	/* When the queue falls idle, no later report will come to free the silent slots. */
+	if (flags & RFV_WQE_REPORT || index == READ_ONCE(sq->ring.head))
 		rfv_cq_kick(&sq->source);
 }
 EXPORT_SYMBOL_GPL(rfv_qp_send_complete);

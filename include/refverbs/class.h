@@ -101,6 +101,12 @@ struct rfv_hold {
 	unsigned int count;
 };
 
+/* Room for some names. The object has the first of a list. */
+struct rfv_holds {
+	struct rfv_hold names[RFV_HOLD_NAMES];
+	struct rfv_holds *more;
+};
+
 /**
  * struct rfv_object - the first member of every object
  * @class: its kind
@@ -128,7 +134,7 @@ struct rfv_object {
 	bool noio;
 	unsigned int builder_scope;	/* while new: for memalloc_noio_restore() */
 	unsigned int holders;
-	struct rfv_hold holds[RFV_HOLD_NAMES];
+	struct rfv_holds holds;
 	void (*closed)(struct rfv_object *object, int reason);
 	void (*release)(void *context);
 	struct task_struct *runner;	/* who is in one of its callbacks */
@@ -212,6 +218,20 @@ static inline bool __must_check rfv_object_enter(struct rfv_object *object)
 	/* Pairs with the release in rfv_object_set_state(): it is fully built. */
 	return smp_load_acquire(&object->state) == RFV_OPEN &&
 	       refcount_inc_not_zero(&object->gate);
+}
+
+/**
+ * rfv_object_serves_reclaim() - whether freeing memory may depend on an object
+ * @object: held, borrowed, pinned or entered
+ *
+ * That is so if it was created in a NOIO scope. Its packets may use the kernel's reserves.
+ *
+ * Context: Any context.
+ * Return: True if so.
+ */
+static inline bool rfv_object_serves_reclaim(const struct rfv_object *object)
+{
+	return READ_ONCE(object->noio);
 }
 
 void rfv_object_gate_emptied(struct rfv_object *object);

@@ -39,6 +39,20 @@ struct rfv_device *rfv_device_select(bool (*suits)(struct rfv_device *device, vo
 				     void *data);
 
 /**
+ * rfv_device_try_route() - rfv_device_route(), for choosing among devices
+ * @device: held or borrowed
+ * @sgid: as for rfv_device_route()
+ * @dgid: likewise
+ * @path: likewise
+ *
+ * Context: Process context; may sleep, but never waits for the network.
+ * Return: As rfv_device_route(); or %RFV_ROUTE_BY_NAME, with @path filled in, if the
+ * host would choose another device.
+ */
+int rfv_device_try_route(struct rfv_device *device, const struct in6_addr *sgid,
+			 const struct in6_addr *dgid, struct rfv_path *path);
+
+/**
  * rfv_qp_alloc() - start building a reliable QP of the caller's own class
  * @class: its stop and free operations call rfv_qp_stop() and rfv_qp_free()
  * @size: of the structure whose first member is the &struct rfv_qp

@@ -16,6 +16,9 @@ struct net;
 #define RFV_MAX_PKEYS		4
 #define RFV_DEFAULT_PKEY	0xffff
 
+/* From a provider's or a link's route operation: the path is only for who names the device. */
+#define RFV_ROUTE_BY_NAME	1
+
 /**
  * enum rfv_transport - what a device speaks
  * @RFV_TRANSPORT_ROCE: RoCEv2
@@ -193,6 +196,8 @@ bool rfv_device_has_address(struct rfv_device *device, const struct in6_addr *gi
  * @dgid: the destination
  * @path: filled in. On InfiniBand this leaves the remote LID 0: rfv_path_query_start()
  *	completes the path.
+ *
+ * The path leaves by @device, even if the host's own choice would be another.
  *
  * Context: Process context; may sleep, but never waits for the network.
  * Return: 0, -ENETUNREACH, -EADDRNOTAVAIL or -ENODEV.

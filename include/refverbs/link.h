@@ -13,8 +13,9 @@
  *
  * In a packet from the adapter the transport headers are linear, and have the
  * link's headroom before them. Pages of the payload may be a ULP's: never write
- * to them. The ICRC's place is private, and is zero unless the packet is meant to
- * arrive damaged; see rfv_packet_seal().
+ * to them. They may change once the call that takes the packet has returned, so copy
+ * them or compute the ICRC before that. The ICRC's place is private, and is zero unless
+ * the packet is meant to arrive damaged; see rfv_packet_seal().
  */
 #ifndef _REFVERBS_LINK_H
 #define _REFVERBS_LINK_H

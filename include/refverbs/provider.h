@@ -77,6 +77,8 @@ struct rfv_ah {
  * @retries: resends after a timeout or sequence error, 0 to 7
  * @rnr_retries: resends after "receiver not ready", 0 to 7; 7 means for ever
  * @rnr_delay: the delay that our RNR NAKs ask for, as InfiniBand encodes it
+ * @keep_alive_ms: fail the QP with -ETIMEDOUT if the peer is silent for this long,
+ *	although it is probed; 0 for never
  */
 struct rfv_qp_peer {
 	struct rfv_path path;
@@ -89,13 +91,15 @@ struct rfv_qp_peer {
 	u8 retries;
 	u8 rnr_retries;
 	u8 rnr_delay;
+	u32 keep_alive_ms;
 };
 
 /**
  * struct rfv_provider_ops - a provider's operations
  * @has_address: see rfv_device_has_address(). May sleep.
  * @route: see rfv_device_route(); @sgid is never NULL, and @path comes zeroed
- *	but for the port's MTU and the default P_Key. May sleep.
+ *	but for the port's MTU and the default P_Key. Return %RFV_ROUTE_BY_NAME in place
+ *	of 0 if no source is given and the host would choose another device. May sleep.
  * @show: optional: add " name value" pairs to the device's line in listings
  * @map: optional: as dma_map_sg(); return the number of segments, or a negative
  *	errno. Offsets within a page must be kept. Set *@needs_sync if @sync must be

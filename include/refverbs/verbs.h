@@ -35,7 +35,8 @@ enum rfv_opcode {
 /**
  * enum rfv_wr_flags - options of a send request; receive completions echo the last three
  * @RFV_WR_UNSIGNALED: complete silently on success. The buffers are free once a
- *	later request of the same queue has completed.
+ *	later request of the same queue has completed. Its place in the queue is freed
+ *	by the CQ all the same, so a %RFV_POLL_CALLER CQ must still be polled.
  * @RFV_WR_FENCE: start only when earlier READs and atomics have finished
  * @RFV_WR_SOLICITED: set the solicited-event bit
  * @RFV_WR_IMMEDIATE: SEND or WRITE: carry immediate data

@@ -141,6 +141,9 @@ static bool carry(struct pair_end *from, const struct rfv_path *path, struct sk_
 	to = &pair->ends[index];
 	if (skb_queue_len_lockless(&to->arrivals) >= QUEUE_LIMIT)
 		return false;
+	/* There is no ICRC to show that a page has changed on the way. */
+	if (skb_has_shared_frag(skb) && skb_linearize(skb))
+		return false;
 
 	*way_back(skb) = (struct rfv_path){
 		.sgid = path->dgid,

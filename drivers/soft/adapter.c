@@ -27,6 +27,7 @@ static const char *const counter_names[RFV_SOFT_COUNTERS] = {
 	[RFV_SOFT_RESENT]		= "resent",
 	[RFV_SOFT_TIMEOUTS]		= "timeouts",
 	[RFV_SOFT_PROBES]		= "probes",
+	[RFV_SOFT_KEEP_ALIVES]		= "keep_alives",
 	[RFV_SOFT_GAPS]			= "gaps",
 	[RFV_SOFT_RNR_WAITS]		= "rnr_waits",
 	[RFV_SOFT_LINK_BUSY]		= "link_busy",

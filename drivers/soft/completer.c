@@ -313,7 +313,9 @@ void rfv_completer_receive(struct rfv_soft_qp *qp, const struct rfv_packet *pack
 	lockdep_assert_held(&qp->lock);
 
 	if (rfv_psn_before(psn, req->oldest.psn)) {
-		rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
+		/* That is how a keep-alive is answered. */
+		if (!qp->keep_alive.probes)
+			rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
 	} else if (!rfv_psn_before(psn, req->fresh_psn)) {
 		rfv_soft_drop(qp, RFV_SOFT_DROP_RESPONSE);
 	} else if (packet->opcode != IB_OPCODE_RC_ACKNOWLEDGE) {

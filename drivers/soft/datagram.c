@@ -20,8 +20,9 @@ static struct rfv_packet datagram(u32 qpn, const struct rfv_endpoint *to, u32 le
 	};
 }
 
-static int send_datagram(struct rfv_adapter *adapter, u32 qpn, const struct rfv_path *path,
-			 struct rfv_builder *builder)
+/* Finish a packet that waits in no chunk, and send it or drop it. */
+int rfv_datagram_send(struct rfv_adapter *adapter, u32 qpn, const struct rfv_path *path,
+		      struct rfv_builder *builder)
 {
 	struct sk_buff_head packets;
 	struct sk_buff *skb;
@@ -44,11 +45,12 @@ int rfv_soft_send_mad(struct rfv_device *device, u32 qpn, const struct rfv_endpo
 	int error;
 
 	local_bh_disable();
-	error = rfv_packet_begin(&builder, &packet, adapter->headroom, false);
+	/* A disk may need this to reconnect, and it is freed as soon as it has left. */
+	error = rfv_packet_begin(&builder, &packet, adapter->headroom, RFV_BUILD_RESERVES);
 	if (!error) {
 		/* So short a payload is linear. */
 		memcpy(builder.room, mad, RFV_MAD_SIZE);
-		error = send_datagram(adapter, qpn, &to->path, &builder);
+		error = rfv_datagram_send(adapter, qpn, &to->path, &builder);
 	}
 	local_bh_enable();
 	return error;
@@ -71,17 +73,17 @@ static int send_request(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe, 
 		packet.opcode = IB_OPCODE_UD_SEND_ONLY_WITH_IMMEDIATE;
 		packet.value = wqe->immediate;
 	}
-	error = rfv_packet_begin(&builder, &packet, adapter->headroom, false);
+	error = rfv_soft_packet_begin(qp, &builder, &packet, 0);
 	if (error)
 		return error;
 	error = rfv_memory_gather(qp, rfv_wq_sges(&qp->base->sq, slot), 0, &builder);
 	if (error) {
-		consume_skb(builder.skb);
+		rfv_packet_abandon(&builder);
 		return error == -ENOMEM ? error : -EFAULT;
 	}
 
 	/* A datagram that the link drops has been sent, as far as its sender can know. */
-	send_datagram(adapter, qp->base->qpn, &to->path, &builder);
+	rfv_datagram_send(adapter, qp->base->qpn, &to->path, &builder);
 	qp->requester.next.psn++;
 	return 0;
 }

@@ -147,9 +147,15 @@ static void engine_send(struct rfv_soft_qp *qp)
 	/* Cleared first: rfv_flow_ready() may come before the link has returned. */
 	WRITE_ONCE(engine->link_ready, false);
 	engine->sending = true;
-	spin_unlock(&qp->lock);
-	error = adapter->ops->transmit(adapter->link, &qp->flow, &chunk->packets);
-	spin_lock(&qp->lock);
+	if (chunk->loan_key) {
+		error = rfv_memory_transmit_lent(qp, chunk);
+		if (unlikely(error == -ENOKEY))
+			rfv_responder_loan_ended(qp, chunk);
+	} else {
+		spin_unlock(&qp->lock);
+		error = adapter->ops->transmit(adapter->link, &qp->flow, &chunk->packets);
+		spin_lock(&qp->lock);
+	}
 	engine->sending = false;
 
 	if (skb_queue_empty(&chunk->packets)) {
@@ -171,10 +177,11 @@ static void engine_stage(struct rfv_soft_qp *qp, enum rfv_event event)
 	int error;
 
 	chunk->requests = event == RFV_EVENT_REQUEST;
+	chunk->loan_key = 0;
 	if (event == RFV_EVENT_ACK) {
 		error = rfv_responder_stage_ack(qp, &chunk->packets);
 	} else if (event == RFV_EVENT_REPLY) {
-		error = rfv_responder_stage_replies(qp, &chunk->packets);
+		error = rfv_responder_stage_replies(qp, chunk);
 		engine->work_turn = true;
 	} else {
 		error = rfv_requester_stage(qp, &chunk->packets);
@@ -281,8 +288,9 @@ void rfv_engine_answer(struct rfv_soft_qp *qp)
 }
 
 /*
- * Empty the engine of a QP whose gate is empty. Requests are discarded, but what was
- * staged for the peer, and an ack that is owed, leave now, back-pressure or not.
+ * Empty the engine of a QP whose gate is empty. Requests are discarded, and so are replies
+ * that have borrowed pages. What else was staged for the peer, and an ack that is owed,
+ * leave now, back-pressure or not.
  */
 void rfv_engine_stop(struct rfv_soft_qp *qp)
 {
@@ -298,8 +306,13 @@ void rfv_engine_stop(struct rfv_soft_qp *qp)
 		rfv_soft_outgoing(adapter, &qp->flow.path, qp->flow.qpn, &last);
 
 	engine_discard_requests(engine);
-	while (engine->staged)
-		skb_queue_splice_init(&engine_chunk(engine, --engine->staged)->packets, &last);
+	while (engine->staged) {
+		struct rfv_chunk *chunk = engine_chunk(engine, --engine->staged);
+
+		if (chunk->loan_key)
+			__skb_queue_purge(&chunk->packets);
+		skb_queue_splice_init(&chunk->packets, &last);
+	}
 
 	if (!skb_queue_empty(&last))
 		adapter->ops->transmit(adapter->link, &qp->flow, &last);

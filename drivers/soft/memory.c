@@ -33,12 +33,13 @@ struct layout {
 
 /**
  * struct region - the adapter's half of an MR
- * @lock: guards @key, @access, @valid and @in_force. It is held for reading
+ * @lock: guards @key, @generation, @access, @valid and @in_force. It is held for reading
  *	while the memory is touched, so whoever takes it for writing has a fence.
  * @pd: only for comparing
  * @number: in all its keys
  * @key: of the latest registration
  * @access: its rights
+ * @generation: counts the registrations
  * @valid: it is in force
  * @in_force: its memory
  * @prepared: the memory of the next one. The send queue orders the ULP's writes to
@@ -52,6 +53,7 @@ struct region {
 	u32 number;
 	u32 key;
 	u32 access;
+	u16 generation;
 	bool valid;
 	struct layout in_force;
 	struct layout prepared;
@@ -198,6 +200,38 @@ int rfv_memory_read(struct rfv_soft_qp *qp, const struct rfv_sge *source,
 	return visit_span(qp, source, RFV_ACCESS_REMOTE_READ, rfv_packet_append, builder);
 }
 
+/* Note in an empty chunk which registration has @key, before it borrows that one's pages. */
+void rfv_memory_note_loan(struct rfv_soft_qp *qp, struct rfv_chunk *chunk, u32 key)
+{
+	struct region *region = key ? find_region(qp, key) : NULL;
+
+	chunk->loan_key = key;
+	chunk->loan_generation = region ? READ_ONCE(region->generation) : 0;
+}
+
+/*
+ * Hand the link a chunk that refers to a region's pages. The link reads them now, to copy
+ * them or to compute the ICRC, so this is a visit like any other. Drops and retakes the
+ * QP's lock. Returns what the link does, or -ENOKEY if the registration has ended.
+ */
+int rfv_memory_transmit_lent(struct rfv_soft_qp *qp, struct rfv_chunk *chunk)
+	__must_hold(&qp->lock)
+{
+	struct region *region = find_region(qp, chunk->loan_key);
+	struct rfv_adapter *adapter = qp->adapter;
+	int error = -ENOKEY;
+
+	if (!region)
+		return error;
+	read_lock(&region->lock);
+	spin_unlock(&qp->lock);
+	if (region->valid && region->generation == chunk->loan_generation)
+		error = adapter->ops->transmit(adapter->link, &qp->flow, &chunk->packets);
+	read_unlock(&region->lock);
+	spin_lock(&qp->lock);
+	return error;
+}
+
 struct payload {
 	const struct sk_buff *skb;
 	u32 offset;
@@ -264,6 +298,7 @@ static int register_region(struct region *region, u32 key, u32 access)
 		memcpy(layout->pages, region->prepared.pages, layout->count * sizeof(u64));
 		region->key = key;
 		region->access = access;
+		WRITE_ONCE(region->generation, region->generation + 1);
 		region->valid = true;
 		error = 0;
 	}

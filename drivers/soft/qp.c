@@ -61,6 +61,8 @@ static void lull_expired(struct rfv_timer *timer)
 
 	spin_lock_bh(&qp->lock);
 	qp->engine.lull = RFV_LULL_IDLE;
+	if (unlikely(qp->keep_alive.probe_owed))
+		rfv_keep_alive_send(qp);
 	run(qp);
 	spin_unlock_bh(&qp->lock);
 }
@@ -74,8 +76,10 @@ static void clock_expired(struct rfv_timer *timer)
 	qp->engine.paused = false;
 	if (qp->engine.lull == RFV_LULL_DUE)
 		qp->engine.lull = RFV_LULL_LATE;
-	if (qp->connected && !qp->failed)
+	if (qp->connected && !qp->failed) {
 		rfv_completer_tick(qp);
+		rfv_keep_alive_tick(qp);
+	}
 	run(qp);
 	spin_unlock_bh(&qp->lock);
 }
@@ -118,6 +122,7 @@ int rfv_soft_qp_create(struct rfv_qp *base)
 	spin_lock_init(&qp->lock);
 	qp->base = base;
 	qp->adapter = adapter;
+	qp->build_flags = rfv_object_serves_reclaim(&base->object) ? RFV_BUILD_RESERVES : 0;
 	qp->flow.qpn = base->qpn;
 	rfv_engine_init(&qp->engine);
 	rfv_timer_init(&qp->clock, &base->object, clock_expired, false);
@@ -183,6 +188,7 @@ int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer)
 	qp->mtu_shift = ilog2(peer->path.mtu);
 	start_requester(&qp->requester, peer);
 	start_responder(&qp->responder, peer);
+	rfv_keep_alive_start(qp, peer->keep_alive_ms);
 	qp->connected = true;
 	spin_unlock_bh(&qp->lock);
 	return 0;

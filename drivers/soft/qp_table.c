@@ -8,10 +8,16 @@
  */
 #include "soft.h"
 
+/* The first numbers are for MADs, and the last is for multicast. */
+static bool is_ordinary(u32 qpn)
+{
+	return qpn >= RFV_MAD_QPS && qpn < RFV_24_BITS;
+}
+
 /* Returns 0, -EBUSY if the next number is taken, or the error in @xas. */
 static int try_next_number(struct rfv_adapter *adapter, struct rfv_qp *base, struct xa_state *xas)
 {
-	u32 qpn = max_t(u32, adapter->next_qpn, RFV_MAD_QPS);
+	u32 qpn = is_ordinary(adapter->next_qpn) ? adapter->next_qpn : RFV_MAD_QPS;
 	struct rfv_qp **shortcut = &adapter->qp_shortcuts[qpn % RFV_SHORTCUTS];
 	bool taken = rfv_soft_qp_find(adapter, qpn);
 
@@ -24,7 +30,7 @@ static int try_next_number(struct rfv_adapter *adapter, struct rfv_qp *base, str
 		if (xas_error(xas))
 			return xas_error(xas);
 	}
-	adapter->next_qpn = (qpn + 1) & RFV_24_BITS;
+	adapter->next_qpn = qpn + 1;
 	if (taken)
 		return -EBUSY;
 

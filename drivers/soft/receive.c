@@ -32,6 +32,15 @@ static bool is_from_peer(const struct rfv_soft_qp *qp, const struct rfv_path *fr
 	       ipv6_addr_equal(&from->sgid, &path->sgid);
 }
 
+static void deliver_from_peer(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+{
+	qp->keep_alive.heard = true;
+	if (packet->traits & RFV_RESPONSE)
+		rfv_completer_receive(qp, packet);
+	else
+		rfv_responder_receive(qp, packet);
+}
+
 static void deliver(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 		    const struct rfv_path *from)
 {
@@ -47,10 +56,8 @@ static void deliver(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 		rfv_soft_drop(qp, RFV_SOFT_DROP_SOURCE);
 	else if (!rfv_pkeys_match(qp->flow.path.pkey, packet->pkey))
 		rfv_soft_drop(qp, RFV_SOFT_DROP_PKEY);
-	else if (packet->traits & RFV_RESPONSE)
-		rfv_completer_receive(qp, packet);
 	else
-		rfv_responder_receive(qp, packet);
+		deliver_from_peer(qp, packet);
 }
 
 static void dispatch(struct rfv_adapter *adapter, const struct rfv_packet *packet,

@@ -173,13 +173,13 @@ static __always_inline int stage_packet(struct rfv_soft_qp *qp, const struct rfv
 	int error;
 
 	/* A lent page that changes spoils the ICRC, so the second attempt is a copy. */
-	error = rfv_packet_begin(&builder, packet, qp->adapter->headroom, !again);
+	error = rfv_soft_packet_begin(qp, &builder, packet, again ? 0 : RFV_BUILD_LEND);
 	if (error)
 		return error;
 	error = rfv_memory_gather(qp, rfv_wq_sges(&qp->base->sq, qp->requester.next.slot), offset,
 				  &builder);
 	if (error) {
-		consume_skb(builder.skb);
+		rfv_packet_abandon(&builder);
 		return error == -ENOMEM ? error : -EFAULT;
 	}
 	__skb_queue_tail(chunk, rfv_packet_finish(&builder));
@@ -271,7 +271,7 @@ static void end_chunk(struct rfv_soft_qp *qp, const struct rfv_send_wqe *last,
 {
 	struct rfv_requester *req = &qp->requester;
 	bool was_waiting = rfv_requester_has_asked(req);
-	unsigned long now = jiffies;
+	u32 now = jiffies;
 
 	req->burst = now - req->staged_at > 1 ? 0 : min(req->burst + 1, BURST_CHUNKS);
 	req->staged_at = now;

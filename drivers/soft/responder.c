@@ -250,13 +250,15 @@ static bool check_read(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 	return true;
 }
 
-static bool make_replies(struct rfv_responder *resp)
+static bool make_replies(struct rfv_soft_qp *qp)
 {
+	gfp_t reserves = qp->build_flags & RFV_BUILD_RESERVES ? __GFP_MEMALLOC : 0;
+	struct rfv_responder *resp = &qp->responder;
 	unsigned int slots = roundup_pow_of_two(resp->max_replies);
 
 	/* A whole cache line at least, so that no two QPs share one. */
 	resp->replies = rfv_zalloc(max_t(size_t, slots * sizeof(*resp->replies), SMP_CACHE_BYTES),
-				   GFP_ATOMIC | __GFP_NOWARN);
+				   GFP_ATOMIC | __GFP_NOWARN | reserves);
 	resp->reply_slots = resp->replies ? slots : 0;
 	return resp->replies;
 }
@@ -268,7 +270,7 @@ static void receive_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packe
 	struct rfv_reply reply = { .first_psn = resp->psn, .psn = resp->psn };
 	struct rfv_reply *slot;
 
-	if (unlikely(!resp->replies) && resp->max_replies && !make_replies(resp)) {
+	if (unlikely(!resp->replies) && resp->max_replies && !make_replies(qp)) {
 		not_ready(qp, RFV_SOFT_NO_MEMORY);
 		return;
 	}
@@ -322,7 +324,9 @@ static void repeat_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packet
 
 static void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_packet *packet, u32 psn)
 {
-	rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
+	/* An empty WRITE is the peer's keep-alive. */
+	if (packet->length || !(packet->traits & RFV_WRITE))
+		rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
 	rfv_responder_hurry(&qp->responder);
 	if (!(packet->traits & RFV_PAYLOAD))
 		repeat_fetch(qp, packet, psn);
@@ -391,7 +395,7 @@ static int stage_without_payload(struct rfv_soft_qp *qp, struct rfv_packet *pack
 {
 	struct rfv_builder builder;
 
-	if (rfv_packet_begin(&builder, packet, qp->adapter->headroom, false))
+	if (rfv_soft_packet_begin(qp, &builder, packet, 0))
 		return -ENOMEM;
 	__skb_queue_tail(chunk, rfv_packet_finish(&builder));
 	return 0;
@@ -441,7 +445,7 @@ static u8 read_reply_opcode(const struct rfv_reply *reply, bool last)
 
 /* Stage as much as the chunk takes. Returns 0, -ENOMEM, or an error of rfv_memory_visit(). */
 static int stage_read_reply(struct rfv_soft_qp *qp, struct rfv_reply *reply,
-			    struct sk_buff_head *chunk)
+			    struct sk_buff_head *chunk, u32 flags)
 {
 	struct rfv_packet packet = response(qp, 0, 0);
 	u32 mtu = rfv_soft_mtu(qp);
@@ -457,14 +461,12 @@ static int stage_read_reply(struct rfv_soft_qp *qp, struct rfv_reply *reply,
 		packet.psn = reply->psn;
 		packet.length = piece.length;
 
-		/* A lent page that changes spoils the ICRC, so the second attempt is a copy. */
-		error = rfv_packet_begin(&builder, &packet, qp->adapter->headroom,
-					 !reply->repeated);
+		error = rfv_soft_packet_begin(qp, &builder, &packet, flags);
 		if (error)
 			return error;
 		error = rfv_memory_read(qp, &piece, &builder);
 		if (error) {
-			consume_skb(builder.skb);
+			rfv_packet_abandon(&builder);
 			return error;
 		}
 		__skb_queue_tail(chunk, rfv_packet_finish(&builder));
@@ -481,24 +483,47 @@ static int stage_read_reply(struct rfv_soft_qp *qp, struct rfv_reply *reply,
 	return 0;
 }
 
-/* Fill a chunk with the oldest replies that are owed. Returns 0 or -ENOMEM. */
-int rfv_responder_stage_replies(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
+/*
+ * The key whose pages a reply will borrow, or 0. A lent page that changes spoils the ICRC,
+ * so the second attempt is a copy.
+ */
+static u32 key_to_borrow(const struct rfv_soft_qp *qp, const struct rfv_reply *reply)
+{
+	if (reply->atomic || reply->repeated ||
+	    min(reply->source.length, rfv_soft_mtu(qp)) < RFV_MIN_LENT)
+		return 0;
+	return reply->source.key;
+}
+
+/*
+ * Fill a chunk with the oldest replies that are owed. They all borrow from the same
+ * region, or none of them does. Returns 0 or -ENOMEM.
+ */
+int rfv_responder_stage_replies(struct rfv_soft_qp *qp, struct rfv_chunk *chunk)
 {
 	struct rfv_responder *resp = &qp->responder;
+	struct sk_buff_head *packets = &chunk->packets;
 	unsigned int nth = 0;
 
 	lockdep_assert_held(&qp->lock);
 
-	while (resp->replies_owed && skb_queue_len(chunk) < RFV_CHUNK_PACKETS) {
+	while (resp->replies_owed && skb_queue_len(packets) < RFV_CHUNK_PACKETS) {
 		struct rfv_reply *reply = reply_at(resp, nth);
 		int error;
+		u32 key;
 
 		if (!reply->owed) {
 			nth++;
 			continue;
 		}
-		error = reply->atomic ? stage_atomic_reply(qp, reply, chunk) :
-					stage_read_reply(qp, reply, chunk);
+		key = key_to_borrow(qp, reply);
+		if (skb_queue_empty(packets))
+			rfv_memory_note_loan(qp, chunk, key);
+		else if (key != chunk->loan_key)
+			break;
+
+		error = reply->atomic ? stage_atomic_reply(qp, reply, packets) :
+			stage_read_reply(qp, reply, packets, key ? RFV_BUILD_LEND : 0);
 		if (!error)
 			continue;
 		if (error == -ENOMEM)
@@ -512,4 +537,17 @@ int rfv_responder_stage_replies(struct rfv_soft_qp *qp, struct sk_buff_head *chu
 			refuse(qp, reply->psn, RFV_NAK_ACCESS, -EACCES);
 	}
 	return 0;
+}
+
+/* The region that a chunk has borrowed from was invalidated before the link took it all. */
+void rfv_responder_loan_ended(struct rfv_soft_qp *qp, struct rfv_chunk *chunk)
+{
+	u32 psn = rfv_packet_psn(__skb_peek(&chunk->packets));
+
+	lockdep_assert_held(&qp->lock);
+
+	__skb_queue_purge(&chunk->packets);
+	count_denial(qp, -ENOKEY);
+	if (!qp->failed)
+		refuse(qp, psn, RFV_NAK_ACCESS, -EACCES);
 }

@@ -3,7 +3,7 @@
  * The software adapter's own structures. Documentation/soft.rst has the design.
  *
  * The data path runs with softirqs off. Locks nest in this order: a QP's, then one
- * region's. The core's and the link's locks come after a QP's.
+ * region's, then the core's or the link's.
  */
 #ifndef _RFV_SOFT_H
 #define _RFV_SOFT_H
@@ -46,6 +46,7 @@ enum rfv_soft_counter {
 	RFV_SOFT_RESENT,
 	RFV_SOFT_TIMEOUTS,
 	RFV_SOFT_PROBES,
+	RFV_SOFT_KEEP_ALIVES,
 	RFV_SOFT_GAPS,
 	RFV_SOFT_RNR_WAITS,
 	RFV_SOFT_LINK_BUSY,
@@ -114,10 +115,14 @@ struct rfv_adapter {
 /**
  * struct rfv_chunk - a batch of packets on its way to the link
  * @packets: in order
+ * @loan_key: if they are READ responses that refer to a region's pages, its key; else 0
+ * @loan_generation: tells that registration from others that have had the key
  * @requests: they are the requester's, and so are discarded when it goes back
  */
 struct rfv_chunk {
 	struct sk_buff_head packets;
+	u32 loan_key;
+	u16 loan_generation;
 	bool requests;
 };
 
@@ -192,9 +197,9 @@ enum rfv_recovery {
  * @asked_psn: just past the latest packet that asked for an answer
  * @gap_psn: the latest response that came too early
  * @loss_psn: where the latest loss was, if @lossy
+ * @staged_at: when the latest chunk was staged, in the low bits of jiffies
  * @deadline: when the ack timeout or the RNR wait ends
  * @probe_at: when to probe, if @lossy or no answer has been asked for
- * @staged_at: when the latest chunk was staged
  * @probe_interval: in jiffies; doubles with each probe
  * @timeout: the ack timeout in jiffies, or 0
  * @recovery: where it stands with a loss: an &enum rfv_recovery
@@ -223,9 +228,9 @@ struct rfv_requester {
 	u32 asked_psn;
 	u32 gap_psn;
 	u32 loss_psn;
+	u32 staged_at;
 	unsigned long deadline;
 	unsigned long probe_at;
-	unsigned long staged_at;
 	u32 probe_interval;
 	u32 timeout;
 	u8 recovery;
@@ -319,18 +324,36 @@ struct rfv_responder {
 };
 
 /**
+ * struct rfv_keep_alive - how a reliable QP notices that an idle peer has gone
+ * @due: when to look next, in the low bits of jiffies
+ * @interval: between probes, in jiffies; 0 if there are none
+ * @probes: how many have had no answer
+ * @heard: a packet has come since the last look
+ * @probe_owed: one is to be sent
+ */
+struct rfv_keep_alive {
+	u32 due;
+	u32 interval;
+	u8 probes;
+	bool heard;
+	bool probe_owed;
+};
+
+/**
  * struct rfv_soft_qp - the adapter's half of a QP, used only inside the QP's gate
  * @lock: guards all that changes, down to @flow's path
- * @base: the core's half
- * @adapter: where it is
  * @mtu_shift: the path's MTU is two to this power
+ * @build_flags: %RFV_BUILD_RESERVES, if freeing memory may depend on its packets
  * @connected: it is reliable, and has a peer
  * @failed: it has closed itself; only a last NAK may still leave
- * @clock_set: @clock will expire, at @clock_due
+ * @base: the core's half
+ * @adapter: where it is
  * @clock_due: in jiffies
  * @engine: see there
  * @requester: likewise; a datagram QP uses only its next position
  * @responder: likewise
+ * @keep_alive: likewise
+ * @clock_set: @clock will expire, at @clock_due
  * @clock: for every deadline
  * @kick: runs the engine at the end of the present round of softirqs
  * @lull: runs it on this CPU's worker
@@ -338,16 +361,18 @@ struct rfv_responder {
  */
 struct rfv_soft_qp {
 	spinlock_t lock;	/* see above */
-	struct rfv_qp *base;
-	struct rfv_adapter *adapter;
 	u8 mtu_shift;
+	u8 build_flags;
 	bool connected;
 	bool failed;
-	bool clock_set;
+	struct rfv_qp *base;
+	struct rfv_adapter *adapter;
 	unsigned long clock_due;
 	struct rfv_engine engine;
 	struct rfv_requester requester;
 	struct rfv_responder responder;
+	struct rfv_keep_alive keep_alive;
+	bool clock_set;
 	struct rfv_timer clock;
 	struct rfv_timer kick;
 	struct rfv_timer lull;
@@ -385,6 +410,13 @@ static inline void rfv_soft_set_clock(struct rfv_soft_qp *qp, unsigned long due)
 	qp->clock_set = true;
 	qp->clock_due = due;
 	rfv_timer_arm(&qp->clock, max_t(long, due - jiffies, 1));
+}
+
+/* Start a packet of a QP's. @flags is 0 or %RFV_BUILD_LEND. */
+static inline int rfv_soft_packet_begin(const struct rfv_soft_qp *qp, struct rfv_builder *builder,
+					const struct rfv_packet *packet, u32 flags)
+{
+	return rfv_packet_begin(builder, packet, qp->adapter->headroom, flags | qp->build_flags);
 }
 
 /* A request that sends nothing. */
@@ -459,6 +491,8 @@ void rfv_completer_start_clock(struct rfv_soft_qp *qp);
 void rfv_completer_tick(struct rfv_soft_qp *qp);
 
 /* datagram.c */
+int rfv_datagram_send(struct rfv_adapter *adapter, u32 qpn, const struct rfv_path *path,
+		      struct rfv_builder *builder);
 void rfv_datagram_run(struct rfv_soft_qp *qp);
 void rfv_datagram_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 			  const struct rfv_path *from);
@@ -474,6 +508,11 @@ void rfv_engine_run(struct rfv_soft_qp *qp);
 void rfv_engine_answer(struct rfv_soft_qp *qp);
 void rfv_engine_stop(struct rfv_soft_qp *qp);
 
+/* keep_alive.c */
+void rfv_keep_alive_start(struct rfv_soft_qp *qp, u32 timeout_ms);
+void rfv_keep_alive_tick(struct rfv_soft_qp *qp);
+void rfv_keep_alive_send(struct rfv_soft_qp *qp);
+
 /* memory.c */
 typedef int rfv_visit_fn(void *data, void *bytes, u32 length);
 int rfv_memory_visit(struct rfv_soft_qp *qp, const struct rfv_sge *span, u32 rights,
@@ -486,6 +525,8 @@ int rfv_memory_store(struct rfv_soft_qp *qp, const struct rfv_sge *sges, const v
 		     u32 length);
 int rfv_memory_read(struct rfv_soft_qp *qp, const struct rfv_sge *source,
 		    struct rfv_builder *builder);
+void rfv_memory_note_loan(struct rfv_soft_qp *qp, struct rfv_chunk *chunk, u32 key);
+int rfv_memory_transmit_lent(struct rfv_soft_qp *qp, struct rfv_chunk *chunk);
 int rfv_memory_write(struct rfv_soft_qp *qp, const struct rfv_sge *target,
 		     const struct rfv_packet *packet);
 int rfv_memory_execute(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe);
@@ -527,7 +568,8 @@ void rfv_requester_rewind(struct rfv_soft_qp *qp);
 /* responder.c */
 void rfv_responder_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet);
 int rfv_responder_stage_ack(struct rfv_soft_qp *qp, struct sk_buff_head *chunk);
-int rfv_responder_stage_replies(struct rfv_soft_qp *qp, struct sk_buff_head *chunk);
+int rfv_responder_stage_replies(struct rfv_soft_qp *qp, struct rfv_chunk *chunk);
+void rfv_responder_loan_ended(struct rfv_soft_qp *qp, struct rfv_chunk *chunk);
 
 /* scramble.c */
 int rfv_scramble_map(struct rfv_device *device, struct scatterlist *sg, unsigned int entries,

@@ -21,10 +21,10 @@
 
 #define MAX_HEADERS	(RFV_BTH_SIZE + 28)
 
-/* Below this, copying a payload is cheaper than referring to it. */
-#define MIN_LENT	512
 /* Above this, a copy goes beside the headers, so that no allocation exceeds a page. */
 #define MAX_LINEAR	2048
+
+#define GFP_RESERVES	(GFP_ATOMIC | __GFP_MEMALLOC | __GFP_NOWARN)
 
 #define ONLY		(RFV_FIRST | RFV_LAST)
 #define SEND_DATA	(RFV_SEND | RFV_PAYLOAD)
@@ -207,20 +207,31 @@ static void write_headers(u8 *cursor, const struct rfv_packet *packet, u32 pad)
 		give32(&cursor, packet->value);
 }
 
-static void *alloc_fragment(unsigned int size)
+static noinline void *alloc_reserved_page(void)
 {
-	return rfv_allocation_fails() ? NULL : napi_alloc_frag(size);
+	return (void *)__get_free_page(GFP_RESERVES);
+}
+
+/* For at most a page. */
+static __always_inline void *alloc_fragment(unsigned int size, u32 flags)
+{
+	void *memory;
+
+	if (rfv_allocation_fails())
+		return NULL;
+	memory = napi_alloc_frag(size);
+	return unlikely(!memory) && flags & RFV_BUILD_RESERVES ? alloc_reserved_page() : memory;
 }
 
 /*
  * Start a packet, with softirqs off. Append exactly @packet->length bytes, and finish
- * it; or free @builder->skb. With @lend, the payload must not change in flight.
+ * or abandon it. A payload that is lent must not change in flight.
  */
 int rfv_packet_begin(struct rfv_builder *builder, const struct rfv_packet *packet,
-		     unsigned int headroom, bool lend)
+		     unsigned int headroom, u32 flags)
 {
 	u32 headers = header_sizes[packet->opcode];
-	bool linear = packet->length < (lend ? MIN_LENT : MAX_LINEAR);
+	bool linear = packet->length < (flags & RFV_BUILD_LEND ? RFV_MIN_LENT : MAX_LINEAR);
 	u32 pad = -packet->length & 3;
 	u32 trailer = pad + RFV_ICRC_SIZE;
 	u32 used = headers + (linear ? packet->length + trailer : 0);
@@ -230,14 +241,18 @@ int rfv_packet_begin(struct rfv_builder *builder, const struct rfv_packet *packe
 	struct sk_buff *skb;
 	u8 *memory;
 
-	memory = alloc_fragment(before + size);
+	memory = alloc_fragment(before + size, flags);
 	if (!memory)
 		return -ENOMEM;
 
 	skb = napi_build_skb(memory + before, size);
-	if (!skb) {
-		skb_free_frag(memory);
-		return -ENOMEM;
+	if (unlikely(!skb)) {
+		/* Only this call can use the reserves. @memory is then left for the trailer. */
+		skb = flags & RFV_BUILD_RESERVES ? alloc_skb(headroom + used, GFP_RESERVES) : NULL;
+		if (!skb || linear)
+			skb_free_frag(memory);
+		if (!skb)
+			return -ENOMEM;
 	}
 	skb_reserve(skb, headroom);
 	write_headers(__skb_put(skb, used), packet, pad);
@@ -248,7 +263,7 @@ int rfv_packet_begin(struct rfv_builder *builder, const struct rfv_packet *packe
 		.trailer = linear ? NULL : memory,
 		.left = packet->length,
 		.trailer_size = trailer,
-		.lend = lend,
+		.flags = flags,
 	};
 	/* Both are a fixed size, which is cheap; the payload overwrites what is too much. */
 	if (!linear)
@@ -295,7 +310,7 @@ static __always_inline u32 lend_pages(struct sk_buff *skb, void *bytes, u32 leng
 /* The rest of a payload that is not linear will be copied. */
 static noinline int make_room(struct rfv_builder *builder)
 {
-	builder->room = alloc_fragment(builder->left);
+	builder->room = alloc_fragment(builder->left, builder->flags);
 	if (!builder->room)
 		return -ENOMEM;
 	add_fragment(builder->skb, virt_to_head_page(builder->room), builder->room, builder->left);
@@ -308,7 +323,8 @@ int rfv_packet_append(void *data, void *bytes, u32 length)
 	struct rfv_builder *builder = data;
 
 	if (!builder->room) {
-		u32 lent = builder->lend ? lend_pages(builder->skb, bytes, length) : 0;
+		u32 lent = builder->flags & RFV_BUILD_LEND ?
+			   lend_pages(builder->skb, bytes, length) : 0;
 
 		builder->left -= lent;
 		if (lent == length)
@@ -328,8 +344,15 @@ struct sk_buff *rfv_packet_finish(struct rfv_builder *builder)
 	if (builder->trailer) {
 		struct folio *folio = virt_to_folio(builder->trailer);
 
-		folio_get(folio);
+		/* If the sk_buff was built in the same memory, it has the first reference. */
+		if (likely(builder->skb->head_frag))
+			folio_get(folio);
 		add_fragment(builder->skb, &folio->page, builder->trailer, builder->trailer_size);
 	}
 	return builder->skb;
+}
+
+void rfv_packet_abandon(struct rfv_builder *builder)
+{
+	consume_skb(rfv_packet_finish(builder));
 }

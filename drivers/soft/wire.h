@@ -94,6 +94,19 @@ struct rfv_packet {
 	const struct sk_buff *skb;
 };
 
+/* Below this, copying a payload is cheaper than referring to it. */
+#define RFV_MIN_LENT	512
+
+/**
+ * enum rfv_build_flags - how a packet is built
+ * @RFV_BUILD_LEND: refer to the payload's pages where that is possible
+ * @RFV_BUILD_RESERVES: use the kernel's reserves if there is no other memory
+ */
+enum rfv_build_flags {
+	RFV_BUILD_LEND		= BIT(0),
+	RFV_BUILD_RESERVES	= BIT(1),
+};
+
 /**
  * struct rfv_builder - a packet that is being filled
  * @skb: the packet
@@ -101,7 +114,7 @@ struct rfv_packet {
  * @trailer: the pad and the ICRC of a packet that is not linear
  * @left: bytes of payload still to come
  * @trailer_size: of @trailer
- * @lend: refer to the payload's pages where that is possible
+ * @flags: a mask of &enum rfv_build_flags
  */
 struct rfv_builder {
 	struct sk_buff *skb;
@@ -109,15 +122,16 @@ struct rfv_builder {
 	u8 *trailer;
 	u32 left;
 	u8 trailer_size;
-	bool lend;
+	u8 flags;
 };
 
 void rfv_packet_build_table(void);
 int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb);
 int rfv_packet_begin(struct rfv_builder *builder, const struct rfv_packet *packet,
-		     unsigned int headroom, bool lend);
+		     unsigned int headroom, u32 flags);
 int rfv_packet_append(void *builder, void *bytes, u32 length);
 struct sk_buff *rfv_packet_finish(struct rfv_builder *builder);
+void rfv_packet_abandon(struct rfv_builder *builder);
 
 /*
  * Sequence numbers are kept in 32 bits, and only cut to 24 for the wire. This gives

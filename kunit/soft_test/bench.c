@@ -201,6 +201,7 @@ static void host_connect(struct host *host, const struct bench_config *config)
 		.retries = config->retries ?: 7,
 		.rnr_retries = config->rnr_retries ?: 7,
 		.rnr_delay = config->rnr_delay,
+		.keep_alive_ms = config->keep_alive_ms,
 	};
 
 	KUNIT_ASSERT_EQ(host->test, rfv_qp_connect(host->qp, &peer), 0);

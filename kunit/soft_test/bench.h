@@ -27,6 +27,7 @@ struct bench_config {
 	u8 rnr_retries;		/* for ever */
 	u8 rnr_delay;		/* 655 ms */
 	u8 ack_timeout;
+	u32 keep_alive_ms;	/* none */
 	bool scramble;
 	bool srq;
 	bool infiniband;

@@ -162,7 +162,7 @@ static void keys_work_where_their_numbers_wrap(struct kunit *test)
 	}
 }
 
-static void qp_numbers_wrap_past_those_of_mads(struct kunit *test)
+static void qp_numbers_wrap_past_multicast_and_mads(struct kunit *test)
 {
 	struct rfv_qp_attr attr = { .send_depth = 1, .recv_depth = 1 };
 	struct host *a = BENCH(test);
@@ -172,7 +172,7 @@ static void qp_numbers_wrap_past_those_of_mads(struct kunit *test)
 	for (int i = 0; i < 2; i++) {
 		qp = rfv_test_keep(test, rfv_qp_create_reliable(RFV_CHILD_OF(a->pd), a->device,
 								&attr));
-		KUNIT_EXPECT_TRUE(test, qp->qpn >= RFV_MAD_QPS && qp->qpn <= RFV_24_BITS);
+		KUNIT_EXPECT_TRUE(test, qp->qpn >= RFV_MAD_QPS && qp->qpn < RFV_24_BITS);
 	}
 	KUNIT_EXPECT_LE(test, qp->qpn, RFV_MAD_QPS + 2);
 }
@@ -347,12 +347,48 @@ static void a_scrambled_region_dies_with_its_mapping(struct kunit *test)
 	KUNIT_EXPECT_FALSE(test, key_works(a, region));
 }
 
+/* The link refuses a READ's responses, and meanwhile their pages pass to another owner. */
+static void read_while_its_region_ends(struct kunit *test, bool registered_again)
+{
+	struct host *a = BENCH(test, .mtu = 1024), *b = a->peer;
+	struct rfv_mr *mr = mr_create(b);
+	struct rfv_region region = prepare(b, mr, 0, SZ_4K);
+
+	post_register(b, mr, region.key, RFV_ACCESS_REMOTE_READ, RFV_WR_UNSIGNALED);
+	b->credit = 0;
+	post_rdma(a, RFV_OP_READ, 0, SZ_4K, region, 0);
+	pass(a, 1);
+	KUNIT_ASSERT_EQ(test, waiting(b), 0);
+
+	post_invalidate(b, region.key, 0);
+	expect_wc(b, &b->sends, 0);
+	memset(b->memory, 0x55, SZ_4K);
+	memset(b->model, 0x55, SZ_4K);
+	if (registered_again)
+		post_register(b, mr, region.key, RFV_ACCESS_LOCAL_WRITE, RFV_WR_UNSIGNALED);
+
+	unblock(b, -1);
+	deliver(b, expect_ack(b, RFV_NAK_ACCESS, 0));
+	expect_closed(a, -EACCES);
+	check_memory(a);
+}
+
+static void a_read_gets_nothing_after_the_invalidation(struct kunit *test)
+{
+	read_while_its_region_ends(test, false);
+}
+
+static void a_read_gets_nothing_from_the_next_use_of_its_key(struct kunit *test)
+{
+	read_while_its_region_ends(test, true);
+}
+
 static struct kunit_case key_cases[] = {
 	KUNIT_CASE(only_ranges_wholly_inside_a_region_pass),
 	KUNIT_CASE(a_regions_address_tells_only_its_place_in_a_page),
 	KUNIT_CASE_SLOW(keys_work_after_many_registrations),
 	KUNIT_CASE(keys_work_where_their_numbers_wrap),
-	KUNIT_CASE(qp_numbers_wrap_past_those_of_mads),
+	KUNIT_CASE(qp_numbers_wrap_past_multicast_and_mads),
 	KUNIT_CASE(keys_change_only_as_their_requests_run),
 	KUNIT_CASE(bad_registrations_and_invalidations_fail),
 	KUNIT_CASE(a_retry_neither_registers_twice_nor_finds_its_region_gone),
@@ -361,6 +397,8 @@ static struct kunit_case key_cases[] = {
 	KUNIT_CASE(requests_before_a_bad_buffer_succeed),
 	KUNIT_CASE(scrambled_addresses_work_only_as_mapped),
 	KUNIT_CASE(a_scrambled_region_dies_with_its_mapping),
+	KUNIT_CASE(a_read_gets_nothing_after_the_invalidation),
+	KUNIT_CASE(a_read_gets_nothing_from_the_next_use_of_its_key),
 	{}
 };
 

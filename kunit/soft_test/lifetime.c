@@ -233,7 +233,7 @@ static u32 number_from(struct host *a, u32 from)
 static void numbers_wrap_and_pass_over_those_in_use(struct kunit *test)
 {
 	struct host *a = BENCH(test);
-	u32 first = a->qp->qpn < SZ_8M ? RFV_24_BITS : SZ_1M;
+	u32 first = a->qp->qpn < SZ_8M ? RFV_24_BITS - 1 : SZ_1M;
 
 	KUNIT_EXPECT_NE(test, number_from(a, a->qp->qpn), a->qp->qpn);
 	KUNIT_EXPECT_EQ(test, number_from(a, first), first);

@@ -470,6 +470,36 @@ static void a_packet_that_is_sent_again_is_a_copy(struct kunit *test)
 	check_memory(a);
 }
 
+/* End the present wait of the keep-alive. */
+static void keep_alive_expires(struct host *host)
+{
+	WRITE_ONCE(soft_qp(host)->keep_alive.due, jiffies);
+	expire(host);
+}
+
+static void an_idle_peer_is_probed_and_a_dead_one_noticed(struct kunit *test)
+{
+	struct host *a = BENCH(test, .keep_alive_ms = 36000000), *b = a->peer;
+
+	keep_alive_expires(a);
+	await_packets(a, 1);
+	deliver(a, expect_packet(a, OP(RDMA_WRITE_ONLY), RFV_24_BITS));
+	deliver(b, expect_ack(b, RFV_ACK, RFV_24_BITS));
+	keep_alive_expires(a);
+	KUNIT_EXPECT_EQ(test, counter(a, "drop_duplicate") + counter(b, "drop_duplicate"), 0);
+
+	for (int probes = 0; probes < 8; probes++) {
+		keep_alive_expires(a);
+		await_packets(a, 1);
+		lose(a, 1);
+	}
+	KUNIT_EXPECT_EQ(test, counter(a, "keep_alives"), 1 + 8);
+	keep_alive_expires(a);
+	expect_closed(a, -ETIMEDOUT);
+	KUNIT_EXPECT_EQ(test, unchecked(b, &b->receives), 0);
+	check_memory(a);
+}
+
 static struct kunit_case loss_cases[] = {
 	KUNIT_CASE_PARAM(the_window_is_the_same_across_the_wrap, psn_gen_params),
 	KUNIT_CASE(a_gap_gets_one_nak_in_a_round),
@@ -491,6 +521,7 @@ static struct kunit_case loss_cases[] = {
 	KUNIT_CASE(a_failed_allocation_for_any_packet_loses_nothing),
 	KUNIT_CASE(a_failed_allocation_for_a_reply_loses_nothing),
 	KUNIT_CASE(a_packet_that_is_sent_again_is_a_copy),
+	KUNIT_CASE(an_idle_peer_is_probed_and_a_dead_one_noticed),
 	{}
 };
 

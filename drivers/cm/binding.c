@@ -58,13 +58,14 @@ static int binding_request(struct rfv_offload_listener *offload,
 	return err;
 }
 
-/* A wildcard outlives the failure of one device. */
+/* A wildcard outlives the failure of one device, and tries it again. */
 static void binding_failed(struct rfv_offload_listener *offload, int error)
 {
 	struct binding *binding = container_of(offload, struct binding, offload);
 	struct rfv_object *listener = &binding->listener->object;
 
 	rfv_close(listener->device ? listener : &binding->object, error);
+	rfv_work_schedule(rfv_cm_attach_work, RFV_CM_ATTACH_MS);
 }
 
 static bool is_bound(const struct rfv_listener *listener, const struct rfv_device *device)
@@ -202,17 +203,20 @@ int rfv_listener_start(struct rfv_listener *listener)
 }
 EXPORT_SYMBOL_GPL(rfv_listener_start);
 
-/* A device has appeared that @listener, which is pinned, covers. */
-void rfv_cm_listener_add_device(struct rfv_listener *listener, struct rfv_device *device)
+/* Start @listener, which is pinned, on a new device. Returns false if that is yet to be done. */
+bool rfv_cm_listener_add_device(struct rfv_listener *listener, struct rfv_device *device)
 {
+	bool done;
 	int err = 0;
 
 	mutex_lock(&bind_lock);
 	if (listener->started && rfv_is_open(listener))
 		err = start_on(listener, device);
-	mutex_unlock(&bind_lock);
-
-	if (err && err != -ENODEV && err != -ESHUTDOWN && err != -EOPNOTSUPP)
-		pr_warn("rfv_cm: cannot listen on port %u of %s: %pe\n", listener->local.port,
+	done = !err || err == -ENODEV || err == -ESHUTDOWN || err == -EOPNOTSUPP;
+	if (!done && !listener->deaf)
+		pr_warn("rfv_cm: cannot listen on port %u of %s yet: %pe\n", listener->local.port,
 			device->attr.name, ERR_PTR(err));
+	listener->deaf |= !done;
+	mutex_unlock(&bind_lock);
+	return done;
 }

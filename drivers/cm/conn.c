@@ -143,9 +143,13 @@ static void conn_show(struct rfv_object *object, struct seq_file *seq)
 		[RFV_CONN_FAILED] = "failed",
 	};
 	struct rfv_conn *conn = rfv_as_conn(object);
+	enum rfv_conn_phase phase = atomic_read(&conn->phase);
+	const char *state = phases[phase];
 
+	if (!rfv_is_open(conn))
+		state = phase == RFV_CONN_DUE || phase == RFV_CONN_UP ? "disconnected" : "failed";
 	rfv_cm_end_show(&conn->end, seq);
-	seq_printf(seq, " qpn %u cm %s", conn->qp.qpn, phases[atomic_read(&conn->phase)]);
+	seq_printf(seq, " qpn %u cm %s", conn->qp.qpn, state);
 }
 
 static const struct rfv_class conn_class = {
@@ -249,7 +253,7 @@ static bool has_route(struct rfv_device *device, void *data)
 	if (device->net != route->net || !rfv_cm_address_in_scope(&route->remote, device) ||
 	    !rfv_cm_address_in_scope(&route->local, device))
 		return false;
-	err = rfv_device_route(device, &route->local.gid, &route->remote.gid, &route->path);
+	err = rfv_device_try_route(device, &route->local.gid, &route->remote.gid, &route->path);
 	/* Most devices lack the local address; the one that has it knows the real cause. */
 	if (err == -ENETUNREACH)
 		route->err = err;

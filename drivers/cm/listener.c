@@ -7,7 +7,6 @@
  * as soon as close returns.
  */
 #include <linux/export.h>
-#include <linux/hashtable.h>
 #include <linux/seq_file.h>
 #include <net/net_namespace.h>
 
@@ -15,12 +14,93 @@
 
 #define PORT_TRIES	1024
 
-static DEFINE_HASHTABLE(listeners, 8);
+/* The table's order. No listener has the ID 0, so a key with that comes before its like. */
+struct listener_key {
+	u16 port;
+	struct in6_addr gid;
+	u32 id;
+};
+
+static struct rb_root listeners = RB_ROOT;
 static DEFINE_SPINLOCK(listeners_lock);		/* @listeners */
+
+static const struct in6_addr any_ipv6;
+static const struct in6_addr any_ipv4 = { .s6_addr16[5] = cpu_to_be16(0xffff) };
 
 static struct rfv_listener *listener_of(struct rfv_object *object)
 {
 	return container_of(object, struct rfv_listener, object);
+}
+
+static struct rfv_listener *listener_at(const struct rb_node *node)
+{
+	return rb_entry_safe(node, struct rfv_listener, node);
+}
+
+static struct listener_key key_of(const struct rfv_listener *listener)
+{
+	return (struct listener_key){ listener->local.port, listener->local.gid,
+				      listener->object.id };
+}
+
+static bool key_precedes(const struct listener_key *key, const struct rfv_listener *listener)
+{
+	int order = key->port - listener->local.port ?:
+		    ipv6_addr_cmp(&key->gid, &listener->local.gid);
+
+	return order ? order < 0 : key->id < listener->object.id;
+}
+
+static bool listener_less(struct rb_node *new, const struct rb_node *node)
+{
+	struct listener_key key = key_of(listener_at(new));
+
+	return key_precedes(&key, listener_at(node));
+}
+
+/* The first listener after @key, or NULL. */
+static struct rfv_listener *first_after(const struct listener_key *key)
+{
+	struct rb_node *node = listeners.rb_node, *found = NULL;
+
+	lockdep_assert_held(&listeners_lock);
+	while (node) {
+		if (key_precedes(key, listener_at(node))) {
+			found = node;
+			node = node->rb_left;
+		} else {
+			node = node->rb_right;
+		}
+	}
+	return listener_at(found);
+}
+
+/* The first listener on @port that @suits, with the address @gid or, if that is NULL, any. */
+static struct rfv_listener *find(u16 port, const struct in6_addr *gid,
+				 bool (*suits)(struct rfv_listener *listener, const void *data),
+				 const void *data)
+{
+	struct rfv_listener *listener;
+
+	for (listener = first_after(&(struct listener_key){ port, gid ? *gid : any_ipv6 });
+	     listener && listener->local.port == port &&
+	     (!gid || ipv6_addr_equal(gid, &listener->local.gid));
+	     listener = listener_at(rb_next(&listener->node)))
+		if (suits(listener, data))
+			return listener;
+	return NULL;
+}
+
+/* Likewise, among those whose address covers @gid or is covered by it. */
+static struct rfv_listener *find_near(u16 port, const struct in6_addr *gid,
+				      bool (*suits)(struct rfv_listener *listener, const void *data),
+				      const void *data)
+{
+	if (rfv_cm_address_is_wildcard(gid))
+		return find(port, NULL, suits, data);
+	return find(port, gid, suits, data) ?:
+	       (ipv6_addr_v4mapped(gid) ? find(port, &any_ipv4, suits, data) : NULL) ?:
+	       find(port, &any_ipv6, suits, data);
 }
 
 bool rfv_cm_listener_covers(const struct rfv_listener *listener, const struct rfv_device *device)
@@ -39,16 +119,9 @@ static bool listeners_overlap(const struct rfv_listener *a, const struct rfv_lis
 	       rfv_cm_address_covers(&b->local.gid, &a->local.gid);
 }
 
-static bool port_is_free(const struct rfv_listener *listener, u16 port)
+static bool is_in_the_way(struct rfv_listener *other, const void *listener)
 {
-	struct rfv_listener *other;
-
-	lockdep_assert_held(&listeners_lock);
-	hash_for_each_possible(listeners, other, node, port)
-		if (other->local.port == port && listeners_overlap(listener, other) &&
-		    (!other->published || rfv_is_open(other)))
-			return false;
-	return true;
+	return listeners_overlap(listener, other) && (!other->published || rfv_is_open(other));
 }
 
 static int reserve_port(struct rfv_listener *listener)
@@ -60,9 +133,9 @@ static int reserve_port(struct rfv_listener *listener)
 	spin_lock(&listeners_lock);
 	while (err && tries--) {
 		port = listener->local.port ?: rfv_cm_random_port();
-		if (port_is_free(listener, port)) {
+		if (!find_near(port, &listener->local.gid, is_in_the_way, listener)) {
 			listener->local.port = port;
-			hash_add(listeners, &listener->node, port);
+			rb_add(&listener->node, &listeners, listener_less);
 			err = 0;
 		}
 	}
@@ -73,25 +146,31 @@ static int reserve_port(struct rfv_listener *listener)
 static void release_port(struct rfv_listener *listener)
 {
 	spin_lock(&listeners_lock);
-	hash_del(&listener->node);
+	rb_erase(&listener->node, &listeners);
 	spin_unlock(&listeners_lock);
 }
 
-/* The listener for a request, entered; or NULL. */
+static bool enters(struct rfv_listener *listener, const void *device)
+{
+	return READ_ONCE(listener->started) && rfv_cm_listener_covers(listener, device) &&
+	       rfv_object_enter(&listener->object);
+}
+
+/* The listener for a request to a unicast address, entered; or NULL. */
 struct rfv_listener *rfv_cm_listener_enter(const struct rfv_device *device,
 					   const struct in6_addr *gid, u16 port)
 {
 	struct rfv_listener *listener;
 
 	spin_lock(&listeners_lock);
-	hash_for_each_possible(listeners, listener, node, port)
-		if (listener->local.port == port && READ_ONCE(listener->started) &&
-		    rfv_cm_listener_covers(listener, device) &&
-		    rfv_cm_address_covers(&listener->local.gid, gid) &&
-		    rfv_object_enter(&listener->object))
-			break;
+	listener = find_near(port, gid, enters, device);
 	spin_unlock(&listeners_lock);
 	return listener;
+}
+
+static bool is_closing(struct rfv_listener *other, const void *listener)
+{
+	return other != listener && other->published && !rfv_is_open(other);
 }
 
 static struct rfv_listener *pin_predecessor(const struct rfv_listener *listener)
@@ -99,13 +178,9 @@ static struct rfv_listener *pin_predecessor(const struct rfv_listener *listener)
 	struct rfv_listener *other;
 
 	spin_lock(&listeners_lock);
-	hash_for_each_possible(listeners, other, node, listener->local.port) {
-		if (other != listener && other->local.port == listener->local.port &&
-		    other->published && !rfv_is_open(other)) {
-			rfv_object_pin(&other->object);
-			break;
-		}
-	}
+	other = find(listener->local.port, NULL, is_closing, listener);
+	if (other)
+		rfv_object_pin(&other->object);
 	spin_unlock(&listeners_lock);
 	return other;
 }
@@ -121,48 +196,52 @@ void rfv_cm_listener_wait_for_port(const struct rfv_listener *listener)
 	}
 }
 
-/* Of a device's listeners, the one with the lowest ID above @after, pinned; or NULL. */
-static struct rfv_listener *pin_next(const struct rfv_device *device, u32 after)
-{
-	struct rfv_listener *listener, *next = NULL;
-	unsigned int bucket;
-
-	spin_lock(&listeners_lock);
-	hash_for_each(listeners, bucket, listener, node)
-		if (listener->published && listener->object.id > after &&
-		    rfv_cm_listener_covers(listener, device) &&
-		    (!next || listener->object.id < next->object.id))
-			next = listener;
-	if (next)
-		rfv_object_pin(&next->object);
-	spin_unlock(&listeners_lock);
-	return next;
-}
-
-static void visit_listeners(struct rfv_device *device,
-			    void (*visit)(struct rfv_listener *, struct rfv_device *))
+/* The first of a device's listeners after @key, pinned; or NULL. */
+static struct rfv_listener *pin_next(const struct rfv_device *device,
+				     const struct listener_key *key)
 {
 	struct rfv_listener *listener;
-	u32 id = 0;
 
-	while ((listener = pin_next(device, id))) {
-		id = listener->object.id;
-		visit(listener, device);
+	spin_lock(&listeners_lock);
+	listener = first_after(key);
+	while (listener && !(listener->published && rfv_cm_listener_covers(listener, device)))
+		listener = listener_at(rb_next(&listener->node));
+	if (listener)
+		rfv_object_pin(&listener->object);
+	spin_unlock(&listeners_lock);
+	return listener;
+}
+
+/* Returns false if any visit does. */
+static bool visit_listeners(struct rfv_device *device,
+			    bool (*visit)(struct rfv_listener *, struct rfv_device *))
+{
+	struct listener_key key = {};
+	struct rfv_listener *listener;
+	bool all = true;
+
+	while ((listener = pin_next(device, &key))) {
+		key = key_of(listener);
+		all &= visit(listener, device);
 		rfv_object_unpin(&listener->object);
+		cond_resched();
 	}
+	return all;
 }
 
-void rfv_cm_listeners_add_device(struct rfv_device *device)
+/* Returns false if some listener has yet to start on the device. */
+bool rfv_cm_listeners_add_device(struct rfv_device *device)
 {
-	if (rfv_cm_offloaded(device))
-		visit_listeners(device, rfv_cm_listener_add_device);
+	return !rfv_cm_offloaded(device) || visit_listeners(device, rfv_cm_listener_add_device);
 }
 
-static void check_address(struct rfv_listener *listener, struct rfv_device *device)
+static bool check_address(struct rfv_listener *listener, struct rfv_device *device)
 {
-	if (!rfv_cm_address_is_wildcard(&listener->local.gid) &&
-	    !rfv_device_has_address(device, &listener->local.gid))
-		rfv_close(listener, rfv_cm_address_error(device));
+	if (rfv_cm_address_is_wildcard(&listener->local.gid) ||
+	    rfv_device_has_address(device, &listener->local.gid))
+		return true;
+	rfv_close(listener, rfv_cm_address_error(device));
+	return false;
 }
 
 void rfv_cm_listeners_check_addresses(struct rfv_device *device)
@@ -173,11 +252,10 @@ void rfv_cm_listeners_check_addresses(struct rfv_device *device)
 /* Listeners on one device have closed with it. A wildcard has none to close with. */
 void rfv_cm_listeners_close_net(const struct net *net)
 {
-	struct rfv_listener *listener;
-	unsigned int bucket;
+	struct rfv_listener *listener, *next;
 
 	spin_lock(&listeners_lock);
-	hash_for_each(listeners, bucket, listener, node)
+	rbtree_postorder_for_each_entry_safe(listener, next, &listeners, node)
 		if (listener->net == net)
 			rfv_close(listener, -ENODEV);
 	spin_unlock(&listeners_lock);
@@ -230,11 +308,12 @@ static void listener_free(struct rfv_object *object)
 static void listener_show(struct rfv_object *object, struct seq_file *seq)
 {
 	struct rfv_listener *listener = listener_of(object);
+	const char *state = READ_ONCE(listener->started) ? "listening" : "bound";
 	struct sockaddr_storage local;
 
 	rfv_cm_address_store(&local, &listener->local.gid, listener->local.port, NULL);
 	seq_printf(seq, " local %pISpc cm %s backlog %u", &local,
-		   READ_ONCE(listener->started) ? "listening" : "bound", listener->max_backlog);
+		   rfv_is_open(listener) ? state : "closed", listener->max_backlog);
 }
 
 static const struct rfv_class listener_class = {

@@ -390,13 +390,24 @@ static enum rfv_cm_event send_dreq(struct rfv_cm_input *in)
 	/* A transaction of its own. */
 	ids.tid = cpu_to_be64(BIT_ULL(32) | record->local_id);
 	rfv_cm_make_dreq(&record->last, &ids, record->qp.qpn);
-	send_and_await(in);
+	if (rfv_cm_dreq_join_line(record)) {
+		record->dreqs_sent++;
+		send_and_await(in);
+	}
 	return RFV_CM_NO_EVENT;
 }
 
 static enum rfv_cm_event retry_dreq(struct rfv_cm_input *in)
 {
-	return in->record->dreq_retries++ < RFV_CM_DREQ_RETRIES ? retry(in) : RFV_CM_ON_GIVE_UP;
+	struct rfv_cm_record *record = in->record;
+	u8 sent = record->dreqs_sent++;
+
+	if (sent || record->turn == RFV_CM_TURN_AWAITED)
+		rfv_cm_dreq_end_turn(record);
+	if (sent)
+		return sent <= RFV_CM_DREQ_RETRIES ? retry(in) : RFV_CM_ON_GIVE_UP;
+	send_and_await(in);
+	return RFV_CM_NO_EVENT;
 }
 
 /* Also for a connection that we do not know: its peer waits for this all the same. */

@@ -13,6 +13,7 @@ struct rfv_cm_limits rfv_cm_limits = {
 	.retry_ms = 1000,
 	.timewait_ms = 20000,
 	.ack_timeout = 17,
+	.keep_alive_ms = 60000,
 };
 
 static int set_milliseconds(const char *text, const struct kernel_param *param)
@@ -45,6 +46,8 @@ module_param_cb(timewait_ms, &millisecond_ops, &rfv_cm_limits.timewait_ms, 0644)
 MODULE_PARM_DESC(timewait_ms, "Time for which an ended connection is remembered");
 module_param_cb(ack_timeout, &exponent_ops, &rfv_cm_limits.ack_timeout, 0644);
 MODULE_PARM_DESC(ack_timeout, "The transport's timeout: 4.096 us times two to this power");
+module_param_named(keep_alive_ms, rfv_cm_limits.keep_alive_ms, uint, 0644);
+MODULE_PARM_DESC(keep_alive_ms, "Time for which a peer may ignore probes; 0 sends none");
 
 static const char *const counter_names[RFV_CM_NR_COUNTERS] = {
 	[RFV_CM_SENT]			= "sent",
@@ -72,7 +75,26 @@ static const char *const counter_names[RFV_CM_NR_COUNTERS] = {
 
 struct rfv_counters rfv_cm_counters;
 struct rfv_client *rfv_cm_client;
+struct rfv_work *rfv_cm_attach_work;
 static struct rfv_monitor *device_monitor;
+
+/* Have a device take requests for the listeners that cover it, now or later. */
+static bool attach(struct rfv_device *device, void *unused)
+{
+	struct rfv_cm_port *port = rfv_cm_port_get(device);
+	int err = PTR_ERR_OR_ZERO(port);
+
+	if (!err)
+		rfv_cm_port_put(port);
+	if (err ? err != -ENODEV && err != -EOPNOTSUPP : !rfv_cm_listeners_add_device(device))
+		rfv_work_schedule(rfv_cm_attach_work, RFV_CM_ATTACH_MS);
+	return false;
+}
+
+static void attach_all(struct rfv_work *work)
+{
+	rfv_device_select(attach, NULL);
+}
 
 static void device_event(struct rfv_monitor *monitor, struct rfv_device *device,
 			 enum rfv_device_event event)
@@ -81,12 +103,14 @@ static void device_event(struct rfv_monitor *monitor, struct rfv_device *device,
 
 	if (event == RFV_DEVICE_REMOVED)
 		return;
-	if (event == RFV_DEVICE_ADDED)
-		rfv_cm_listeners_add_device(device);
+	if (event == RFV_DEVICE_ADDED) {
+		attach(device, NULL);
+		return;
+	}
 	if (event == RFV_DEVICE_ADDRESSES_CHANGED)
 		rfv_cm_listeners_check_addresses(device);
 
-	/* If this fails there is no connection to look after, and the next user tries again. */
+	/* If this fails there is no connection to look after. */
 	port = rfv_cm_port_get(device);
 	if (IS_ERR(port))
 		return;
@@ -129,8 +153,12 @@ static int __init rfv_cm_init(void)
 		err = PTR_ERR(rfv_cm_client);
 		goto unregister_pernet;
 	}
-	device_monitor = rfv_monitor_create(&(struct rfv_owner){ .client = rfv_cm_client },
-					    device_event);
+	rfv_cm_attach_work = rfv_work_create(&(struct rfv_owner){ .client = rfv_cm_client },
+					     attach_all);
+	device_monitor = IS_ERR(rfv_cm_attach_work) ? ERR_CAST(rfv_cm_attach_work) :
+			 rfv_monitor_create(RFV_CHILD_OF(rfv_cm_attach_work), device_event);
+	/* The monitor holds the work. */
+	rfv_put(rfv_cm_attach_work, RFV_CREATOR);
 	if (IS_ERR(device_monitor)) {
 		err = PTR_ERR(device_monitor);
 		goto unregister_client;

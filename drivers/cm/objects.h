@@ -50,6 +50,8 @@ enum rfv_cm_counter {
 
 extern struct rfv_counters rfv_cm_counters;
 extern struct rfv_client *rfv_cm_client;
+/* Starts listeners on the devices that they cover and are not started on. */
+extern struct rfv_work *rfv_cm_attach_work;
 
 static inline void rfv_cm_count(enum rfv_cm_counter counter)
 {
@@ -76,14 +78,19 @@ struct rfv_cm_port {
 	bool held;			/* by the CM */
 	struct mutex lock;		/* all below; the records; each end's @record and @node */
 	struct list_head ends;
+	unsigned int nr_ends;
+	unsigned int peak_ends;		/* since @disconnecting was last empty */
 	unsigned int sweep;		/* counts the checks of the ends' addresses */
 	struct rfv_mad_agent *agent;	/* NULL with offload, and once closed */
 	struct rb_root by_id;		/* every record */
 	struct rb_root by_request;	/* the accepting ones, by their REQ's sender and ID */
 	struct rb_root by_qp;		/* the live ones, by the peer's QP */
 	struct timerqueue_head timers;
-	struct list_head lingering;	/* those with no end, oldest first */
+	struct list_head lingering;	/* those with no end and no DREQ, oldest first */
 	unsigned int nr_lingering;
+	struct list_head disconnecting;	/* those with a DREQ; last, those that wait to send it */
+	unsigned int nr_disconnecting;
+	unsigned int nr_dreqs;		/* how many of them have a turn */
 	struct list_head unresolved;	/* those that wait to ask for their path */
 	unsigned int nr_queries;
 };
@@ -131,8 +138,9 @@ struct rfv_listener {
 	unsigned int max_backlog;
 	struct rfv_cm_backlog *backlog;
 	void (*request)(struct rfv_listener *listener, struct rfv_request *request);
-	struct hlist_node node;
+	struct rb_node node;
 	bool published;			/* under the table's lock, like @node */
+	bool deaf;			/* on some device, and has said so; under bind_lock */
 	bool started;			/* and held by the CM; set under bind_lock */
 	struct list_head bindings;	/* under bind_lock */
 };
@@ -221,7 +229,7 @@ struct rfv_listener *rfv_cm_listener_enter(const struct rfv_device *device,
 					   const struct in6_addr *gid, u16 port);
 bool rfv_cm_listener_covers(const struct rfv_listener *listener, const struct rfv_device *device);
 void rfv_cm_listener_wait_for_port(const struct rfv_listener *listener);
-void rfv_cm_listeners_add_device(struct rfv_device *device);
+bool rfv_cm_listeners_add_device(struct rfv_device *device);
 void rfv_cm_listeners_check_addresses(struct rfv_device *device);
 void rfv_cm_listeners_close_net(const struct net *net);
 
@@ -245,7 +253,7 @@ void rfv_cm_conn_refused(struct rfv_conn *conn, u16 reason, const void *data, si
 void rfv_cm_conn_replied(struct rfv_conn *conn);
 
 /* binding.c */
-void rfv_cm_listener_add_device(struct rfv_listener *listener, struct rfv_device *device);
+bool rfv_cm_listener_add_device(struct rfv_listener *listener, struct rfv_device *device);
 
 /* offload.c */
 int rfv_cm_offload_request(struct rfv_listener *listener, struct rfv_device *device,

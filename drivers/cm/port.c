@@ -25,9 +25,15 @@ static struct rfv_cm_port *port_of(struct rfv_object *object)
 
 static void port_stop(struct rfv_object *object)
 {
+	struct rfv_cm_port *port = port_of(object);
+
 	spin_lock(&ports_lock);
-	hash_del(&port_of(object)->node);
+	hash_del(&port->node);
 	spin_unlock(&ports_lock);
+
+	mutex_lock(&port->lock);
+	rfv_cm_dreqs_flush(port);
+	mutex_unlock(&port->lock);
 }
 
 static void port_closed(struct rfv_object *object)
@@ -50,8 +56,11 @@ static void port_free(struct rfv_object *object)
 
 static void port_show(struct rfv_object *object, struct seq_file *seq)
 {
+	struct rfv_cm_port *port = port_of(object);
+
 	/* Without the lock: a listing may be a little out of date. */
-	seq_printf(seq, " timewait %u", data_race(port_of(object)->nr_lingering));
+	seq_printf(seq, " timewait %u disconnecting %u", data_race(port->nr_lingering),
+		   data_race(port->nr_disconnecting));
 }
 
 static const struct rfv_class port_class = {
@@ -108,6 +117,7 @@ static struct rfv_cm_port *port_create(struct rfv_device *device)
 	mutex_init(&port->lock);
 	INIT_LIST_HEAD(&port->ends);
 	INIT_LIST_HEAD(&port->lingering);
+	INIT_LIST_HEAD(&port->disconnecting);
 	INIT_LIST_HEAD(&port->unresolved);
 	timerqueue_init_head(&port->timers);
 	rfv_timer_init(&port->timer, &port->object, port_timer_expired, true);
@@ -174,41 +184,34 @@ struct rfv_cm_port *rfv_cm_port_get(struct rfv_device *device)
 	return port;
 }
 
-static bool next_unchecked_address(struct rfv_cm_port *port, struct in6_addr *gid)
-{
-	struct rfv_cm_end *end;
-
-	lockdep_assert_held(&port->lock);
-	list_for_each_entry(end, &port->ends, node) {
-		if (end->sweep != port->sweep) {
-			*gid = end->gid;
-			return true;
-		}
-	}
-	return false;
-}
-
-/* Close the ends whose address has gone. The provider is asked once for each address. */
+/*
+ * Close the ends whose address has gone. Each that is checked goes to the back of the list,
+ * where new ones go too. The provider is asked without the lock, and not twice in a row.
+ */
 void rfv_cm_port_check_addresses(struct rfv_cm_port *port)
 {
+	struct rfv_device *device = rfv_cm_device(port);
+	bool asked = false, present = false;
 	struct rfv_cm_end *end;
 	struct in6_addr gid;
-	bool present;
 
 	mutex_lock(&port->lock);
 	port->sweep++;
-	while (next_unchecked_address(port, &gid)) {
-		mutex_unlock(&port->lock);
-		present = rfv_device_has_address(rfv_cm_device(port), &gid);
-		mutex_lock(&port->lock);
-
-		list_for_each_entry(end, &port->ends, node) {
-			if (end->sweep == port->sweep || !ipv6_addr_equal(&end->gid, &gid))
-				continue;
-			end->sweep = port->sweep;
-			if (!present)
-				rfv_cm_end_fail(end, rfv_cm_address_error(end->object->device));
+	while ((end = list_first_entry_or_null(&port->ends, struct rfv_cm_end, node)) &&
+	       end->sweep != port->sweep) {
+		if (!asked || !ipv6_addr_equal(&end->gid, &gid)) {
+			gid = end->gid;
+			asked = true;
+			mutex_unlock(&port->lock);
+			present = rfv_device_has_address(device, &gid);
+			cond_resched();
+			mutex_lock(&port->lock);
+			continue;
 		}
+		end->sweep = port->sweep;
+		list_move_tail(&end->node, &port->ends);
+		if (!present)
+			rfv_cm_end_fail(end, rfv_cm_address_error(device));
 	}
 	mutex_unlock(&port->lock);
 }
@@ -221,6 +224,7 @@ void rfv_cm_end_link(struct rfv_cm_end *end, struct rfv_cm_port *port)
 	end->port = port;
 	end->sweep = port->sweep;
 	list_add_tail(&end->node, &port->ends);
+	port->peak_ends = max(port->peak_ends, ++port->nr_ends);
 }
 
 /* After linking: an address that went since it was chosen has escaped the sweep. */
@@ -250,6 +254,7 @@ void rfv_cm_end_stop(struct rfv_cm_end *end)
 	if (end->record)
 		rfv_cm_raise(end->record, RFV_CM_ON_CLOSE, 0);
 	list_del(&end->node);
+	port->nr_ends--;
 	mutex_unlock(&port->lock);
 	rfv_cm_port_put(port);
 }

@@ -39,6 +39,14 @@ struct rfv_cm_entry {
 	struct rfv_cm_key key;
 };
 
+/* Where a record stands in its port's line of DREQs. */
+enum rfv_cm_turn {
+	RFV_CM_NOT_IN_LINE,
+	RFV_CM_TURN_AWAITED,
+	RFV_CM_TURN_TAKEN,		/* it counts against RFV_CM_MAX_DREQS */
+	RFV_CM_TURN_OVER,
+};
+
 struct rfv_cm_record {
 	struct rfv_cm_port *port;
 	struct rfv_cm_end *end;		/* its object has not stopped; NULL while lingering */
@@ -49,7 +57,8 @@ struct rfv_cm_record {
 	__be64 tid;			/* the REQ's */
 	bool accepts;			/* it began with the peer's REQ */
 	bool knows_remote;		/* @remote_id and @qp.qpn are valid */
-	u8 dreq_retries;
+	u8 dreqs_sent;
+	u8 turn;			/* an enum rfv_cm_turn */
 	struct rfv_endpoint cm;		/* the peer's CM */
 	struct rfv_qp_peer qp;		/* the peer's QP */
 	struct ib_mad last;		/* what we would repeat */
@@ -185,6 +194,13 @@ void rfv_cm_timer_set(struct rfv_cm_record *record, unsigned int delay_ms);
 void rfv_cm_timer_clear(struct rfv_cm_record *record);
 void rfv_cm_timers_run(struct rfv_cm_port *port);
 void rfv_cm_records_free(struct rfv_cm_port *port);
+
+/* disconnect.c */
+bool rfv_cm_dreq_join_line(struct rfv_cm_record *record);
+void rfv_cm_dreq_end_turn(struct rfv_cm_record *record);
+void rfv_cm_dreq_leave_line(struct rfv_cm_record *record);
+struct rfv_cm_record *rfv_cm_dreq_excess(struct rfv_cm_port *port);
+void rfv_cm_dreqs_flush(struct rfv_cm_port *port);
 
 /* setup.c */
 void rfv_cm_connect(struct rfv_conn *conn, struct rfv_cm_record *record,

@@ -200,6 +200,7 @@ static void describe_request(struct rfv_request *request, const struct rfv_cm_me
 		.retries = req->retries,
 		.rnr_retries = req->rnr_retries,
 		.rnr_delay = RFV_CM_RNR_DELAY,
+		.keep_alive_ms = READ_ONCE(rfv_cm_limits.keep_alive_ms),
 	};
 }
 

@@ -197,17 +197,20 @@ static void record_free(struct rfv_cm_record *record)
 	rfv_cm_record_free(record);
 }
 
+static void evict(struct rfv_cm_record *record)
+{
+	rfv_cm_count(RFV_CM_EVICTED);
+	rfv_cm_raise(record, RFV_CM_ON_GIVE_UP, 0);
+}
+
 static void record_linger(struct rfv_cm_record *record)
 {
 	struct rfv_cm_port *port = record->port;
 
 	list_add_tail(&record->linger_node, &port->lingering);
 	port->nr_lingering++;
-	while (port->nr_lingering > READ_ONCE(rfv_cm_limits.max_timewait)) {
-		rfv_cm_count(RFV_CM_EVICTED);
-		rfv_cm_raise(list_first_entry(&port->lingering, struct rfv_cm_record, linger_node),
-			     RFV_CM_ON_GIVE_UP, 0);
-	}
+	while (port->nr_lingering > READ_ONCE(rfv_cm_limits.max_timewait))
+		evict(list_first_entry(&port->lingering, struct rfv_cm_record, linger_node));
 }
 
 /*
@@ -216,9 +219,10 @@ static void record_linger(struct rfv_cm_record *record)
  */
 void rfv_cm_record_settle(struct rfv_cm_record *record)
 {
+	struct rfv_cm_port *port = record->port;
 	struct rfv_cm_end *end = record->end;
 
-	lockdep_assert_held(&record->port->lock);
+	lockdep_assert_held(&port->lock);
 	if (rfv_cm_is_live(record))
 		return;
 
@@ -226,11 +230,19 @@ void rfv_cm_record_settle(struct rfv_cm_record *record)
 		end->record = NULL;
 		record->end = NULL;
 		rfv_cm_query_cancel(record);
-		index_remove(&record->qp_entry, &record->port->by_qp);
+		index_remove(&record->qp_entry, &port->by_qp);
 	}
+	if (record->state == RFV_CM_DREQ_SENT) {
+		record = rfv_cm_dreq_excess(port);
+		if (record)
+			evict(record);
+		return;
+	}
+	if (record->turn != RFV_CM_NOT_IN_LINE)
+		rfv_cm_dreq_leave_line(record);
 	if (record->state == RFV_CM_IDLE)
 		record_free(record);
-	else if (end)
+	else if (list_empty(&record->linger_node))
 		record_linger(record);
 }
 

@@ -24,6 +24,7 @@ void rfv_cm_connect(struct rfv_conn *conn, struct rfv_cm_record *record,
 	record->qp.retries = params->retries;
 	record->qp.ack_timeout = READ_ONCE(rfv_cm_limits.ack_timeout);
 	record->qp.rnr_delay = RFV_CM_RNR_DELAY;
+	record->qp.keep_alive_ms = READ_ONCE(rfv_cm_limits.keep_alive_ms);
 
 	mutex_lock(&port->lock);
 	rfv_cm_record_add(record, &conn->end);

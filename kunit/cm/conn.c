@@ -4,6 +4,8 @@
  */
 #include <linux/in.h>
 
+#include <linux/seq_file.h>
+
 #include "bench.h"
 
 static void attributes_reach_the_wire_and_the_qp(struct kunit *test)
@@ -376,6 +378,27 @@ static void message_that_cannot_be_sent_is_repeated(struct kunit *test)
 	peer_expect(bench, REQ);
 }
 
+static void expect_listed(struct kunit *test, struct rfv_object *object, const char *text)
+{
+	struct seq_file seq = { .buf = rfv_test_alloc(test, PAGE_SIZE), .size = PAGE_SIZE - 1 };
+
+	object->class->show(object, &seq);
+	KUNIT_EXPECT_NOT_NULL_MSG(test, strstr(seq.buf, text), "%s", seq.buf);
+}
+
+static void what_has_closed_is_not_listed_as_running(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	struct side *side = scene_accepted(bench);
+
+	expect_listed(test, rfv_as_object(side->conn), "cm established");
+	expect_listed(test, rfv_as_object(bench->listener), "cm listening");
+	rfv_close(side->conn, 0);
+	rfv_close(bench->listener, 0);
+	expect_listed(test, rfv_as_object(side->conn), "cm disconnected");
+	expect_listed(test, rfv_as_object(bench->listener), "cm closed");
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(attributes_reach_the_wire_and_the_qp),
 	KUNIT_CASE(acceptance_stays_within_what_the_peer_allows),
@@ -396,6 +419,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(dreq_waits_for_the_fence),
 	KUNIT_CASE(unanswered_dreq_delays_no_unregister),
 	KUNIT_CASE(message_that_cannot_be_sent_is_repeated),
+	KUNIT_CASE(what_has_closed_is_not_listed_as_running),
 	{}
 };
 

@@ -239,6 +239,105 @@ static void close_needs_no_memory(struct kunit *test)
 	KUNIT_EXPECT_FALSE(test, rfv_fail_allocation(0));
 }
 
+#define CROWD		100
+#define DREQS_AT_ONCE	64
+
+/* Close many connections together. The peer is left to read the DREQs. */
+static void close_a_crowd(struct bench *bench)
+{
+	struct side **sides = rfv_test_alloc(bench->test, CROWD * sizeof(*sides));
+
+	for (int i = 0; i < CROWD; i++) {
+		peer_next_connection(bench);
+		sides[i] = scene_connected(bench);
+	}
+	for (int i = 0; i < CROWD; i++)
+		rfv_close(sides[i]->conn, 0);
+	for (int i = 0; i < CROWD; i++)
+		side_await_closed(sides[i]);
+}
+
+static void dreqs_take_turns_and_none_is_evicted(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	u32 (*ids)[2] = rfv_test_alloc(test, CROWD * sizeof(*ids));
+
+	bench->limits->max_timewait = 4;
+	close_a_crowd(bench);
+	KUNIT_EXPECT_EQ(test, bench_records(bench), CROWD);
+
+	/* From the first that had to wait, each DREQ is let out by the answer to an earlier one. */
+	for (int i = 0; i < CROWD; i++) {
+		const u8 *dreq;
+
+		if (i >= DREQS_AT_ONCE) {
+			peer_expect_silence(bench);
+			bench->our_id = ids[i - DREQS_AT_ONCE][0];
+			bench->peer_id = ids[i - DREQS_AT_ONCE][1];
+			peer_send(bench, DREP);
+		}
+		KUNIT_ASSERT_TRUE(test, rfv_mock_next_mad(bench->mock, &bench->in, RFV_PATIENCE));
+		dreq = bench->in.data;
+		KUNIT_ASSERT_EQ(test, get_unaligned_be16(dreq + AT_ATTRIBUTE), DREQ);
+		ids[i][0] = get_unaligned_be32(dreq + AT_SENDER);
+		ids[i][1] = get_unaligned_be32(dreq + AT_RECEIVER);
+	}
+}
+
+static void dreqs_that_wait_leave_before_their_device(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+	int count = 0;
+
+	close_a_crowd(bench);
+	rfv_mock_remove(bench->mock);
+	while (rfv_mock_next_mad(bench->mock, &bench->in, 0))
+		count += get_unaligned_be16(bench->in.data + AT_ATTRIBUTE) == DREQ;
+	KUNIT_EXPECT_EQ(test, count, CROWD);
+}
+
+static void a_peer_that_answers_no_dreq_fills_no_memory(struct kunit *test)
+{
+	struct bench *bench = bench_roce(test);
+
+	bench->limits->max_timewait = 4;
+	for (int i = 0; i < 20; i++) {
+		struct side *side;
+
+		peer_next_connection(bench);
+		side = scene_connected(bench);
+		rfv_close(side->conn, 0);
+		peer_expect(bench, DREQ);
+		side_await_closed(side);
+	}
+	KUNIT_EXPECT_EQ(test, bench_records(bench), 4 + 1);
+}
+
+static void wildcard_hears_a_new_device_whichever_allocation_fails(struct kunit *test)
+{
+	struct rfv_mock_config config = { .address = OUR_IP, .unregistered = true };
+	struct bench *bench = bench_roce(test);
+	unsigned int nth = 0;
+
+	KUNIT_ASSERT_EQ(test, kunit_add_action(test, stop_failing, NULL), 0);
+	bench_listen_at(bench, "0.0.0.0", PORT, 0);
+	do {
+		unsigned long deadline = jiffies + RFV_PATIENCE;
+
+		rfv_mock_remove(bench->mock);
+		bench->mock = rfv_mock_create(test, &config);
+		rfv_fail_allocation(++nth);
+		if (rfv_mock_add(bench->mock))
+			continue;
+		/* As any peer does, this one repeats its REQ. */
+		do {
+			KUNIT_ASSERT_TRUE(test, time_is_after_jiffies(deadline));
+			peer_send(bench, REQ);
+		} while (!wait_for_completion_timeout(&bench->requested, HZ / 4));
+	} while (rfv_fail_allocation(0));
+	KUNIT_EXPECT_GT(test, nth, 3);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(full_backlog_drops_and_the_retry_gets_in),
 	KUNIT_CASE(flood_stays_within_the_half_open_cap),
@@ -248,6 +347,10 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(connect_survives_each_failed_allocation),
 	KUNIT_CASE(req_that_finds_no_memory_is_dropped_not_rejected),
 	KUNIT_CASE(close_needs_no_memory),
+	KUNIT_CASE(dreqs_take_turns_and_none_is_evicted),
+	KUNIT_CASE(dreqs_that_wait_leave_before_their_device),
+	KUNIT_CASE(a_peer_that_answers_no_dreq_fills_no_memory),
+	KUNIT_CASE(wildcard_hears_a_new_device_whichever_allocation_fails),
 	{}
 };
 

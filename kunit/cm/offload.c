@@ -373,6 +373,16 @@ static void failure_of_the_provider_closes_a_listener(struct kunit *test)
 	KUNIT_EXPECT_NULL(test, provider->listener);
 }
 
+static void wildcard_tries_a_device_again(struct kunit *test)
+{
+	struct provider *provider = provider_create(test);
+
+	bench_listen_at(provider->bench, "0.0.0.0", PORT, 0);
+	RFV_ASSERT_COMPLETES(test, &provider->listening);
+	provider->listener->failed(provider->listener, -EIO);
+	RFV_ASSERT_COMPLETES(test, &provider->listening);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(connect_is_established_and_reset),
 	KUNIT_CASE(connect_is_refused_or_fails_or_times_out),
@@ -383,6 +393,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(partly_failed_wildcard_leaves_nothing),
 	KUNIT_CASE(new_listen_waits_for_the_old_one_to_stop),
 	KUNIT_CASE(failure_of_the_provider_closes_a_listener),
+	KUNIT_CASE(wildcard_tries_a_device_again),
 	{}
 };
 

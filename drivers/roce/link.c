@@ -23,6 +23,7 @@ static LIST_HEAD(links);
 static const char *const counter_names[ROCE_COUNTERS] = {
 	[ROCE_QUEUE_WAITS]	= "queue_waits",
 	[ROCE_DROP_QUEUE_FULL]	= "drop_queue_full",
+	[ROCE_DROP_FIREWALL]	= "drop_firewall",
 	[ROCE_DROP_NO_ROUTE]	= "drop_no_route",
 	[ROCE_DROP_TOO_BIG]	= "drop_too_big",
 	[ROCE_DROP_NO_MEMORY]	= "drop_no_memory",
@@ -133,12 +134,13 @@ static void link_destroy(struct roce_link *link)
 {
 	ASSERT_RTNL();
 	list_del_rcu(&link->node);
-	rfv_roce_sockets_close(link);
+	rfv_roce_sockets_stop(link);
 	synchronize_net();
 
 	/* Its QPs stop here, and their flows let go of the interface's routes. */
 	rfv_adapter_destroy(link->adapter);
 	rfv_roce_datagrams_unroute(link);
+	rfv_roce_sockets_close(link);
 	rfv_counters_destroy(&link->counters);
 	free_percpu(link->datagrams);
 	kfree(link);

@@ -168,6 +168,15 @@ static void socket_start(struct roce_link *link, struct socket *socket)
 	setup_udp_tunnel_sock(dev_net(link->netdev), socket, &config);
 	/* There is no inner checksum, for whose sake a train's packets would be summed. */
 	inet_dec_convert_csum(socket->sk);
+	/* Writeback may wait for an answer, so drivers may use the reserves to receive it. */
+	sk_set_memalloc(socket->sk);
+}
+
+static void socket_close(struct socket *socket)
+{
+	if (sock_flag(socket->sk, SOCK_MEMALLOC))
+		sk_clear_memalloc(socket->sk);
+	udp_tunnel_sock_release(socket);
 }
 
 /* Pass packets to the link's adapter, which must now exist. */
@@ -179,9 +188,16 @@ void rfv_roce_sockets_start(struct roce_link *link)
 }
 
 /* Packets may still be on their way to the adapter until a grace period has passed. */
+void rfv_roce_sockets_stop(struct roce_link *link)
+{
+	rcu_assign_sk_user_data(link->socket4->sk, NULL);
+	if (link->ipv6)
+		rcu_assign_sk_user_data(link->socket6->sk, NULL);
+}
+
 void rfv_roce_sockets_close(struct roce_link *link)
 {
-	udp_tunnel_sock_release(link->socket4);
+	socket_close(link->socket4);
 	if (link->ipv6)
-		udp_tunnel_sock_release(link->socket6);
+		socket_close(link->socket6);
 }

@@ -22,6 +22,7 @@
 enum roce_counter {
 	ROCE_QUEUE_WAITS,
 	ROCE_DROP_QUEUE_FULL,
+	ROCE_DROP_FIREWALL,
 	ROCE_DROP_NO_ROUTE,
 	ROCE_DROP_TOO_BIG,
 	ROCE_DROP_NO_MEMORY,
@@ -69,7 +70,7 @@ struct roce_trail {
 /**
  * struct roce_flow - what a sender keeps from one packet to the next
  * @dst: the route, counted; NULL until it is needed
- * @neighbour: the next hop, counted; NULL if packets must go through the IP layer
+ * @neighbour: the next hop, counted; NULL if the route needs the IP layer
  * @cookie: for checking @dst
  * @seed: rfv_icrc_seed() of @headers
  * @requests: of the QP's requests
@@ -77,6 +78,7 @@ struct roce_trail {
  * @length: of the packet that @headers were last completed for, from its BTH on
  * @refusals: by the interface's queue, since it last took a packet
  * @congested: the interface has refused a packet, though it may have no queue
+ * @direct: the present batch goes straight to @neighbour
  * @headers: ready for a packet of @length
  *
  * It has one user at a time, and so no lock.
@@ -90,7 +92,8 @@ struct roce_flow {
 	struct roce_trail responses;
 	u16 length;
 	u8 refusals;
-	bool congested;
+	bool congested : 1;
+	bool direct : 1;
 	union roce_headers headers;
 };
 
@@ -142,6 +145,7 @@ void rfv_roce_links_exit(void);
 /* receive.c */
 int rfv_roce_sockets_open(struct roce_link *link);
 void rfv_roce_sockets_start(struct roce_link *link);
+void rfv_roce_sockets_stop(struct roce_link *link);
 void rfv_roce_sockets_close(struct roce_link *link);
 
 /* route.c */

@@ -25,10 +25,15 @@ static bool gid_is_any(const struct in6_addr *gid)
 
 static bool has_ipv4_address(const struct net_device *netdev, __be32 address)
 {
+	const struct net_device *first;
 	const struct in_device *in_dev;
 	const struct in_ifaddr *ifa;
 
 	guard(rcu)();
+	/* The hash table settles it, unless another interface has the address too. */
+	first = __ip_dev_find(dev_net(netdev), address, false);
+	if (!first || first == netdev)
+		return first;
 	in_dev = __in_dev_get_rcu(netdev);
 	if (!in_dev)
 		return false;
@@ -71,8 +76,11 @@ static struct dst_entry *lookup_ipv4(struct net *net, int oif, struct rfv_path *
 	return &rt->dst;
 }
 
-static struct dst_entry *lookup_ipv6(struct net *net, int oif, struct rfv_path *path, __be16 port)
+/* With a source, IPv6 keeps to an interface only for a socket that is bound to it. */
+static struct dst_entry *lookup_ipv6(struct roce_link *link, int oif, struct rfv_path *path,
+				     __be16 port)
 {
+	const struct sock *sk = oif ? link->socket6->sk : NULL;
 	struct flowi6 fl = {
 		.flowi6_oif = oif,
 		.flowi6_proto = IPPROTO_UDP,
@@ -86,7 +94,7 @@ static struct dst_entry *lookup_ipv6(struct net *net, int oif, struct rfv_path *
 
 	if (ipv6_addr_is_multicast(&fl.daddr))
 		return NULL;
-	dst = ipv6_stub->ipv6_dst_lookup_flow(net, NULL, &fl, NULL);
+	dst = ipv6_stub->ipv6_dst_lookup_flow(dev_net(link->netdev), sk, &fl, NULL);
 	if (IS_ERR(dst))
 		return NULL;
 	path->sgid = fl.saddr;
@@ -102,28 +110,27 @@ static bool is_local(const struct dst_entry *dst)
  * Return a counted route that leaves by the link's interface or stays in the
  * host, or NULL. An empty source in @path is filled in.
  *
- * With a source, the route is sought on this interface, as for a socket that is
- * bound to it. Without one the routing table chooses freely, so that of several
- * links only the right one claims a destination.
+ * If @bound, the route is sought on this interface, as for a socket that is bound
+ * to it. Otherwise the routing table chooses freely.
  */
-static struct dst_entry *lookup(struct roce_link *link, struct rfv_path *path, __be16 port)
+static struct dst_entry *lookup(struct roce_link *link, struct rfv_path *path, __be16 port,
+				bool bound)
 {
 	struct net_device *netdev = link->netdev;
+	int oif = bound ? netdev->ifindex : 0;
+	struct in6_addr source = path->sgid;
 	struct dst_entry *dst = NULL;
-	int oif = 0;
 
 	if (gid_is_any(&path->dgid))
 		return NULL;
-	if (!ipv6_addr_any(&path->sgid) || (ipv6_addr_type(&path->dgid) & IPV6_ADDR_LINKLOCAL))
-		oif = netdev->ifindex;
-
 	if (ipv6_addr_v4mapped(&path->dgid))
 		dst = lookup_ipv4(dev_net(netdev), oif, path, port);
 	else if (roce_has_ipv6(link))
-		dst = lookup_ipv6(dev_net(netdev), oif, path, port);
+		dst = lookup_ipv6(link, oif, path, port);
 
 	if (dst && dst->dev != netdev && !(is_local(dst) && netif_running(dst->dev))) {
 		dst_release(dst);
+		path->sgid = source;
 		return NULL;
 	}
 	return dst;
@@ -154,8 +161,9 @@ int rfv_roce_route(void *priv, const struct in6_addr *sgid, const struct in6_add
 {
 	bool ipv4 = ipv6_addr_v4mapped(dgid);
 	struct roce_link *link = priv;
+	bool bound = !gid_is_any(sgid) || (ipv6_addr_type(dgid) & IPV6_ADDR_LINKLOCAL);
 	struct dst_entry *dst;
-	bool local;
+	bool local, by_name;
 
 	if (!gid_is_any(sgid)) {
 		if (ipv6_addr_v4mapped(sgid) != ipv4 || !rfv_roce_has_address(link, sgid))
@@ -164,7 +172,11 @@ int rfv_roce_route(void *priv, const struct in6_addr *sgid, const struct in6_add
 	}
 	path->dgid = *dgid;
 
-	dst = recall(link, path) ?: lookup(link, path, 0);
+	/* Of several links, only the one that the routing table picks claims a destination. */
+	dst = recall(link, path) ?: lookup(link, path, 0, bound);
+	by_name = !dst && !bound;
+	if (by_name)
+		dst = lookup(link, path, 0, true);
 	if (!dst)
 		return -ENETUNREACH;
 	local = is_local(dst);
@@ -176,14 +188,14 @@ int rfv_roce_route(void *priv, const struct in6_addr *sgid, const struct in6_add
 	if (!path->mtu)
 		return -ENETUNREACH;
 	if (!rfv_roce_has_address(link, &path->sgid))
-		return local ? -ENETUNREACH : -EADDRNOTAVAIL;
-	return 0;
+		return local || by_name ? -ENETUNREACH : -EADDRNOTAVAIL;
+	return by_name ? RFV_ROUTE_BY_NAME : 0;
 }
 
 /* Whether the route does more to a packet than put it on our interface. */
 static bool needs_ip_layer(const struct dst_entry *dst)
 {
-	return is_local(dst) || dst_xfrm(dst) || dst->lwtstate;
+	return is_local(dst) || dst_xfrm(dst) || dst->lwtstate || netif_is_l3_slave(dst->dev);
 }
 
 /* Replace a flow's route and next hop. On failure it has neither. */
@@ -196,7 +208,7 @@ int rfv_roce_flow_route(struct roce_link *link, struct roce_flow *flow,
 
 	rfv_roce_flow_unroute(flow);
 	dst = lookup(link, &wanted, ipv4 ? flow->headers.v4.udp.source :
-					   flow->headers.v6.udp.source);
+					   flow->headers.v6.udp.source, true);
 	if (!dst)
 		return -ENETUNREACH;
 

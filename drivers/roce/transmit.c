@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Sending. A flow keeps its headers, route and next hop ready, and hands each
- * packet straight to the neighbour, as an adapter's hardware would. Such a
+ * Sending. A flow keeps its headers, route and next hop ready. Where the IP layer
+ * would do nothing to a packet, the flow hands it straight to the neighbour. Such a
  * packet has no socket and no route attached, so sending it writes to nothing
  * that flows share, and it refers to nothing of ours.
  */
 #include <linux/hash.h>
+#include <linux/netfilter.h>
 #include <net/inet_ecn.h>
 #include <net/ip.h>
 #include <net/sch_generic.h>
@@ -130,21 +131,50 @@ static bool has_header(const struct neighbour *neighbour, const struct sk_buff *
 	       READ_ONCE(neighbour->hh.hh_len) && neighbour->tbl->protocol == skb->protocol;
 }
 
-/* Consume a wrapped packet. Returns false if the interface dropped it at once. */
-static __always_inline bool output(struct roce_link *link, struct roce_flow *flow,
-				   struct sk_buff *skb)
+/* Whether the namespace has a netfilter hook that the flow's packets must pass. */
+static bool is_filtered(const struct roce_link *link, const struct roce_flow *flow)
+{
+#ifdef CONFIG_NETFILTER
+	const struct netns_nf *nf = &dev_net(link->netdev)->nf;
+	struct nf_hook_entries __rcu *const *hooks = roce_flow_is_ipv4(flow) ? nf->hooks_ipv4 :
+									       nf->hooks_ipv6;
+
+	return rcu_access_pointer(hooks[NF_INET_LOCAL_OUT]) ||
+	       rcu_access_pointer(hooks[NF_INET_POST_ROUTING]);
+#else
+	return false;
+#endif
+}
+
+/* Before each batch of packets, since rules come and go with no event for us. */
+static void choose_way_out(const struct roce_link *link, struct roce_flow *flow)
+{
+	flow->direct = flow->neighbour && !is_filtered(link, flow);
+}
+
+/* Consume a wrapped packet. Returns 0, -EPERM if a rule dropped it, or -ENOBUFS. */
+static __always_inline int output(struct roce_link *link, struct roce_flow *flow,
+				  struct sk_buff *skb)
 {
 	struct neighbour *neighbour = flow->neighbour;
 	int status;
 
-	if (likely(neighbour)) {
+	if (likely(flow->direct)) {
 		skb->dev = link->netdev;
 		status = has_header(neighbour, skb) ? neigh_hh_output(&neighbour->hh, skb) :
 						      neigh_output(neighbour, skb, true);
 	} else {
 		status = output_through_ip(link, flow, skb);
 	}
-	return !net_xmit_eval(status);
+	if (likely(!net_xmit_eval(status)))
+		return 0;
+	return status == -EPERM ? status : -ENOBUFS;
+}
+
+static void count_loss(struct roce_link *link, int err, u32 qpn)
+{
+	rfv_count_drop(&link->counters, err == -EPERM ? ROCE_DROP_FIREWALL : ROCE_DROP_QUEUE_FULL,
+		       qpn);
 }
 
 static void drop(struct roce_link *link, struct sk_buff *skb, enum roce_counter reason, u32 qpn)
@@ -173,22 +203,22 @@ static bool may_refuse(const struct roce_link *link, const struct roce_flow *flo
 	       rcu_dereference_bh(netdev_get_tx_queue(link->netdev, 0)->qdisc)->enqueue;
 }
 
-/* Consume a packet, and any that can make a train with it. Returns false if they were dropped. */
-static __always_inline bool hand_over(struct roce_link *link, struct roce_flow *flow,
-				      struct sk_buff *skb, struct sk_buff_head *chunk, u32 qpn)
+/* Consume a packet, and any that can make a train with it. Returns as output() does. */
+static __always_inline int hand_over(struct roce_link *link, struct roce_flow *flow,
+				     struct sk_buff *skb, struct sk_buff_head *chunk, u32 qpn)
 {
 	unsigned int count = 1;
+	int err;
 
 	wrap(flow, skb);
 	if (unlikely(READ_ONCE(rfv_roce_gso)) && flow->neighbour) {
 		count = rfv_roce_train_couple(flow, skb, chunk);
 		rfv_count_add(&link->counters, ROCE_TRAINS, count > 1);
 	}
-	if (likely(output(link, flow, skb)))
-		return true;
-	while (count--)
-		rfv_count_drop(&link->counters, ROCE_DROP_QUEUE_FULL, qpn);
-	return false;
+	err = output(link, flow, skb);
+	while (unlikely(err) && count--)
+		count_loss(link, err, qpn);
+	return err;
 }
 
 /* Returns false, leaving the packet as it was, if it should be offered again. */
@@ -196,20 +226,22 @@ static bool offer(struct roce_link *link, struct roce_flow *flow, struct sk_buff
 {
 	u32 icrc = wrap(flow, skb);
 	struct sk_buff *clone = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
+	/* Writeback may be waiting for this packet, so it does not wait for memory. */
+	int err = output(link, flow, clone ?: skb);
 
-	if (clone && output(link, flow, clone)) {
+	if (err == -ENOBUFS && clone && flow->refusals < MAX_REFUSALS) {
+		flow->refusals++;
+		rfv_count(&link->counters, ROCE_QUEUE_WAITS);
+		unwrap(flow, skb, icrc);
+		return false;
+	}
+	if (err)
+		count_loss(link, err, qpn);
+	else
 		flow->refusals = 0;
+	if (clone)
 		consume_skb(skb);
-		return true;
-	}
-	if (flow->refusals == MAX_REFUSALS) {
-		drop(link, skb, clone ? ROCE_DROP_QUEUE_FULL : ROCE_DROP_NO_MEMORY, qpn);
-		return true;
-	}
-	flow->refusals++;
-	rfv_count(&link->counters, ROCE_QUEUE_WAITS);
-	unwrap(flow, skb, icrc);
-	return false;
+	return true;
 }
 
 /*
@@ -277,12 +309,13 @@ static int transmit_chunk(struct roce_link *link, struct rfv_flow *qp_flow,
 		return 0;
 	}
 
+	choose_way_out(link, flow);
 	careful = may_refuse(link, flow);
 	while ((skb = __skb_dequeue(chunk))) {
 		if (unlikely(!fits(link, flow, skb))) {
 			drop(link, skb, ROCE_DROP_TOO_BIG, qpn);
 		} else if (!careful) {
-			if (likely(hand_over(link, flow, skb, chunk, qpn)))
+			if (likely(hand_over(link, flow, skb, chunk, qpn) != -ENOBUFS))
 				continue;
 			flow->congested = true;
 			careful = true;
@@ -342,12 +375,12 @@ int rfv_roce_send(void *priv, const struct rfv_path *path, u32 qpn, struct sk_bu
 		drop(link, skb, ROCE_DROP_NO_ROUTE, qpn);
 		return err;
 	}
+	choose_way_out(link, flow);
 	wrap(flow, skb);
-	if (!output(link, flow, skb)) {
-		rfv_count_drop(&link->counters, ROCE_DROP_QUEUE_FULL, qpn);
-		return -ENOBUFS;
-	}
-	return 0;
+	err = output(link, flow, skb);
+	if (err)
+		count_loss(link, err, qpn);
+	return err;
 }
 
 int rfv_roce_flow_create(void *priv, struct rfv_flow *qp_flow)

@@ -195,6 +195,17 @@ class Bench:
             port.node.run(f"tc qdisc del dev {port.netdev} root")
 
     @contextmanager
+    def firewall(self) -> Iterator[None]:
+        """Give every namespace an output chain with one rule, which accepts the packets."""
+        nodes = (self.guest, self.ours.client.node, self.ours.server.node)
+        for node in nodes:
+            node.run(["nft", "table inet bench { chain out { type filter hook output priority 0; "
+                      "udp dport 4791 accept; }; }"])
+        yield
+        for node in nodes:
+            node.run("nft delete table inet bench")
+
+    @contextmanager
     def disks(self) -> Iterator[tuple[str, str]]:
         """Linux's NVMe disk and ours, each across a veth from one Linux target on rxe."""
         guest = self.guest

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Pings that check their own outcome, and the core's listings, for tests of the RoCE link."""
 
+from contextlib import contextmanager
+
 from rig.network import count_pings
 
 DEBUGFS = "/sys/kernel/debug/refverbs"
@@ -33,3 +35,13 @@ def listing(guest, name, **wanted):
 
 def counter(guest, device, group, name):
     return int(listing(guest, "counters", device=device, group=group)[0][name])
+
+
+@contextmanager
+def cm_parameter(guest, name, value):
+    guest.modprobe("rfv_cm")
+    path = f"/sys/module/rfv_cm/parameters/{name}"
+    usual = guest.read(path)
+    guest.write(path, str(value))
+    yield
+    guest.write(path, usual)

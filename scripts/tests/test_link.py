@@ -10,7 +10,7 @@ import pytest
 
 from rig.network import End
 from rig.perf import GSO
-from rping import counter, linux_pings, listing, we_ping
+from rping import cm_parameter, counter, linux_pings, listing, we_ping
 
 CONFIGFS = "/sys/kernel/config"
 NUMBERS = itertools.count()
@@ -43,14 +43,14 @@ class Cable:
         self.guest.wait_until(lambda: listing(self.guest, "devices", device=name, **wanted),
                               f"{name} to have {wanted}")
 
-    def start_traffic(self, timeout=60):
+    def start_traffic(self, timeout=60, address=None):
         """Returns once pings are flowing."""
         def packets():
             line = self.far.read("/proc/thread-self/net/dev").split("eth-far:")[1]
             return int(line.split()[1])
 
         before = packets()
-        job = self.near.start(f"rfv ping {self.far.ipv4} -C 0 -S 20000 -W {timeout}")
+        job = self.near.start(f"rfv ping {address or self.far.ipv4} -C 0 -S 20000 -W {timeout}")
         self.guest.wait_until(lambda: packets() > before + 100 or job.returncode is not None)
         assert job.returncode is None, job
         return job
@@ -130,6 +130,73 @@ def test_route_chooses_among_devices(cable):
     we_ping(near, far.ipv4)
     assert "unreachable" in failure(near, "rfv ping 2001:db8:1::1")
     assert "unreachable" in failure(near, "rfv ping 192.0.2.255")
+
+
+@stock
+def test_a_named_device_is_used_though_the_route_prefers_another(cable):
+    near, far = cable.near, cable.far
+    near.ip(f"link add two-near type veth peer name two-far netns {far.netns}")
+    for end, name, host in ((near, "two-near", 3), (far, "two-far", 4)):
+        end.ip(f"address add 192.0.2.{host}/24 dev {name} metric 9",
+               f"address add 2001:db8::{host}/64 dev {name} metric 900 nodad",
+               f"link set {name} up")
+        end.run(f"rfv link add {name} netdev {name}")
+
+    cable.guest.run("rfv fault drop near0")
+    for address in ("192.0.2.4", "2001:db8::4"):
+        assert "1 ping" in near.run(f"rfv ping {address} -C 1 --dev two-near").stdout
+    cable.guest.run("rfv fault clear; rfv fault drop two-near")
+    we_ping(near, far.ipv4)
+
+
+@slow_on_debug
+@pytest.mark.parametrize("hook, version", [("output", 4), ("postrouting", 6)])
+def test_the_firewall_applies_to_a_connection_that_is_up(cable, hook, version):
+    near, address = cable.near, cable.far.address(version)
+
+    def rule(action):
+        near.run(["nft", f"flush ruleset; table inet t {{ chain c {{ type filter hook {hook} "
+                  f"priority 0; udp dport 4791 counter {action}; }}; }}"])
+
+    traffic = cable.start_traffic(address=address)
+    rule("accept")
+    wait_for_progress(cable, traffic)
+    assert "packets 0 " not in near.run("nft list ruleset").stdout
+    rule("drop")
+    cable.guest.wait_until(lambda: counter(cable.guest, "near0", "roce", "drop_firewall"), "a drop")
+    received = counter(cable.guest, "far0", "soft", "received")
+    assert "timed out" in failure(near, f"rfv ping {address} -W 1")
+    traffic.stop()
+    assert counter(cable.guest, "far0", "soft", "received") == received
+    near.run("nft flush ruleset")
+    we_ping(near, address)
+
+
+def connections(cable, device):
+    return len(listing(cable.guest, "objects", kind="conn", device=device))
+
+
+@stock
+@pytest.mark.parametrize("count", [1000, pytest.param(10000, marks=pytest.mark.torture)])
+def test_a_mass_close_leaves_the_peer_nothing(cable, count):
+    """With room to remember two fifths of them, as by default for ten thousand."""
+    with cm_parameter(cable.guest, "max_timewait", count * 2 // 5):
+        cable.far.run(f"rfv perf listen {cable.far.ipv4}")
+        cable.near.run("rfv fault drop near0 DREQ --rate 5")
+        cable.near.run(f"rfv perf connect {cable.far.ipv4} -C 1 --idle {count}")
+        cable.guest.wait_until(lambda: not connections(cable, "far0"), "the peer's ends", 50)
+        cable.far.run("rfv perf stop")
+
+
+@stock
+def test_an_idle_connection_ends_when_its_peer_has_died(cable):
+    with cm_parameter(cable.guest, "keep_alive_ms", 1000):
+        traffic = cable.start_traffic()
+    # The client's last words are lost, and the server has nothing to send.
+    cable.far.run("rfv fault drop near0 DREQ")
+    traffic.stop()
+    cable.guest.wait_until(lambda: not connections(cable, "far0"), "the server's end", 50)
+    assert counter(cable.guest, "far0", "soft", "keep_alives") >= 1
 
 
 @stock

@@ -55,6 +55,7 @@ TRAINS = {f"{name}_gso": replace(row, label=f"{row.label}, GSO", work=replace(ro
 LOSS = Row("64 KiB WRITE under 1% loss, goodput", 1, Work("write", 128, size=65536),
            ({"ack_timeout": 17}, {"ack_timeout": 10}, {"ack_timeout": 10, "depth": 4}))
 BRIDGED = ("write_4096", "read_4096", "send_4096", "rate", "roundtrip")
+FILTERED = ("write_4096", "write_1024", "rate", "roundtrip")
 NVME_READS = 2000
 RATIOS = []
 
@@ -168,6 +169,24 @@ class TestInstructions:
         ratio = report(LOSS.label, "ns, waits included", *costs, describe(LOSS, work))
         record(LOSS.label, ratio, LOSS.target)
 
+    @pytest.mark.parametrize("name", FILTERED)
+    def test_firewall(self, bench, name):
+        """With a rule, our packets take the whole IP path, as Linux's always do."""
+        row = ROWS[name]
+        with bench.firewall():
+            work = linux_at_its_best(bench, row, "busy")
+            costs = compare(bench, bench.ours, work, "busy", 3)
+        assert report(f"{row.label}, firewall", "instructions", *costs) > 1
+
+    def test_address_event(self, boot, kunit):
+        guest = boot(icount=True)
+        few, many = (int(re.search(r"(\d+) ns", kunit(guest, "rfv_listeners_test",
+                                                      listeners=count)[0].log)[1]) / count
+                     for count in (200, 2000))
+        print(f"\nan address event: {few:,.0f} instructions for each of 200 listeners; "
+              f"{many:,.0f} for each of 2,000")
+        assert many <= 1.5 * few
+
     def test_fairness(self, bench):
         """Beside WRITEs without end, another QP and the CM finish their work."""
         works = [Work("roundtrip", 64, depth=64), Work("connect", 16)]
@@ -189,7 +208,6 @@ class TestInstructions:
         assert report(f"bridge, {row.label}", "instructions", *costs) >= 1 / 1.1
 
     def test_scale(self, bench):
-        """Measured last: the CM goes on repeating its DREQs for a while afterwards."""
         few, many = (bench.measure(bench.ours, Work("connect", 200, idle=idle)).busy
                      for idle in (1000, 10000))
         print(f"\na connection among 1,000: {few:,.0f} instructions; "

@@ -2,14 +2,16 @@
 # shellcheck shell=bash
 
 nvme_help() {
-	echo "rfv nvme connect ADDR NQN [-p PORT] [--hostnqn NQN] [--nsid N]
+	echo "rfv nvme connect ADDR NQN [-p PORT] [--nsid N] [--hostnqn NQN] [--hostid UUID]
+        [--dev NAME] [--source ADDR] [--tos CLASS]
         [--io-timeout SECONDS] [--keep-alive SECONDS] [--reconnect-limit SECONDS]
     Connect to an NVMe over RDMA subsystem on PORT (4420), and print the path of
     the block device for its namespace N (the first). A request that takes longer
-    than --io-timeout (30), or a silence of --keep-alive (15), starts a new
-    connection; I/O waits for that until --reconnect-limit (600), then fails.
+    than --io-timeout (30), or a silence of --keep-alive (5), starts a new
+    connection. I/O waits for that, or for a failover, until --reconnect-limit (600).
 rfv nvme disconnect DEVICE
-    Write back what is cached, if the disk is live, and remove the block device.
+    Write back and flush what is cached, if the disk is live, and remove the block
+    device.
 rfv nvme show
     List the block devices, with their state and target."
 }
@@ -21,12 +23,17 @@ nvme_check_nqn() {
 		bad_usage "an NQN must be 1 to 223 printable ASCII characters, with no space, not '$1'"
 }
 
-# Sets hostnqn to nvme-cli's name for this host, or else to one that lasts until reboot.
-nvme_default_hostnqn() {
-	[[ -r /etc/nvme/hostnqn ]] && { read -r hostnqn </etc/nvme/hostnqn || true; }
-	hostnqn=${hostnqn%$'\r'}
-	[[ -n $hostnqn ]] ||
-		hostnqn=nqn.2014-08.org.nvmexpress:uuid:$(</proc/sys/kernel/random/boot_id)
+nvme_check_uuid() {
+	[[ $1 =~ ^[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}$ ]] ||
+		bad_usage "$2 must be a UUID, not '$1'"
+}
+
+# nvme_read_setting NAME: sets the variable NAME to the first word in nvme-cli's file of that name
+nvme_read_setting() {
+	local LC_ALL=C word=
+
+	[[ ! -r /etc/nvme/$1 ]] || IFS=$' \t\r\n' read -rd '' word _ <"/etc/nvme/$1" || true
+	printf -v "$1" %s "${word#$'\xef\xbb\xbf'}"
 }
 
 # Names the cause of a failed connect, for the caller's variables.
@@ -40,6 +47,8 @@ nvme_connect_failure() {
 	ETIMEDOUT) echo "timed out: no answer from that address" ;;
 	EHOSTUNREACH) echo "the host is unreachable" ;;
 	ENETUNREACH) echo "unreachable: no RDMA device has a route there" ;;
+	EADDRNOTAVAIL) echo "no RDMA device has the source address" ;;
+	ENODEV) echo "there is no device named $device, or it was removed" ;;
 	ECONNRESET) echo "the target disconnected" ;;
 	ENXIO) echo "the subsystem has no such namespace" ;;
 	EMEDIUMTYPE) echo "the namespace's block format is not supported" ;;
@@ -50,8 +59,8 @@ nvme_connect_failure() {
 }
 
 nvme_connect() {
-	local words=() port=4420 hostnqn='' nsid=0 io_timeout=30 keep_alive=15 limit=600
-	local address nqn index
+	local words=() port=4420 hostnqn='' nsid=0 io_timeout=30 keep_alive=5 limit=600
+	local hostid='' tos=- device=- source=- address nqn index line
 
 	while (($#)); do
 		if [[ $1 != -* ]]; then
@@ -63,6 +72,10 @@ nvme_connect() {
 		case $1 in
 		-p) check_number PORT "$2" 1 65535 && port=$2 ;;
 		--hostnqn) nvme_check_nqn "$2" && hostnqn=$2 ;;
+		--hostid) nvme_check_uuid "$2" --hostid && hostid=$2 ;;
+		--dev) check_name NAME "$2" && device=$2 ;;
+		--source) check_address "$2" && source=$2 ;;
+		--tos) check_number CLASS "$2" 0 255 && tos=$2 ;;
 		--nsid) check_number N "$2" 1 4294967294 && nsid=$2 ;;
 		--io-timeout) check_number SECONDS "$2" 1 86400 && io_timeout=$2 ;;
 		--keep-alive) check_number SECONDS "$2" 1 86400 && keep_alive=$2 ;;
@@ -73,15 +86,19 @@ nvme_connect() {
 	done
 	((${#words[@]} == 2)) || bad_usage "connect takes an address and an NQN"
 	address=${words[0]} nqn=${words[1]}
-	[[ -n $hostnqn ]] || nvme_default_hostnqn
+	[[ -n $hostnqn ]] || nvme_read_setting hostnqn
+	[[ -n $hostnqn ]] || hostnqn=nqn.2014-08.org.nvmexpress:uuid:$(</proc/sys/kernel/random/boot_id)
+	[[ -n $hostid ]] || nvme_read_setting hostid
+	[[ -z $hostid ]] || nvme_check_uuid "$hostid" /etc/nvme/hostid
 	check_address "$address"
 	nvme_check_nqn "$nqn"
 	nvme_check_nqn "$hostnqn"
 
+	line="$address $port $nqn $hostnqn $nsid $io_timeout $keep_alive $limit"
+	line+=" ${hostid:--} $tos $device $source"
 	need_configfs rfv_nvme
 	for ((index = 0; index < 1024; index++)); do
-		if try_control "$RFV_CONFIGFS/rfv_nvme/connect" \
-			"$index $address $port $nqn $hostnqn $nsid $io_timeout $keep_alive $limit"; then
+		if try_control "$RFV_CONFIGFS/rfv_nvme/connect" "$index $line"; then
 			echo "/dev/rfvnvme$index"
 			return
 		fi
@@ -99,9 +116,10 @@ nvme_disconnect() {
 
 	need_configfs rfv_nvme
 	[[ ! -r $state || $(<"$state") == live ]] ||
-		echo "rfv: $1 has no connection: any cached writes are lost" >&2
+		echo "rfv: $1 is not live: any cached writes are lost" >&2
 	control "$RFV_CONFIGFS/rfv_nvme/disconnect" "$index" "cannot disconnect $1" \
-		"ENODEV=no such disk is connected"
+		"ENODEV=no such disk is connected" \
+		"EIO=it is gone, but the target did not confirm that its writes are durable"
 }
 
 nvme_show() {

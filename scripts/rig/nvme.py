@@ -48,6 +48,7 @@ class Target:
 
     def remove(self) -> None:
         self.stop()
+        self.guest.write(self.namespace / "enable", "0")
         for directory in (self.port, self.namespace, self.subsystem):
             self.guest.remove(directory)
 
@@ -68,10 +69,12 @@ def ram_target(guest: Guest, address: str, megabytes: int) -> Iterator[Target]:
 class Disk:
     """A block device from "rfv nvme connect"."""
 
-    def __init__(self, node: Node, target: Target, options: str = "") -> None:
+    def __init__(self, node: Node, target: Target | str, options: str = "") -> None:
+        """The target may be a bare address."""
+        address = target if isinstance(target, str) else target.address
         self.node = node
-        self.path = node.run(f"rfv nvme connect {target.address} {NQN} {options}").stdout.strip()
-        self.sysfs = Path("/sys/block") / Path(self.path).name
+        self.path = node.run(f"rfv nvme connect {address} {NQN} {options}").stdout.strip()
+        self.sysfs = self.queue_sysfs = Path("/sys/block") / Path(self.path).name
 
     def __enter__(self) -> "Disk":
         return self
@@ -97,3 +100,30 @@ class Disk:
 
     def wait_state(self, state: str) -> None:
         self.node.wait_until(lambda: self.state() == state, f"{self.path} to be {state}")
+
+
+class LinuxDisk(Disk):
+    """The same from Linux's own host, which has no other controller."""
+
+    CONTROLLER = Path("/sys/class/nvme/nvme0")
+
+    def __init__(self, node: Node, target: Target, options: str = "reconnect_delay=1") -> None:
+        self.node = node
+        node.run("modprobe nvme_rdma")
+        node.write("/dev/nvme-fabrics",
+                   f"transport=rdma,traddr={target.address},trsvcid=4420,nqn={NQN},{options}")
+        node.wait_until(lambda: "nvme0n1" in node.listdir("/dev"), "Linux's disk")
+        self.path = "/dev/nvme0n1"
+        self.sysfs = Path("/sys/block/nvme0n1")
+        # With native multipath, the queues belong to a hidden disk for the path.
+        self.queue_sysfs = self.CONTROLLER / next(
+            name for name in node.listdir(self.CONTROLLER) if name.startswith("nvme"))
+
+    def __exit__(self, *exception: object) -> None:
+        if self.node.machine.alive:
+            self.node.write(self.CONTROLLER / "delete_controller", "1")
+            self.node.wait_until(lambda: not self.node.listdir("/sys/class/nvme-subsystem"),
+                                 "Linux's subsystem to go")
+
+    def state(self) -> str:
+        return self.node.read(self.CONTROLLER / "state").strip()

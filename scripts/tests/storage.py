@@ -5,6 +5,7 @@ import json
 import random
 import re
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 from rig.build import call
@@ -25,6 +26,19 @@ for number in itertools.count():
     os.fsync(directory)
     os.write(1, b"%d\\n" % number)
 """
+
+
+@contextmanager
+def mock_target(net, quirk):
+    """programs/mock_target.c, on port 4421 of Linux's end."""
+    program = compile_program(net.guest, PROGRAMS / "mock_target.c", "rdmacm", "ibverbs")
+    mock = net.linux.start([program, net.linux.ipv4, quirk])
+    mock.wait_output("listening")
+    try:
+        yield mock
+    finally:
+        if net.guest.machine.alive:
+            mock.stop()
 
 
 def fio_verify(net, target, disk, jobs):
@@ -115,7 +129,7 @@ def ext4_survives(net, target, rounds, files, flap=None):
 
     guest.modprobe("ext4")
     net.ours.write(f"/proc/sys/net/ipv6/conf/{net.ours.netdev}/keep_addr_on_down", "1")
-    with Disk(net.ours, target, "--keep-alive 6") as disk:
+    with Disk(net.ours, target, "--keep-alive 3") as disk:
         guest.run(f"mkfs.ext4 -q -b 4096 {disk.path}; mount {disk.path} /mnt")
         writer = guest.start(["python3", "-IS", "-c", WRITER])
         for _ in range(rounds):

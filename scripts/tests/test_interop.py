@@ -7,7 +7,8 @@ import re
 import pytest
 
 from rig.network import count_pings, tshark
-from rping import linux_pings, start_linux_server, we_ping
+from rig.nvme import Disk, ram_target
+from rping import cm_parameter, counter, linux_pings, start_linux_server, we_ping
 
 SMALLEST, LARGEST = 23, 65535
 LOSSY = "loss 5% duplicate 5%"
@@ -35,6 +36,19 @@ def mtu(request, net):
 def ping_both_ways(net, version, size):
     linux_pings(net.linux, net.ours.address(version), size=size, count=2)
     we_ping(net.ours, net.linux.address(version), size=size, count=2)
+
+
+@stock
+def test_linux_answers_our_keep_alive_probes(net):
+    """A disk that talks every five minutes leaves its connections idle."""
+    with (cm_parameter(net.guest, "keep_alive_ms", 1200),
+          ram_target(net.guest, net.linux.ipv4, 1) as target,
+          Disk(net.ours, target, "--keep-alive 900") as disk):
+        # Unanswered, the three connections would give up after eight probes each.
+        net.guest.wait_until(lambda: counter(net.guest, "rfv0", "soft", "keep_alives") > 24 or
+                             disk.reconnects(), "probes")
+        net.guest.run(f"dd if={disk.path} of=/dev/null bs=4k count=1 iflag=direct")
+        assert disk.reconnects() == 0
 
 
 def sent_by(end):

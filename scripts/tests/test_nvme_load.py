@@ -88,10 +88,12 @@ def test_disconnect_waits_for_no_target(net, target):
         assert reader.failures() > 0
 
 
-def test_another_namespace_is_not_taken_for_the_disk(net, target):
+def test_another_format_is_not_taken_for_a_disk_that_is_open(net, target):
     guest, since = net.guest, net.guest.log_position()
     guest.run("truncate -s 1M /run/other")
     with Disk(net.ours, target) as disk:
+        holder = guest.start(f"exec 3<{disk.path}; echo open; sleep infinity")
+        holder.wait_output("open")
         target.stop()
         target.serve("/run/other")
         target.start()
@@ -101,6 +103,7 @@ def test_another_namespace_is_not_taken_for_the_disk(net, target):
         target.serve(target.backing)
         target.start()
         disk.wait_state("live")
+        holder.stop()
 
 
 def test_a_namespace_with_another_uuid_is_not_taken_for_the_disk(net, target):

@@ -11,6 +11,17 @@ MIB = 1 << 20
 LINE = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ."
 
 
+def outage(server, target):
+    """Stop the target for ten of the client's attempts, in which it fills its memory."""
+    tcpdump = server.start("tcpdump -l -n -i eth0 'udp dst port 4791 and udp[8] == 0x64 and "
+                           "udp[44:2] == 0x10'")
+    tcpdump.wait_output("listening on")
+    target.stop()
+    tcpdump.wait_output(r"(.* UDP.*\n){10}")
+    tcpdump.stop()
+    target.start()
+
+
 def write_four_times_memory(boot, tmp_path, memory, restarts):
     image, size = tmp_path / "disk.img", 4 * memory * MIB
     with open(image, "wb") as file:
@@ -26,16 +37,19 @@ def write_four_times_memory(boot, tmp_path, memory, restarts):
     target = Target(server, linux.ipv4, "/dev/vda")
 
     # Dirty pages may fill all of memory, so that reclaim has to wait for the disk.
-    for name in ("dirty_ratio", "dirty_background_ratio"):
-        client.write(f"/proc/sys/vm/{name}", "90")
-    with Disk(ours, target, "--io-timeout 120 --keep-alive 60") as disk:
+    client.write("/proc/sys/vm/dirty_ratio", "100")
+    client.write("/proc/sys/vm/dirty_background_ratio", "99")
+
+    def sectors_written():
+        return int(server.read("/sys/block/vda/stat").split()[6])
+
+    # The client may have no memory to answer in, so all is watched from the server.
+    with Disk(ours, target, "--io-timeout 120") as disk:
         writer = ours.start(f"exec 3>{disk.path}; yes {LINE} >&3 || sync {disk.path}")
         for restart in range(1, restarts + 1):
             sectors = size // 512 * restart // (restarts + 1)
-            client.wait_until(lambda: disk.sectors_written() > sectors, "writeback", 3600)
-            target.stop()
-            disk.wait_state("reconnecting")
-            target.start()
+            server.wait_until(lambda: sectors_written() > sectors, "writeback", 3600)
+            outage(server, target)
         assert "No space left" in writer.wait(timeout=3600).stderr
         assert disk.reconnects() >= restarts
     counters = dict(line.split() for line in client.read("/proc/vmstat").splitlines())

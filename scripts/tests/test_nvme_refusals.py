@@ -7,7 +7,6 @@ import pytest
 
 import storage
 from rig.nvme import NQN, NVMET, Disk, ram_target
-from rig.topology import compile_program
 
 pytestmark = pytest.mark.kernel("stock-6.12", torture=["debug"])
 
@@ -69,14 +68,12 @@ def test_bad_arguments(net, arguments, message):
     ("tiny-blocks", "block format"),
     ("huge-blocks", "block format"),
     ("metadata", "block format"),
+    ("zoned", "block format"),
     ("endless", "block format"),
     ("silence", "timed out"),
 ])
 def test_a_wrong_target_is_refused(net, fault, message):
-    program = compile_program(net.guest, storage.PROGRAMS / "bad_target.c", "rdmacm", "ibverbs")
-    mock = net.linux.start([program, net.linux.ipv4, fault])
-    mock.wait_output("listening")
     patience = 1 if fault == "silence" else 60
-    line = refusal(net, f"{net.linux.ipv4} {NQN} -p 4421 --keep-alive {patience}")
-    mock.stop()
+    with storage.mock_target(net, fault):
+        line = refusal(net, f"{net.linux.ipv4} {NQN} -p 4421 --keep-alive {patience}")
     assert message in line

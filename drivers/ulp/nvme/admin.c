@@ -1,42 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The commands of an association's work: bring-up and keep-alive. They run one
- * at a time, in a queue's first slot, and every field of an answer is checked
- * before it sizes anything.
+ * The commands by which an association's work runs its controller, one at a time.
  */
 #include <linux/delay.h>
-#include <linux/slab.h>
 
 #include "nvme.h"
 
-#define SGLS_KEYED		BIT(2)
-#define SGLS_OFFSET		BIT(20)
 #define CONNECT_NEEDS_AUTH	GENMASK(18, 17)
-#define FLBAS_FORMAT		GENMASK(3, 0)
-#define FLBAS_FORMAT_HIGH	GENMASK(6, 5)
-#define READY_POLL_MS		10
-
-/* The slot that the work uses. */
-static struct rn_slot *slot_of(struct rn_association *association, u16 qid)
-{
-	return association->queues[qid].slots;
-}
-
-/* Runs the slot's command, with the first @length bytes of the buffer as its data. */
-static int execute(struct rn_slot *slot, u32 length)
-{
-	struct rn_association *association = slot->queue->association;
-	int err;
-
-	if (length) {
-		sg_init_one(slot->first, association->buffer, length);
-		err = rfv_nvme_command_map(slot, slot->first, 1);
-		if (err)
-			return err;
-	}
-	rfv_nvme_command_post(slot);
-	return rfv_nvme_wait(association) ?: slot->status ? -EREMOTEIO : 0;
-}
+#define CC_RUNNING		(NVME_CC_ENABLE | NVME_CC_IOSQES | NVME_CC_IOCQES)
+#define STATUS_POLL_MS		10
 
 static int connect_error(const struct rn_slot *slot, u16 qid)
 {
@@ -50,12 +22,14 @@ static int connect_error(const struct rn_slot *slot, u16 qid)
 	}
 }
 
-static int connect_queue(struct rn_association *association, u16 qid)
+/* Connects a queue, and introduces us on it. */
+int rfv_nvme_connect(struct rn_association *association, u16 qid)
 {
 	const struct rn_options *options = &association->disk->options;
+	struct rn_controller *controller = &association->controller;
 	struct nvmf_connect_data *data = association->buffer;
+	struct rn_queue *queue = &association->queues[qid];
 	struct nvmf_connect_command *command;
-	struct rn_slot *slot;
 	int err;
 
 	err = rfv_nvme_queue_connect(association, qid);
@@ -63,28 +37,27 @@ static int connect_queue(struct rn_association *association, u16 qid)
 		return err;
 
 	memset(data, 0, sizeof(*data));
-	data->hostid = association->disk->hostid;
-	data->cntlid = cpu_to_le16(qid ? association->cntlid : NVME_CNTLID_DYNAMIC);
+	data->hostid = options->hostid;
+	data->cntlid = cpu_to_le16(qid ? controller->id : NVME_CNTLID_DYNAMIC);
 	strscpy(data->subsysnqn, options->nqn, sizeof(data->subsysnqn));
 	strscpy(data->hostnqn, options->hostnqn, sizeof(data->hostnqn));
 
-	slot = slot_of(association, qid);
-	command = &rfv_nvme_command_begin(slot)->connect;
+	command = &rfv_nvme_command_begin(queue->slots)->connect;
 	command->opcode = nvme_fabrics_command;
 	command->fctype = nvme_fabrics_type_connect;
 	command->qid = cpu_to_le16(qid);
-	command->sqsize = cpu_to_le16(qid ? association->shape.depth : NVME_AQ_DEPTH - 1);
+	command->sqsize = cpu_to_le16(qid ? queue->depth : NVME_AQ_DEPTH - 1);
 	command->kato = cpu_to_le32(qid ? 0 : options->keep_alive * MSEC_PER_SEC);
-	err = execute(slot, sizeof(*data));
+	err = rfv_nvme_execute(queue->slots, sizeof(*data));
 	if (err)
-		return err == -EREMOTEIO ? connect_error(slot, qid) : err;
-	if (slot->result & CONNECT_NEEDS_AUTH)
+		return err == -EREMOTEIO ? connect_error(queue->slots, qid) : err;
+	if (queue->slots->result & CONNECT_NEEDS_AUTH)
 		return -EPROTONOSUPPORT;
 
 	if (qid)
-		association->queues[qid].max_inline = association->max_inline;
+		queue->max_inline = controller->max_inline;
 	else
-		association->cntlid = slot->result;
+		controller->id = queue->slots->result;
 	return 0;
 }
 
@@ -97,7 +70,7 @@ static int get_property(struct rn_slot *slot, u32 offset)
 	command->fctype = nvme_fabrics_type_property_get;
 	command->attrib = offset == NVME_REG_CAP;	/* the one of 8 bytes */
 	command->offset = cpu_to_le32(offset);
-	return execute(slot, 0);
+	return rfv_nvme_execute(slot, 0);
 }
 
 static int set_property(struct rn_slot *slot, u32 offset, u32 value)
@@ -108,181 +81,125 @@ static int set_property(struct rn_slot *slot, u32 offset, u32 value)
 	command->fctype = nvme_fabrics_type_property_set;
 	command->offset = cpu_to_le32(offset);
 	command->value = cpu_to_le64(value);
-	return execute(slot, 0);
+	return rfv_nvme_execute(slot, 0);
 }
 
-static int enable_controller(struct rn_association *association)
+/* Leaves CSTS as the admin slot's result. Fails if the controller has. */
+int rfv_nvme_read_status(struct rn_association *association)
 {
-	unsigned long deadline = jiffies + association->disk->options.keep_alive * HZ;
-	struct rn_slot *slot = slot_of(association, 0);
+	struct rn_slot *slot = rn_admin_slot(association);
+	int err = get_property(slot, NVME_REG_CSTS);
+
+	if (err)
+		return err;
+	association->paused = slot->result & NVME_CSTS_PP;
+	return slot->result & NVME_CSTS_CFS ? -EREMOTEIO : 0;
+}
+
+static int await_status(struct rn_association *association, u32 mask, u32 value, u32 seconds)
+{
+	unsigned long deadline = jiffies + seconds * HZ;
+	int err;
+
+	while (!(err = rfv_nvme_read_status(association)) &&
+	       (rn_admin_slot(association)->result & mask) != value) {
+		if (time_is_before_jiffies(deadline))
+			return -ETIMEDOUT;
+		msleep(STATUS_POLL_MS);
+	}
+	return err;
+}
+
+/* Starts the controller, and gives it as long as it asks for to get ready. */
+int rfv_nvme_enable(struct rn_association *association)
+{
+	const struct rn_options *options = &association->disk->options;
+	struct rn_slot *slot = rn_admin_slot(association);
+	u32 half_seconds;
+	u64 capabilities;
 	int err;
 
 	err = get_property(slot, NVME_REG_CAP);
 	if (err)
 		return err;
-	/* The units of the transfer limit below depend on a smallest page of 4 KiB. */
-	if (NVME_CAP_MPSMIN(slot->result))
+	capabilities = slot->result;
+	/* The units of the transfer limits depend on a smallest page of 4 KiB. */
+	if (NVME_CAP_MPSMIN(capabilities))
 		return -EPROTONOSUPPORT;
-	association->shape.depth = min_t(u32, NVME_CAP_MQES(slot->result), RN_MAX_DEPTH);
+	association->controller.depth = NVME_CAP_MQES(capabilities);
 
-	err = set_property(slot, NVME_REG_CC, NVME_CC_ENABLE | NVME_CC_IOSQES | NVME_CC_IOCQES);
-	while (!err) {
-		err = get_property(slot, NVME_REG_CSTS);
-		if (err || slot->result & NVME_CSTS_RDY)
-			break;
-		if (slot->result & NVME_CSTS_CFS)
-			return -EREMOTEIO;
-		if (time_after(jiffies, deadline))
-			return -ETIMEDOUT;
-		msleep(READY_POLL_MS);
-	}
-	return err;
-}
-
-static int identify(struct rn_association *association, u8 what, u32 nsid)
-{
-	struct rn_slot *slot = slot_of(association, 0);
-	struct nvme_identify *command = &rfv_nvme_command_begin(slot)->identify;
-
-	memset(association->buffer, 0, NVME_IDENTIFY_DATA_SIZE);
-	command->opcode = nvme_admin_identify;
-	command->cns = what;
-	command->nsid = cpu_to_le32(nsid);
-	return execute(slot, NVME_IDENTIFY_DATA_SIZE);
-}
-
-static int identify_controller(struct rn_association *association)
-{
-	const struct rfv_device_attr *device =
-		rfv_device_attr_of(rfv_device_of(association->queues[0].conn));
-	const struct nvme_id_ctrl *id = association->buffer;
-	struct rn_shape *shape = &association->shape;
-	u64 capsule, limit;
-	int err;
-
-	err = identify(association, NVME_ID_CNS_CTRL, 0);
-	if (err)
-		return err;
-	if (id->maxcmd)
-		shape->depth = min_t(u32, shape->depth, le16_to_cpu(id->maxcmd));
-	shape->depth = min(shape->depth, device->max_depth / 2);
-	if (!shape->depth || !(le32_to_cpu(id->sgls) & SGLS_KEYED))
-		return -EPROTONOSUPPORT;
-
-	limit = min_t(u64, RN_MAX_TRANSFER, (u64)(device->max_mr_pages - 1) * PAGE_SIZE);
-	if (id->mdts)
-		limit = min(limit, (u64)SZ_4K << min_t(u8, id->mdts, 32));
-	if (limit < PAGE_SIZE)
-		return -EPROTONOSUPPORT;
-	shape->max_transfer = limit;
-	shape->write_cache = id->vwc & NVME_CTRL_VWC_PRESENT;
-	shape->discard = le16_to_cpu(id->oncs) & NVME_CTRL_ONCS_DSM;
-
-	capsule = 16ULL * le32_to_cpu(id->ioccsz);
-	if (le32_to_cpu(id->sgls) & SGLS_OFFSET && !id->icdoff &&
-	    capsule > sizeof(struct nvme_command))
-		association->max_inline = min(capsule - sizeof(struct nvme_command), limit);
-	return 0;
-}
-
-static int identify_namespace(struct rn_association *association)
-{
-	const struct rn_disk *disk = association->disk;
-	const struct nvme_id_ns *id = association->buffer;
-	struct rn_shape *shape = &association->shape;
-	const struct nvme_lbaf *format;
-	u64 blocks;
-	int err;
-
-	shape->nsid = disk->shape.nsid ?: disk->options.nsid;
-	if (!shape->nsid) {
-		err = identify(association, NVME_ID_CNS_NS_ACTIVE_LIST, 0);
+	half_seconds = NVME_CAP_TIMEOUT(capabilities);
+	if (capabilities & NVME_CAP_CRMS_CRWMS) {
+		err = get_property(slot, NVME_REG_CRTO);
 		if (err)
 			return err;
-		shape->nsid = le32_to_cpup(association->buffer);
+		half_seconds = max_t(u32, half_seconds, NVME_CRTO_CRWMT(slot->result));
 	}
-	if (!shape->nsid || shape->nsid == NVME_NSID_ALL)
-		return -ENXIO;
-	err = identify(association, NVME_ID_CNS_NS, shape->nsid);
-	if (err)
-		return err == -EREMOTEIO ? -ENXIO : err;
-	blocks = le64_to_cpu(id->nsze);
-	if (!blocks)
-		return -ENXIO;
-
-	format = &id->lbaf[id->flbas & FLBAS_FORMAT];
-	if (id->flbas & FLBAS_FORMAT_HIGH || format->ms || format->ds < SECTOR_SHIFT ||
-	    format->ds > PAGE_SHIFT || blocks > S64_MAX >> format->ds)
-		return -EMEDIUMTYPE;
-	shape->block_size = 1 << format->ds;
-	shape->sectors = blocks << (format->ds - SECTOR_SHIFT);
-	shape->read_only = id->nsattr & NVME_NS_ATTR_RO;
-	memcpy(shape->nguid, id->nguid, sizeof(shape->nguid));
-	memcpy(shape->eui64, id->eui64, sizeof(shape->eui64));
-	return 0;
+	return set_property(slot, NVME_REG_CC, CC_RUNNING) ?:
+	       await_status(association, NVME_CSTS_RDY, NVME_CSTS_RDY,
+			    max(min(DIV_ROUND_UP(half_seconds, 2), options->reconnect_limit),
+				options->keep_alive));
 }
 
-/* Linux's target names a namespace by this alone. Before NVMe 1.3 the command fails. */
-static int identify_uuid(struct rn_association *association)
+/* What the controller grants is the admin slot's result. */
+int rfv_nvme_set_feature(struct rn_association *association, u32 feature, u32 value)
 {
-	int err = identify(association, NVME_ID_CNS_NS_DESC_LIST, association->shape.nsid);
-	const struct nvme_ns_id_desc *desc;
-	size_t at;
-
-	if (err)
-		return err == -EREMOTEIO ? 0 : err;
-	for (at = 0; at + sizeof(*desc) + UUID_SIZE <= NVME_IDENTIFY_DATA_SIZE;
-	     at += sizeof(*desc) + desc->nidl) {
-		desc = association->buffer + at;
-		if (!desc->nidl)
-			break;
-		if (desc->nidt == NVME_NIDT_UUID && desc->nidl == UUID_SIZE)
-			import_uuid(&association->shape.uuid, (const u8 *)(desc + 1));
-	}
-	return 0;
-}
-
-static int set_queue_count(struct rn_association *association)
-{
-	u32 wanted = association->disk->shape.nr_queues ?: num_online_cpus();
-	struct rn_slot *slot = slot_of(association, 0);
+	struct rn_slot *slot = rn_admin_slot(association);
 	struct nvme_features *command = &rfv_nvme_command_begin(slot)->features;
-	int err;
 
-	/* Each half is a count less one: submission queues, and completion queues. */
 	command->opcode = nvme_admin_set_features;
-	command->fid = cpu_to_le32(NVME_FEAT_NUM_QUEUES);
-	command->dword11 = cpu_to_le32((wanted - 1) << 16 | (wanted - 1));
-	err = execute(slot, 0);
-	if (err)
-		return err;
-	association->shape.nr_queues = min3(wanted, lower_16_bits(slot->result) + 1U,
-					    upper_16_bits((u32)slot->result) + 1U);
-	return 0;
+	command->fid = cpu_to_le32(feature);
+	command->dword11 = cpu_to_le32(value);
+	return rfv_nvme_execute(slot, 0);
+}
+
+int rfv_nvme_read_log(struct rn_association *association, u8 page, u32 length)
+{
+	struct rn_slot *slot = rn_admin_slot(association);
+	struct nvme_get_log_page_command *command = &rfv_nvme_command_begin(slot)->get_log_page;
+
+	command->opcode = nvme_admin_get_log_page;
+	command->nsid = cpu_to_le32(NVME_NSID_ALL);
+	command->lid = page;
+	command->numdl = cpu_to_le16(length / sizeof(u32) - 1);
+	return rfv_nvme_execute(slot, length);
 }
 
 int rfv_nvme_keep_alive(struct rn_association *association)
 {
-	struct rn_slot *slot = slot_of(association, 0);
+	struct rn_slot *slot = rn_admin_slot(association);
 
 	rfv_nvme_command_begin(slot)->common.opcode = nvme_admin_keep_alive;
-	return execute(slot, 0);
+	return rfv_nvme_execute(slot, 0);
 }
 
-/* Connects every queue, and fills in the association's shape. */
-int rfv_nvme_bring_up(struct rn_association *association)
+/* No block request is left, so any slot is free. A flush may outlast the keep-alive. */
+static int flush(struct rn_association *association)
 {
-	unsigned int qid;
+	unsigned long deadline = jiffies + association->disk->options.io_timeout * HZ;
+	struct rn_slot *slot = association->queues[1].slots;
+	struct nvme_common_command *command = &rfv_nvme_command_begin(slot)->common;
 	int err;
 
-	association->buffer = kmalloc(NVME_IDENTIFY_DATA_SIZE, GFP_KERNEL);
-	if (!association->buffer)
-		return -ENOMEM;
-	err = connect_queue(association, 0) ?: enable_controller(association) ?:
-	      identify_controller(association) ?: identify_namespace(association) ?:
-	      identify_uuid(association) ?: set_queue_count(association);
-	/* With many queues, the controller's patience could run out on the way. */
-	for (qid = 1; !err && qid <= association->shape.nr_queues; qid++)
-		err = connect_queue(association, qid) ?: rfv_nvme_keep_alive(association);
+	command->opcode = nvme_cmd_flush;
+	command->nsid = cpu_to_le32(association->ns.nsid);
+	err = rfv_nvme_start(slot, 0);
+	while (!err) {
+		err = rfv_nvme_await(slot, rn_keep_alive_interval(association));
+		if (err != -ETIMEDOUT || time_is_before_jiffies(deadline))
+			break;
+		err = rfv_nvme_keep_alive(association);
+	}
 	return err;
+}
+
+/* Makes all that was written durable, and tells the controller that we are going. */
+int rfv_nvme_shut_down(struct rn_association *association)
+{
+	int err = association->controller.write_cache ? flush(association) : 0;
+
+	return err ?: set_property(rn_admin_slot(association), NVME_REG_CC,
+				   CC_RUNNING | NVME_CC_SHN_NORMAL) ?:
+	       await_status(association, NVME_CSTS_SHST_MASK, NVME_CSTS_SHST_CMPLT,
+			    association->disk->options.io_timeout);
 }

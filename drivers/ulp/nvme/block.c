@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The blk-mq driver: requests into commands, and statuses into results.
+ * The blk-mq driver: requests into commands, and back.
+ *
+ * The block layer hears of new limits only once the requests that it made under the old
+ * ones have ended. So dispatch assumes none of them: it shares queues, looks for a free
+ * slot, and sends a request that is too long in parts.
  */
 #include <linux/blk-mq.h>
 #include <linux/module.h>
@@ -8,65 +12,156 @@
 #include "compat.h"
 #include "nvme.h"
 
-/* A request that keeps bringing the association down must not do so for ever. */
-#define MAX_ATTEMPTS	10
-#define RETRY_DELAY_MS	100
+/* Cut a scatterlist down to @bytes, and return how many entries that leaves. */
+static unsigned int shorten(struct scatterlist *sg, u32 bytes)
+{
+	unsigned int entries = 1;
 
-/* A request's private data. */
-struct attempts {
-	unsigned int count;
-};
+	for (; bytes > sg->length; sg = sg_next(sg), entries++)
+		bytes -= sg->length;
+	sg->length = bytes;
+	return entries;
+}
 
 static int map_pages(struct rn_slot *slot, struct request *request)
 {
+	unsigned int entries;
+
 	slot->table.sgl = slot->first;
 	if (sg_alloc_table_chained(&slot->table, blk_rq_nr_phys_segments(request), slot->first,
 				   ARRAY_SIZE(slot->first)))
 		return -ENOMEM;
-	return rfv_nvme_command_map(slot, slot->table.sgl,
-				    blk_rq_map_sg(request->q, request, slot->table.sgl));
+	entries = blk_rq_map_sg(request->q, request, slot->table.sgl);
+	if (unlikely(slot->bytes < blk_rq_bytes(request)))
+		entries = shorten(slot->table.sgl, slot->bytes);
+	return rfv_nvme_command_map(slot, slot->table.sgl, entries);
 }
 
-static int build_command(struct rn_slot *slot, struct request *request,
-			 const struct rn_shape *shape)
+/* The most bytes of a request that one command can carry out; 0 if none can. */
+static u32 limit_for(const struct request *request, const struct rn_limits *limits)
 {
-	struct nvme_command *command = rfv_nvme_command_begin(slot);
-	unsigned int shift = __ffs(shape->block_size);
-	u64 block = blk_rq_pos(request) >> (shift - SECTOR_SHIFT);
-	u32 blocks = blk_rq_bytes(request) >> shift;
-	struct nvme_dsm_range *range = &slot->capsule->range;
-
-	command->common.nsid = cpu_to_le32(shape->nsid);
 	switch (req_op(request)) {
 	case REQ_OP_READ:
 	case REQ_OP_WRITE:
-		command->rw.opcode = rq_data_dir(request) == WRITE ? nvme_cmd_write : nvme_cmd_read;
-		command->rw.slba = cpu_to_le64(block);
-		command->rw.length = cpu_to_le16(blocks - 1);
-		if (request->cmd_flags & REQ_FUA)
-			command->rw.control = cpu_to_le16(NVME_RW_FUA);
-		return map_pages(slot, request);
 	case REQ_OP_FLUSH:
-		command->common.opcode = nvme_cmd_flush;
-		return 0;
+		return limits->max_transfer;
 	case REQ_OP_DISCARD:
-		command->dsm.opcode = nvme_cmd_dsm;
-		command->dsm.attributes = cpu_to_le32(NVME_DSMGMT_AD);
-		range->slba = cpu_to_le64(block);
-		range->nlb = cpu_to_le32(blocks);
-		sg_init_one(slot->first, range, sizeof(*range));
-		return rfv_nvme_command_map(slot, slot->first, 1);
+		return limits->max_discard;
+	case REQ_OP_WRITE_ZEROES:
+		return limits->max_zeroes;
 	default:
-		return -EINVAL;
+		return 0;
 	}
 }
 
-static void slot_clear(struct rn_slot *slot)
+/* A write cache that the block layer has yet to hear of would never be flushed. */
+static __le16 write_control(const struct request *request, const struct rn_disk *disk)
 {
+	bool through = request->cmd_flags & REQ_FUA ||
+		       disk->ns.limits.write_cache > READ_ONCE(disk->told.write_cache);
+
+	return through ? cpu_to_le16(NVME_RW_FUA) : 0;
+}
+
+static int build_command(struct rn_slot *slot, struct request *request, const struct rn_disk *disk)
+{
+	struct nvme_command *command = rfv_nvme_command_begin(slot);
+	const struct rn_limits *limits = &disk->ns.limits;
+	struct nvme_dsm_range *range = &slot->capsule->range;
+	unsigned int shift = __ffs(limits->block_size);
+	u64 start = (u64)blk_rq_pos(request) << SECTOR_SHIFT;
+	u32 limit = limit_for(request, limits);
+
+	if (!limit)
+		return -EOPNOTSUPP;
+	slot->bytes = min(blk_rq_bytes(request), limit);
+	command->common.nsid = cpu_to_le32(disk->ns.nsid);
+	if (req_op(request) == REQ_OP_FLUSH) {
+		command->common.opcode = nvme_cmd_flush;
+		return 0;
+	}
+	if (!IS_ALIGNED(start | slot->bytes, limits->block_size))
+		return -EINVAL;
+
+	if (req_op(request) == REQ_OP_DISCARD) {
+		command->dsm.opcode = nvme_cmd_dsm;
+		command->dsm.attributes = cpu_to_le32(NVME_DSMGMT_AD);
+		range->slba = cpu_to_le64(start >> shift);
+		range->nlb = cpu_to_le32(slot->bytes >> shift);
+		sg_init_one(slot->first, range, sizeof(*range));
+		return rfv_nvme_command_map(slot, slot->first, 1);
+	}
+
+	/* The three that are left have these fields in the same places. */
+	command->rw.slba = cpu_to_le64(start >> shift);
+	command->rw.length = cpu_to_le16((slot->bytes >> shift) - 1);
+	if (req_op(request) == REQ_OP_READ) {
+		command->rw.opcode = nvme_cmd_read;
+		return map_pages(slot, request);
+	}
+	command->rw.control = write_control(request, disk);
+	if (req_op(request) == REQ_OP_WRITE) {
+		command->rw.opcode = nvme_cmd_write;
+		return map_pages(slot, request);
+	}
+	command->rw.opcode = nvme_cmd_write_zeroes;
+	return 0;
+}
+
+/* While the association has all that the block layer counts on, the tag's own slot is free. */
+static struct rn_slot *slot_claim(struct rn_association *association, unsigned int queue_num,
+				  struct request *request)
+{
+	struct rn_queue *queue = &association->queues[1 + queue_num % association->nr_queues];
+
+	for (u32 tried = 0; tried < queue->depth; tried++) {
+		struct rn_slot *slot = &queue->slots[(request->tag + tried) % queue->depth];
+
+		if (!READ_ONCE(slot->request) && !cmpxchg(&slot->request, NULL, request))
+			return slot;
+	}
+	return NULL;
+}
+
+/* Free a slot whose memory is fenced, and return the request that had it. */
+static struct request *slot_free(struct rn_slot *slot)
+{
+	struct request *request = slot->request;
+	struct rn_request *pdu = blk_mq_rq_to_pdu(request);
+
+	WRITE_ONCE(pdu->in_slot, false);
 	rfv_nvme_command_unmap(slot);
 	sg_free_table_chained(&slot->table, ARRAY_SIZE(slot->first));
 	slot->table = (struct sg_table){};
-	slot->request = NULL;
+	/* Pairs with slot_claim(). */
+	smp_store_release(&slot->request, NULL);
+	return request;
+}
+
+static void request_done(struct rn_slot *slot)
+{
+	u16 status = slot->status;
+	u32 bytes = slot->bytes;
+	struct request *request;
+
+	if (unlikely(rn_status_is_away(status) || (status & RN_STATUS_CODE) == NVME_SC_INVALID_NS))
+		rfv_nvme_doubt(slot->queue->association);
+	request = slot_free(slot);
+
+	if (unlikely(status & RN_STATUS_CODE))
+		rfv_nvme_request_error(request, status);
+	else if (unlikely(blk_update_request(request, BLK_STS_OK, bytes)))
+		rfv_nvme_request_wait(request, 0);
+	else
+		__blk_mq_end_request(request, BLK_STS_OK);
+}
+
+static blk_status_t dispatch_error(int err)
+{
+	if (err == -EOPNOTSUPP)
+		return BLK_STS_NOTSUPP;
+	/* Memory and MRs come back, and so does an association that is closing. */
+	return err == -EINVAL || err == -E2BIG ? BLK_STS_IOERR : BLK_STS_RESOURCE;
 }
 
 static blk_status_t block_queue_rq(struct blk_mq_hw_ctx *hctx,
@@ -74,72 +169,70 @@ static blk_status_t block_queue_rq(struct blk_mq_hw_ctx *hctx,
 {
 	struct rn_disk *disk = hctx->queue->queuedata;
 	struct request *request = data->rq;
-	struct attempts *attempts = blk_mq_rq_to_pdu(request);
+	struct rn_request *pdu = blk_mq_rq_to_pdu(request);
 	struct rn_slot *slot;
 	int err;
 
-	if (disk->state != RN_LIVE)
-		return BLK_STS_IOERR;
 	if (!(request->rq_flags & RQF_DONTPREP)) {
 		request->rq_flags |= RQF_DONTPREP;
-		attempts->count = 0;
+		pdu->errors = 0;
+		pdu->waited = false;
 	}
-	slot = &disk->association->queues[1 + hctx->queue_num].slots[request->tag];
-	err = build_command(slot, request, &disk->shape);
-	if (err) {
-		/* Memory comes back, and so does an association that is closing. */
-		slot_clear(slot);
-		return err == -EINVAL || err == -E2BIG ? BLK_STS_IOERR : BLK_STS_RESOURCE;
+	/* These pair with tend() and disk_enter(), and must come in this order. */
+	if (unlikely(atomic_read_acquire(&disk->doubts) ||
+		     smp_load_acquire(&disk->state) != RN_LIVE)) { /* see above */
+		blk_mq_start_request(request);
+		rfv_nvme_request_wait(request, 0);
+		return BLK_STS_OK;
 	}
-	slot->request = request;
+
+	slot = slot_claim(disk->association, hctx->queue_num, request);
+	if (unlikely(!slot))
+		return BLK_STS_RESOURCE;
+	err = build_command(slot, request, disk);
+	if (unlikely(err)) {
+		slot_free(slot);
+		return dispatch_error(err);
+	}
+	WRITE_ONCE(pdu->in_slot, true);
 	blk_mq_start_request(request);
-	rfv_nvme_command_post(slot);
+	rfv_nvme_command_post(slot, request_done);
 	return BLK_STS_OK;
 }
 
-static blk_status_t block_status(u16 status)
+/*
+ * Take the requests out of an association that has closed. The controller may yet carry out
+ * one that it has not answered. If that changes the disk and we ended it now, by a resend or
+ * with an error, it could land on top of a later write. So it waits until that cannot be.
+ */
+void rfv_nvme_block_take_back(struct rn_association *association)
 {
-	switch (status & RN_STATUS_CODE) {
-	case NVME_SC_CAP_EXCEEDED:
-		return BLK_STS_NOSPC;
-	case NVME_SC_INVALID_OPCODE:
-		return BLK_STS_NOTSUPP;
-	case NVME_SC_READ_ERROR:
-	case NVME_SC_WRITE_FAULT:
-		return BLK_STS_MEDIUM;
-	default:
-		return BLK_STS_IOERR;
-	}
-}
+	unsigned long quiet = msecs_to_jiffies(association->controller.quiet_ms);
 
-/* Empties a slot whose memory is fenced, and ends or requeues its request. */
-void rfv_nvme_request_end(struct rn_slot *slot, u16 status)
-{
-	struct request *request = slot->request;
-	struct attempts *attempts = blk_mq_rq_to_pdu(request);
-	struct request_queue *queue = request->q;
+	for (u32 qid = 1; association->up && qid <= association->nr_queues; qid++) {
+		struct rn_queue *queue = &association->queues[qid];
 
-	slot_clear(slot);
-	if (!(status & RN_STATUS_CODE)) {
-		blk_mq_end_request(request, BLK_STS_OK);
-	} else if (status & RN_STATUS_DO_NOT_RETRY || ++attempts->count >= MAX_ATTEMPTS) {
-		blk_mq_end_request(request, block_status(status));
-	} else {
-		/* The request may end at once, and the disk's removal must wait for the kick. */
-		percpu_ref_get(&queue->q_usage_counter);
-		blk_mq_requeue_request(request, false);
-		blk_mq_delay_kick_requeue_list(queue, RETRY_DELAY_MS);
-		percpu_ref_put(&queue->q_usage_counter);
+		for (struct rn_slot *slot = queue->slots; slot < queue->slots + queue->depth;
+		     slot++) {
+			bool may_land;
+
+			if (!slot->request)
+				continue;
+			may_land = op_is_write(req_op(slot->request)) &&
+				   atomic_read(&slot->awaited) >= 0;
+			rfv_nvme_request_wait(slot_free(slot), may_land ? quiet : 0);
+		}
 	}
 }
 
 /* The target may still write the request's pages, so only the fence can end it. */
 static enum blk_eh_timer_return block_timeout(struct request *request)
 {
+	struct rn_request *pdu = blk_mq_rq_to_pdu(request);
 	struct rn_disk *disk = request->q->queuedata;
 
 	mutex_lock(&disk->lock);
-	if (disk->state == RN_LIVE)
+	if (READ_ONCE(pdu->in_slot) && disk->association)
 		rfv_close(disk->association->group, -ETIMEDOUT);
 	mutex_unlock(&disk->lock);
 	return BLK_EH_RESET_TIMER;
@@ -154,25 +247,42 @@ static const struct block_device_operations disk_ops = {
 	.owner = THIS_MODULE,
 };
 
-/* Makes the gendisk, of the disk's shape, and does not add it yet. */
-int rfv_nvme_block_create(struct rn_disk *disk)
+/* Waits for the requests that are under way. */
+int rfv_nvme_block_set_limits(struct rn_disk *disk, const struct rn_limits *limits)
 {
-	const struct rn_shape *shape = &disk->shape;
-	struct queue_limits limits = {
-		.logical_block_size = shape->block_size,
-		.max_hw_sectors = shape->max_transfer >> SECTOR_SHIFT,
-		.max_segments = shape->max_transfer / PAGE_SIZE + 1,
-		.max_hw_discard_sectors = shape->discard ? SZ_1G >> SECTOR_SHIFT : 0,
+	struct queue_limits wanted = {
+		.logical_block_size = limits->block_size,
+		.physical_block_size = limits->physical_block_size,
+		.io_min = limits->io_min,
+		.io_opt = limits->io_opt,
+		.chunk_sectors = limits->boundary >> SECTOR_SHIFT,
+		.max_hw_sectors = limits->max_transfer >> SECTOR_SHIFT,
+		.max_segments = limits->max_transfer / PAGE_SIZE + 1,
+		.max_hw_discard_sectors = limits->max_discard >> SECTOR_SHIFT,
+		.max_write_zeroes_sectors = limits->max_zeroes >> SECTOR_SHIFT,
 		.virt_boundary_mask = PAGE_SIZE - 1,	/* an MR has no gaps */
 	};
+	int err = rn_queue_set_limits(disk->gendisk->queue, &wanted, limits->write_cache);
+
+	if (err)
+		return err;
+	blk_mq_update_nr_hw_queues(&disk->tag_set, limits->nr_queues);
+	WRITE_ONCE(disk->told.write_cache, limits->write_cache);
+	memcpy(&disk->told, limits, offsetof(struct rn_limits, write_cache));
+	return 0;
+}
+
+/* Makes the gendisk for the disk's first association, and does not add it yet. */
+int rfv_nvme_block_create(struct rn_disk *disk)
+{
 	struct gendisk *gendisk;
 	int err;
 
 	disk->tag_set = (struct blk_mq_tag_set){
 		.ops = &queue_ops,
-		.nr_hw_queues = shape->nr_queues,
-		.queue_depth = shape->depth,
-		.cmd_size = sizeof(struct attempts),
+		.nr_hw_queues = disk->association->nr_queues,
+		.queue_depth = disk->association->depth,
+		.cmd_size = sizeof(struct rn_request),
 		.numa_node = NUMA_NO_NODE,
 		.timeout = disk->options.io_timeout * HZ,
 		.flags = BLK_MQ_F_SHOULD_MERGE | BLK_MQ_F_NO_SCHED_BY_DEFAULT,
@@ -180,7 +290,7 @@ int rfv_nvme_block_create(struct rn_disk *disk)
 	err = blk_mq_alloc_tag_set(&disk->tag_set);
 	if (err)
 		return err;
-	gendisk = rn_alloc_disk(&disk->tag_set, &limits, shape->write_cache, disk);
+	gendisk = rn_alloc_disk(&disk->tag_set, disk);
 	if (IS_ERR(gendisk)) {
 		blk_mq_free_tag_set(&disk->tag_set);
 		return PTR_ERR(gendisk);
@@ -188,8 +298,6 @@ int rfv_nvme_block_create(struct rn_disk *disk)
 	strscpy(gendisk->disk_name, disk->name, sizeof(gendisk->disk_name));
 	gendisk->fops = &disk_ops;
 	gendisk->private_data = disk;
-	set_capacity(gendisk, shape->sectors);
-	set_disk_ro(gendisk, shape->read_only);
 	disk->gendisk = gendisk;
 	return 0;
 }

@@ -13,16 +13,6 @@
 #define ID_INDEX	0xff
 #define ID_GENERATION	0x100
 
-static void command_finish(struct rn_slot *slot)
-{
-	if (slot->request) {
-		rfv_nvme_request_end(slot, slot->status);
-		return;
-	}
-	rfv_nvme_command_unmap(slot);
-	rfv_nvme_signal(slot->queue->association);
-}
-
 static int command_invalidate(struct rn_slot *slot, struct rfv_qp *qp)
 {
 	struct rfv_send_wr wr = {
@@ -46,7 +36,7 @@ static void command_advance(struct rn_slot *slot, struct rfv_qp *qp)
 	if (!atomic_dec_and_test(&slot->pending))
 		return;
 	if (!slot->mr || slot->fenced) {
-		command_finish(slot);
+		slot->done(slot);
 		return;
 	}
 	err = command_invalidate(slot, qp);
@@ -61,7 +51,7 @@ static void command_sent(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 	if (wc->status)
 		return;
 	if (wc->opcode == RFV_OP_INVALIDATE)
-		command_finish(slot);
+		slot->done(slot);
 	else
 		command_advance(slot, wc->qp);
 }
@@ -151,7 +141,8 @@ int rfv_nvme_command_map(struct rn_slot *slot, struct scatterlist *sg, unsigned 
 		return 0;
 	}
 
-	slot->mr = rfv_mr_pool_take(queue->pool);
+	/* Pairs with rfv_nvme_queue_stock(). */
+	slot->mr = rfv_mr_pool_take(smp_load_acquire(&queue->pool) ?: queue->spares);
 	err = PTR_ERR_OR_ZERO(slot->mr) ?: rfv_mr_prepare(slot->mr, &slot->data, &region);
 	if (err)
 		return err;
@@ -164,7 +155,7 @@ int rfv_nvme_command_map(struct rn_slot *slot, struct scatterlist *sg, unsigned 
 }
 
 /* From here on the slot is the callbacks', even if the post fails. */
-void rfv_nvme_command_post(struct rn_slot *slot)
+void rfv_nvme_command_post(struct rn_slot *slot, void (*done)(struct rn_slot *slot))
 {
 	struct rfv_conn *conn = slot->queue->conn;
 	struct rfv_sge sges[1 + RN_INLINE_SEGMENTS];
@@ -192,11 +183,14 @@ void rfv_nvme_command_post(struct rn_slot *slot)
 	}
 	rfv_sync_for_device(&slot->capsule_mapping);
 
+	slot->done = done;
 	atomic_set(&slot->pending, 2);
 	atomic_set_release(&slot->awaited, slot->id);
 	err = rfv_post_send(conn, first, NULL);
-	if (err)
+	if (err) {
+		atomic_set(&slot->awaited, -1);
 		rfv_close(conn, err);
+	}
 }
 
 /* The command was never posted, or has ended, or its association has closed. */
@@ -247,7 +241,7 @@ int rfv_nvme_slots_create(struct rn_queue *queue, struct rfv_conn *conn)
 	return err;
 }
 
-/* The association has closed. The block requests that were outstanding are requeued. */
+/* The association has closed, and its block requests have been taken out. */
 void rfv_nvme_slots_destroy(struct rn_queue *queue)
 {
 	u32 i;
@@ -256,10 +250,7 @@ void rfv_nvme_slots_destroy(struct rn_queue *queue)
 		struct rn_inbox *inbox = &queue->inboxes[i];
 		struct rn_slot *slot = &queue->slots[i];
 
-		if (slot->request)
-			rfv_nvme_request_end(slot, NVME_SC_HOST_PATH_ERROR);
-		else
-			rfv_nvme_command_unmap(slot);
+		rfv_nvme_command_unmap(slot);
 		rfv_unmap(&slot->capsule_mapping);
 		rfv_unmap(&inbox->mapping);
 		kfree(slot->capsule);

@@ -1,90 +1,140 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A disk's life: its state, reconnection, and its end.
+ * A disk's life: its state, what it makes of a change at the target, and its end.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/nsproxy.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
-#include <net/net_namespace.h>
 
 #include "nvme.h"
 
-#define RECONNECT_DELAY_MS	1000
+#define RETRY_MS	1000
 
-/* The one writer of the state. The block queue is quiesced exactly while reconnecting. */
+/* The one writer of the state. Once that has left RN_LIVE, no dispatch is under way. */
 static void disk_enter(struct rn_disk *disk, enum rn_state state)
 {
 	enum rn_state old = disk->state;
 
 	lockdep_assert_held(&disk->lock);
-	if (state == RN_RECONNECTING) {
+	if (state == old)
+		return;
+	/* Pairs with block_queue_rq(). */
+	smp_store_release(&disk->state, state);
+	if (old == RN_LIVE) {
 		blk_mq_quiesce_queue(disk->gendisk->queue);
-		disk->lost_at = jiffies;
-	}
-	WRITE_ONCE(disk->state, state);
-	if (old == RN_RECONNECTING)
 		blk_mq_unquiesce_queue(disk->gendisk->queue);
-	complete_all(&disk->settled);
-}
-
-static bool shape_keeps(const struct rn_shape *now, const struct rn_shape *promised)
-{
-	return !memcmp(now->nguid, promised->nguid, sizeof(now->nguid)) &&
-	       !memcmp(now->eui64, promised->eui64, sizeof(now->eui64)) &&
-	       uuid_equal(&now->uuid, &promised->uuid) &&
-	       now->block_size == promised->block_size && now->sectors >= promised->sectors &&
-	       now->max_transfer >= promised->max_transfer && now->depth >= promised->depth &&
-	       now->nr_queues >= promised->nr_queues && now->write_cache <= promised->write_cache;
-}
-
-/* The disk's association is ready for I/O. */
-int rfv_nvme_disk_resume(struct rn_disk *disk, const struct rn_shape *shape)
-{
-	int err;
-
-	if (disk->gendisk) {
-		err = shape_keeps(shape, &disk->shape) ? 0 : -EMEDIUMTYPE;
-	} else {
-		disk->shape = *shape;
-		err = rfv_nvme_block_create(disk);
 	}
-	if (err)
-		return err;
-	mutex_lock(&disk->lock);
-	if (disk->state == RN_RECONNECTING)
-		pr_info("%s: reconnected\n", disk->name);
-	disk->reconnects += disk->state == RN_RECONNECTING;
+	if (state == RN_RECONNECTING)
+		disk->lost_at = jiffies;
+	rfv_work_schedule(disk->retry, 0);
+	wake_up_all(&disk->changed);
+}
+
+static bool disk_is_connected(const struct rn_disk *disk)
+{
+	return disk->state == RN_LIVE || disk->state == RN_WAITING || disk->state == RN_MISSING;
+}
+
+/* Whether what the disk's users have written, or are about to, belongs on @ns. */
+static bool disk_recognises(const struct rn_disk *disk, const struct rn_namespace *ns)
+{
+	if (memcmp(&ns->identity, &disk->ns.identity, sizeof(ns->identity)))
+		return false;
+	if (disk->was_absent && !memchr_inv(&ns->identity, 0, sizeof(ns->identity)))
+		return false;
+	/* It has been formatted anew. Only those who open it from now on can know that. */
+	return ns->limits.block_size == disk->ns.limits.block_size || !disk_openers(disk->gendisk);
+}
+
+static void disk_adopt(struct rn_disk *disk, const struct rn_namespace *ns)
+{
+	lockdep_assert_held(&disk->lock);
+	if (memcmp(&ns->limits, &disk->ns.limits, sizeof(ns->limits))) {
+		if (disk->state == RN_LIVE)
+			disk_enter(disk, RN_WAITING);
+		disk->ns.limits = ns->limits;
+		rfv_work_schedule(disk->follow, 0);
+	}
+	if (!disk->leaving) {
+		set_capacity_and_notify(disk->gendisk, ns->sectors);
+		set_disk_ro(disk->gendisk, ns->read_only);
+	}
 	disk_enter(disk, RN_LIVE);
+}
+
+static void disk_lose_namespace(struct rn_disk *disk, enum rn_presence presence)
+{
+	static const char *const causes[] = {
+		[RN_PRESENT] = "has been replaced or formatted; I/O fails",
+		[RN_AWAY] = "is out of reach; I/O waits",
+		[RN_ABSENT] = "has been deleted; I/O fails",
+		[RN_UNUSABLE] = "has a format that is not supported; I/O fails",
+	};
+	enum rn_state state = presence == RN_AWAY ? RN_WAITING : RN_MISSING;
+
+	if (state != disk->state)
+		pr_warn_ratelimited("%s: the namespace %s\n", disk->name, causes[presence]);
+	disk->was_absent |= presence == RN_ABSENT;
+	disk_enter(disk, state);
+}
+
+static int disk_found(struct rn_disk *disk, const struct rn_namespace *ns)
+{
+	int err = 0;
+
+	if (!disk->gendisk) {
+		disk->ns = *ns;
+		err = rfv_nvme_block_create(disk) ?: rfv_nvme_block_set_limits(disk, &ns->limits);
+		if (err)
+			return err;
+	}
+
+	mutex_lock(&disk->lock);
+	if (ns->presence == RN_PRESENT && disk_recognises(disk, ns)) {
+		if (disk->state == RN_RECONNECTING) {
+			pr_info("%s: reconnected\n", disk->name);
+			WRITE_ONCE(disk->reconnects, disk->reconnects + 1);
+		}
+		disk_adopt(disk, ns);
+	} else if (disk_is_connected(disk)) {
+		disk_lose_namespace(disk, ns->presence);
+	} else {
+		/* A target that is starting up may show anything for a while. */
+		err = -EMEDIUMTYPE;
+	}
 	mutex_unlock(&disk->lock);
-	return 0;
+	return err;
 }
 
 static void disk_retry(struct rn_disk *disk, int reason)
 {
-	bool was_live = disk->state == RN_LIVE;
+	bool was_connected = disk_is_connected(disk);
 
 	lockdep_assert_held(&disk->lock);
-	if (disk->state == RN_CONNECTING)
-		disk_enter(disk, RN_FAILED);
-	else if (!disk->leaving && (was_live || reason != disk->reason))
+	if (disk->state != RN_CONNECTING && !disk->leaving &&
+	    (was_connected || reason != disk->reason))
 		pr_info("%s: %s: %pe\n", disk->name,
-			was_live ? "connection lost" : "cannot reconnect", ERR_PTR(reason));
-	if (was_live)
-		disk_enter(disk, RN_RECONNECTING);
+			was_connected ? "connection lost" : "cannot reconnect", ERR_PTR(reason));
 	disk->reason = reason;
-	rfv_work_schedule(disk->reconnect, was_live || disk->leaving ? 0 : RECONNECT_DELAY_MS);
+	disk_enter(disk, disk->state == RN_CONNECTING ? RN_FAILED : RN_RECONNECTING);
+	rfv_work_schedule(disk->reconnect, was_connected || disk->leaving ? 0 : RETRY_MS);
 }
 
-/* The disk's association has closed. On return, nothing dispatches to it any more. */
-void rfv_nvme_disk_suspend(struct rn_disk *disk, int reason)
+static void disk_association_closed(struct rn_disk *disk, int reason)
 {
 	mutex_lock(&disk->lock);
 	disk_retry(disk, reason);
+	rfv_nvme_block_take_back(disk->association);
 	disk->association = NULL;
 	mutex_unlock(&disk->lock);
 }
+
+static const struct rn_association_ops association_ops = {
+	.found = disk_found,
+	.closed = disk_association_closed,
+};
 
 static bool disk_gives_up(const struct rn_disk *disk)
 {
@@ -95,7 +145,6 @@ static bool disk_gives_up(const struct rn_disk *disk)
 static void disk_reconnect(struct rfv_work *work)
 {
 	struct rn_disk *disk = rfv_context(work);
-	unsigned int scope = memalloc_noio_save();
 	int err;
 
 	mutex_lock(&disk->lock);
@@ -105,25 +154,80 @@ static void disk_reconnect(struct rfv_work *work)
 		disk_enter(disk, RN_FAILED);
 	}
 	if (!disk->association && disk->state != RN_FAILED) {
-		err = rfv_nvme_associate(disk);
+		err = rfv_nvme_associate(disk, &association_ops);
 		if (err)
 			disk_retry(disk, err);
 	}
 	mutex_unlock(&disk->lock);
-	memalloc_noio_restore(scope);
+}
+
+/* This stops the block queue and allocates meanwhile, so it leaves writeback to go first. */
+static void disk_follow(struct rfv_work *work)
+{
+	struct rn_disk *disk = rfv_context(work);
+	struct rn_limits limits;
+	bool wanted;
+
+	mutex_lock(&disk->gendisk_lock);
+	mutex_lock(&disk->lock);
+	limits = disk->ns.limits;
+	wanted = disk->added && !disk->leaving && memcmp(&limits, &disk->told, sizeof(limits));
+	mutex_unlock(&disk->lock);
+
+	if (wanted && !rfv_nvme_memory_allows(limits.nr_queues * SZ_128K))
+		rfv_work_schedule(work, RETRY_MS);
+	else if (wanted && rfv_nvme_block_set_limits(disk, &limits))
+		pr_warn("%s: the block layer refuses the new limits\n", disk->name);
+	mutex_unlock(&disk->gendisk_lock);
 }
 
 static void disk_free(struct rn_disk *disk)
 {
+	/* Each is the parent of the next, and so stays for as long as that may schedule it. */
 	rfv_put(disk->reconnect, RFV_CREATOR);
+	rfv_put(disk->follow, RFV_CREATOR);
+	rfv_put(disk->retry, RFV_CREATOR);
 	if (!IS_ERR(disk->client))
 		rfv_client_unregister(disk->client);
 	if (disk->gendisk) {
 		put_disk(disk->gendisk);
 		blk_mq_free_tag_set(&disk->tag_set);
 	}
-	put_net(disk->net);
 	kfree(disk);
+}
+
+static struct rfv_work *work_create(struct rn_disk *disk, struct rfv_work *parent,
+				    void (*run)(struct rfv_work *work))
+{
+	struct rfv_owner owner = { disk->client, rfv_as_object(parent), .context = disk };
+
+	return IS_ERR(parent) ? parent : rfv_work_create(&owner, run);
+}
+
+/* Makes the works, in a NOIO scope for them to inherit, and waits for the first association. */
+static int disk_connect(struct rn_disk *disk)
+{
+	unsigned int noio;
+	int err;
+
+	disk->client = rfv_client_register(disk->name);
+	if (IS_ERR(disk->client))
+		return PTR_ERR(disk->client);
+	noio = memalloc_noio_save();
+	disk->retry = work_create(disk, NULL, rfv_nvme_retry_run);
+	disk->follow = work_create(disk, disk->retry, disk_follow);
+	disk->reconnect = work_create(disk, disk->follow, disk_reconnect);
+	memalloc_noio_restore(noio);
+	if (IS_ERR(disk->reconnect))
+		return PTR_ERR(disk->reconnect);
+
+	rfv_work_schedule(disk->reconnect, 0);
+	if (wait_event_interruptible(disk->changed, READ_ONCE(disk->state) != RN_CONNECTING))
+		return -EINTR;
+	mutex_lock(&disk->lock);
+	err = disk_is_connected(disk) ? 0 : disk->reason;
+	mutex_unlock(&disk->lock);
+	return err;
 }
 
 /* This reads the partition table, which fails rather than wait for a new association. */
@@ -134,11 +238,12 @@ static int disk_add(struct rn_disk *disk, const struct attribute_group **groups)
 	if (err)
 		return err;
 	mutex_lock(&disk->lock);
-	disk->added = true;
 	err = disk->state == RN_FAILED ? disk->reason : 0;
+	WRITE_ONCE(disk->added, !err);
 	mutex_unlock(&disk->lock);
 	if (err)
 		del_gendisk(disk->gendisk);
+	rfv_work_schedule(disk->follow, 0);
 	return err;
 }
 
@@ -147,34 +252,20 @@ struct rn_disk *rfv_nvme_disk_create(unsigned int index, const struct rn_options
 				     const struct attribute_group **groups)
 {
 	struct rn_disk *disk = kzalloc(sizeof(*disk), GFP_KERNEL);
-	struct rfv_owner owner = { .context = disk };
 	int err;
 
 	if (!disk)
 		return ERR_PTR(-ENOMEM);
 	snprintf(disk->name, sizeof(disk->name), "rfvnvme%u", index);
 	disk->options = *options;
-	disk->net = get_net(current->nsproxy->net_ns);
-	uuid_gen(&disk->hostid);
+	disk->net = current->nsproxy->net_ns;
+	init_waitqueue_head(&disk->changed);
+	mutex_init(&disk->gendisk_lock);
+	spin_lock_init(&disk->waiting_lock);
+	INIT_LIST_HEAD(&disk->waiting);
 	mutex_init(&disk->lock);
-	init_completion(&disk->settled);
 
-	disk->client = rfv_client_register(disk->name);
-	owner.client = disk->client;
-	disk->reconnect = IS_ERR(disk->client) ? ERR_CAST(disk->client) :
-						 rfv_work_create(&owner, disk_reconnect);
-	err = PTR_ERR_OR_ZERO(disk->reconnect);
-	if (!err) {
-		rfv_work_schedule(disk->reconnect, 0);
-		err = wait_for_completion_interruptible(&disk->settled) ? -EINTR : 0;
-	}
-	if (!err) {
-		/* The state's writer completes before it lets go of the lock. */
-		mutex_lock(&disk->lock);
-		err = disk->gendisk ? 0 : disk->reason;
-		mutex_unlock(&disk->lock);
-	}
-	err = err ?: disk_add(disk, groups);
+	err = disk_connect(disk) ?: disk_add(disk, groups);
 	if (err) {
 		disk_free(disk);
 		return ERR_PTR(err);
@@ -182,16 +273,45 @@ struct rn_disk *rfv_nvme_disk_create(unsigned int index, const struct rn_options
 	return disk;
 }
 
-/* Writes back what it can over a live association, and waits for no new one. */
-void rfv_nvme_disk_destroy(struct rn_disk *disk)
+/* Returns true, and leaves the association alone, if the disk is live. */
+static bool disk_hang_up_unless_live(struct rn_disk *disk)
 {
-	mutex_lock(&disk->lock);
-	disk->leaving = true;
-	if (disk->association && disk->state != RN_LIVE)
+	lockdep_assert_held(&disk->lock);
+	if (disk->state == RN_LIVE)
+		return true;
+	if (disk->association)
 		rfv_close(disk->association->group, -ESHUTDOWN);
 	rfv_work_schedule(disk->reconnect, 0);
+	return false;
+}
+
+/*
+ * Writes back what it can over a live association, and waits for no new one. The disk is
+ * gone in any case. Returns -EIO if it was live, but not all that it took is durable.
+ */
+int rfv_nvme_disk_destroy(struct rn_disk *disk)
+{
+	bool was_live, lost;
+
+	mutex_lock(&disk->lock);
+	WRITE_ONCE(disk->leaving, true);
+	was_live = disk_hang_up_unless_live(disk);
 	mutex_unlock(&disk->lock);
 
+	mutex_lock(&disk->gendisk_lock);
 	del_gendisk(disk->gendisk);
+	mutex_unlock(&disk->gendisk_lock);
+
+	mutex_lock(&disk->lock);
+	if (disk_hang_up_unless_live(disk))
+		rfv_nvme_dissociate(disk->association);
+	mutex_unlock(&disk->lock);
+	/* Pairs with disk_enter(): the reason is set. */
+	wait_event_idle(disk->changed, smp_load_acquire(&disk->state) == RN_FAILED);
+
+	lost = was_live && (disk->reason || READ_ONCE(disk->write_lost));
+	if (lost)
+		pr_err("%s: disconnected, but cached writes may be lost\n", disk->name);
 	disk_free(disk);
+	return lost ? -EIO : 0;
 }

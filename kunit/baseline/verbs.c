@@ -3,7 +3,8 @@
  * The benchmark on ib_verbs and rdma_cm, as cheaply as they allow: one PD and CQ
  * for a site, the local DMA key, inline data, and no drain of an empty QP.
  *
- * It is a fixture: a site serves one device, and must go before that device does.
+ * It is a fixture: a site serves one device, which is not of iWARP, and must go before
+ * that device does.
  */
 #include <linux/module.h>
 #include <rdma/rdma_cm.h>
@@ -37,26 +38,52 @@ struct request {
 	struct ib_sge sge;
 };
 
+struct mapping {
+	u64 dma;
+	u32 length;
+	enum dma_data_direction direction;
+};
+
 struct session {
 	struct perf_end end;
 	struct perf_site *site;
 	struct list_head node;
 	struct rdma_cm_id *id;
 	struct ib_mr *mr;
-	u64 dma;
+	u32 mapped;			/* how many of @mappings */
 	u32 max_inline;
 	struct ib_cqe sent;
 	struct ib_cqe received;
 	struct completion emptied;	/* a connection test's only request is done */
 	int reason;			/* not 0 once @reap is queued */
 	struct work_struct reap;
-	struct request chain[];
+	struct request *chain;
+	struct mapping mappings[];	/* one for each buffer; @chain lies behind them */
 };
 
 static void close_on_error(struct session *session, int err)
 {
 	if (err && !cmpxchg(&session->reason, 0, err))
 		queue_work(session->site->reaper, &session->reap);
+}
+
+/* Returns the buffer's address for the adapter. */
+static u64 give(struct session *session, u32 buffer)
+{
+	const struct mapping *mapping = &session->mappings[buffer];
+
+	ib_dma_sync_single_for_device(session->id->device, mapping->dma, mapping->length,
+				      mapping->direction);
+	return mapping->dma;
+}
+
+void rfv_perf_take(struct perf_end *end, u32 buffer)
+{
+	struct session *session = container_of(end, struct session, end);
+	const struct mapping *mapping = &session->mappings[buffer];
+
+	ib_dma_sync_single_for_cpu(session->id->device, mapping->dma, mapping->length,
+				   mapping->direction);
 }
 
 int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain)
@@ -77,7 +104,9 @@ int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain)
 		struct ib_send_wr *wr = &request->wr.wr;
 		bool last = i + 1 == chain->count;
 
-		request->sge = (struct ib_sge){ session->dma + offset, chain->length, key };
+		request->sge = (struct ib_sge){
+			give(session, chain->buffer + i), chain->length, key
+		};
 		wr->next = last ? NULL : &request[1].wr.wr;
 		wr->wr_cqe = &session->sent;
 		wr->opcode = opcodes[chain->operation];
@@ -91,11 +120,11 @@ int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain)
 	return ib_post_send(session->id->qp, &session->chain[0].wr.wr, NULL);
 }
 
-int rfv_perf_post_receive(struct perf_end *end, u32 offset)
+int rfv_perf_post_receive(struct perf_end *end, u32 buffer)
 {
 	struct session *session = container_of(end, struct session, end);
 	struct ib_sge sge = {
-		session->dma + offset, end->receive_size, session->site->pd->local_dma_lkey
+		give(session, buffer), end->receive_size, session->site->pd->local_dma_lkey
 	};
 	struct ib_recv_wr wr = { .wr_cqe = &session->received, .sg_list = &sge, .num_sge = 1 };
 
@@ -142,14 +171,16 @@ static void session_reap(struct work_struct *work)
 	}
 	if (!IS_ERR_OR_NULL(session->mr))
 		ib_dereg_mr(session->mr);
-	if (session->dma)
-		ib_dma_unmap_single(id->device, session->dma, session->end.length,
-				    DMA_BIDIRECTIONAL);
+	while (session->mapped--) {
+		const struct mapping *mapping = &session->mappings[session->mapped];
+
+		ib_dma_unmap_single(id->device, mapping->dma, mapping->length, mapping->direction);
+	}
 	rdma_destroy_id(id);
 	scoped_guard(mutex, &session->site->lock)
 		list_del(&session->node);
 	rfv_perf_end_exit(&session->end, session->reason);
-	kfree(session);
+	kvfree(session);
 }
 
 static struct ib_cq *site_cq(struct perf_site *site, struct ib_device *device, bool workqueue)
@@ -165,6 +196,23 @@ static struct ib_cq *site_cq(struct perf_site *site, struct ib_device *device, b
 		site->cqs[workqueue] = ib_alloc_cq_any(device, NULL, CQ_SIZE, workqueue ?
 						       IB_POLL_WORKQUEUE : IB_POLL_SOFTIRQ);
 	return site->cqs[workqueue];
+}
+
+static int session_map(struct session *session)
+{
+	struct ib_device *device = session->id->device;
+
+	for (; session->mapped < session->end.buffers; session->mapped++) {
+		struct perf_buffer buffer = rfv_perf_buffer(&session->end, session->mapped);
+		u64 dma = ib_dma_map_single(device, buffer.bytes, buffer.length, buffer.direction);
+
+		if (ib_dma_mapping_error(device, dma))
+			return -ENOMEM;
+		session->mappings[session->mapped] = (struct mapping){
+			dma, buffer.length, buffer.direction
+		};
+	}
+	return 0;
 }
 
 static int session_prepare(struct session *session)
@@ -184,14 +232,11 @@ static int session_prepare(struct session *session)
 		.cap.max_recv_sge = 1,
 		.cap.max_inline_data = session->max_inline,
 	};
-	u64 dma;
 
 	if (IS_ERR(cq))
 		return PTR_ERR(cq);
-	dma = ib_dma_map_single(device, end->buffer, end->length, DMA_BIDIRECTIONAL);
-	if (ib_dma_mapping_error(device, dma))
+	if (session_map(session))
 		return -ENOMEM;
-	session->dma = dma;
 	/* By default a sender that finds no receive waits for 655 ms. */
 	return rdma_set_min_rnr_timer(session->id, IB_RNR_TIMER_000_01) ?:
 	       rdma_set_ack_timeout(session->id, READ_ONCE(ack_timeout)) ?:
@@ -210,8 +255,8 @@ static int session_expose(struct session *session)
 	session->mr = ib_alloc_mr(session->site->pd, IB_MR_TYPE_MEM_REG, PFN_UP(end->exposed) + 1);
 	if (IS_ERR(session->mr))
 		return PTR_ERR(session->mr);
-	sg_init_one(&sg, end->buffer, end->exposed);
-	sg_dma_address(&sg) = session->dma;
+	sg_init_one(&sg, end->memory, end->exposed);
+	sg_dma_address(&sg) = session->mappings[end->buffers - 1].dma;
 	sg_dma_len(&sg) = end->exposed;
 	if (ib_map_mr_sg(session->mr, &sg, 1, NULL, PAGE_SIZE) != 1)
 		return -EINVAL;
@@ -249,7 +294,7 @@ static int session_step(struct session *session, enum rdma_cm_event_type event)
 		if (session->end.run)
 			return 0;
 		return (session->end.exposed ? session_expose(session) : 0) ?:
-		       rfv_perf_greet(&session->end);
+		       rfv_perf_established(&session->end);
 	case RDMA_CM_EVENT_REJECTED:
 		return -ECONNREFUSED;
 	case RDMA_CM_EVENT_DISCONNECTED:
@@ -273,12 +318,18 @@ static struct session *session_create(struct perf_site *site, struct rdma_cm_id 
 				      const struct perf_job *job, struct perf_run *run)
 {
 	struct session *session;
+	struct perf_end end;
 
-	session = kzalloc(struct_size(session, chain, perf_batch(job)), GFP_KERNEL);
-	if (!session || rfv_perf_end_init(&session->end, job, run)) {
-		kfree(session);
+	if (rfv_perf_end_init(&end, job, run))
+		return NULL;
+	session = kvzalloc(size_add(struct_size(session, mappings, end.buffers),
+				    end.batch * sizeof(*session->chain)), GFP_KERNEL);
+	if (!session) {
+		rfv_perf_end_exit(&end, -ENOMEM);
 		return NULL;
 	}
+	session->end = end;
+	session->chain = (struct request *)&session->mappings[end.buffers];
 	session->site = site;
 	session->id = id;
 	session->max_inline = READ_ONCE(max_inline);

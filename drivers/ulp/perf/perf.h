@@ -7,6 +7,7 @@
 #define _RFV_PERF_H
 
 #include <linux/completion.h>
+#include <linux/dma-direction.h>
 #include <linux/sizes.h>
 #include <linux/socket.h>
 
@@ -40,13 +41,18 @@ struct perf_hello {
 	u8 workqueue;
 };
 
-/* The same, checked. Completions run in a softirq unless @workqueue is set. */
+/*
+ * The same, checked. Completions run in a softirq unless @workqueue is set. The stack
+ * sets @iwarp: on the server before the end is initialised, on the client before it is
+ * prepared.
+ */
 struct perf_job {
 	enum perf_test test;
 	u32 size;
 	u32 count;
 	u32 depth;
 	bool workqueue;
+	bool iwarp;
 };
 
 /* Where to listen or connect. @device may be empty, and @local may be AF_UNSPEC. */
@@ -77,25 +83,43 @@ struct perf_run {
 	int err;
 };
 
+/*
+ * Memory is mapped in buffers, which pass between the CPU and the adapter one by one:
+ * the control message that the server sends, each receive, and then each slot. Slots that
+ * are exposed are one buffer. Posting a buffer gives it to the adapter.
+ */
+#define PERF_CONTROL		0
+#define PERF_FIRST_RECEIVE	1
+
+struct perf_buffer {
+	void *bytes;
+	u32 length;
+	enum dma_data_direction direction;
+};
+
 /**
  * struct perf_end - the workload's half of one end of a connection
  * @job: constant
  * @run: NULL on the server
- * @buffer: @slots of data, one control message, and @receives; the stack maps it
- * @length: of @buffer
- * @slots: buffers of &perf_job.size bytes; message n uses slot n modulo this
+ * @memory: @slots of data, one control message, and @receives
+ * @buffers: how many there are in @memory; the stack maps each
+ * @slots: places for &perf_job.size bytes; message n uses slot n modulo this
+ * @slot_stride: from one to the next
  * @receives: how many are kept posted
  * @receive_size: the room in each
+ * @receive_stride: from one to the next
+ * @inbox: the first
  * @batch: requests to a signaled one, and the longest chain
- * @exposed: bytes at the start of @buffer that the stack registers for the peer
+ * @exposed: the length of the last buffer, if the stack is to register it for the peer
  * @remote_addr: of that region: the stack sets it on the server, the greeting on
  *	the client
  * @remote_key: likewise
+ * @allowed: client: how many messages it may have posted
  * @posted: messages so far
  * @completed: of those, the ones known to be done
  * @received: messages that arrived, without control messages
  * @next_receive: which receive completes next
- * @greeted: client: the server has spoken
+ * @greeted: the server has spoken
  * @finished: the job is done and verified
  *
  * Sends and receives complete on one CQ, so nothing here needs a lock.
@@ -103,15 +127,19 @@ struct perf_run {
 struct perf_end {
 	struct perf_job job;
 	struct perf_run *run;
-	void *buffer;
-	u32 length;
+	void *memory;
+	u32 buffers;
 	u32 slots;
+	u32 slot_stride;
 	u32 receives;
 	u32 receive_size;
+	u32 receive_stride;
+	void *inbox;
 	u32 batch;
 	u32 exposed;
 	u64 remote_addr;
 	u32 remote_key;
+	u32 allowed;
 	u32 posted;
 	u32 completed;
 	u32 received;
@@ -120,9 +148,10 @@ struct perf_end {
 	bool finished;
 };
 
-/* @count requests for adjacent buffers, at the same offset in the peer's region. */
+/* @count requests, for the buffers from @buffer on, and the peer's region from @offset on. */
 struct perf_chain {
 	enum perf_test operation;
+	u32 buffer;
 	u32 offset;
 	u32 length;
 	u32 count;
@@ -154,14 +183,16 @@ struct perf_hello rfv_perf_hello(const struct perf_job *job);
 int rfv_perf_parse_hello(struct perf_job *job, const void *data, size_t length);
 int rfv_perf_end_init(struct perf_end *end, const struct perf_job *job, struct perf_run *run);
 void rfv_perf_end_exit(struct perf_end *end, int reason);
+struct perf_buffer rfv_perf_buffer(const struct perf_end *end, u32 index);
 int rfv_perf_prepare(struct perf_end *end);
-int rfv_perf_greet(struct perf_end *end);
+int rfv_perf_established(struct perf_end *end);
 int rfv_perf_sent(struct perf_end *end);
 int rfv_perf_received(struct perf_end *end, u32 length);
 
 /*
  * The stack. A site owns a listener or a run's connections; destroying it ends
  * them all, and waits. An end that was initialised is exited exactly once.
+ * rfv_perf_take() gives a buffer back to the CPU.
  */
 struct perf_site *rfv_perf_site_create(void);
 void rfv_perf_site_destroy(struct perf_site *site);
@@ -169,6 +200,7 @@ int rfv_perf_listen(struct perf_site *site, const struct perf_place *place);
 int rfv_perf_connect(struct perf_site *site, const struct perf_place *place,
 		     const struct perf_job *job, struct perf_run *run);
 int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain);
-int rfv_perf_post_receive(struct perf_end *end, u32 offset);
+int rfv_perf_post_receive(struct perf_end *end, u32 buffer);
+void rfv_perf_take(struct perf_end *end, u32 buffer);
 
 #endif /* _RFV_PERF_H */

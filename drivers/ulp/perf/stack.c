@@ -17,12 +17,11 @@ struct session {
 	struct perf_end end;
 	struct rfv_conn *conn;
 	struct rfv_mr *mr;
-	struct rfv_mapping mapping;
-	struct rfv_mapping exposed;
 	struct rfv_cqe sent;
 	struct rfv_cqe received;
 	int reason;
-	struct request chain[];
+	struct request *chain;
+	struct rfv_mapping mappings[];	/* one for each buffer; @chain lies behind them */
 };
 
 static struct rfv_client *client_of(struct perf_site *site)
@@ -46,13 +45,15 @@ int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain)
 		[PERF_WRITE] = RFV_OP_WRITE, [PERF_READ] = RFV_OP_READ, [PERF_SEND] = RFV_OP_SEND,
 	};
 	struct session *session = container_of(end, struct session, end);
+	struct rfv_mapping *mapping = &session->mappings[chain->buffer];
 	struct request *request = session->chain;
 	u32 offset = chain->offset, i;
 
-	for (i = 0; i < chain->count; i++, request++, offset += chain->length) {
+	for (i = 0; i < chain->count; i++, request++, mapping++, offset += chain->length) {
 		bool last = i + 1 == chain->count;
 
-		request->sge = rfv_sge_of(&session->mapping, offset, chain->length);
+		rfv_sync_for_device(mapping);
+		request->sge = rfv_sge_of(mapping, 0, chain->length);
 		request->wr.next = last ? NULL : &request[1].wr;
 		request->wr.cqe = &session->sent;
 		request->wr.opcode = opcodes[chain->operation];
@@ -65,13 +66,20 @@ int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain)
 	return rfv_post_send(session->conn, &session->chain[0].wr, NULL);
 }
 
-int rfv_perf_post_receive(struct perf_end *end, u32 offset)
+int rfv_perf_post_receive(struct perf_end *end, u32 buffer)
 {
 	struct session *session = container_of(end, struct session, end);
-	struct rfv_sge sge = rfv_sge_of(&session->mapping, offset, end->receive_size);
+	struct rfv_mapping *mapping = &session->mappings[buffer];
+	struct rfv_sge sge = rfv_sge_of(mapping, 0, end->receive_size);
 	struct rfv_recv_wr wr = { .cqe = &session->received, .sges = &sge, .num_sges = 1 };
 
+	rfv_sync_for_device(mapping);
 	return rfv_post_recv(session->conn, &wr, NULL);
+}
+
+void rfv_perf_take(struct perf_end *end, u32 buffer)
+{
+	rfv_sync_for_cpu(&container_of(end, struct session, end)->mappings[buffer]);
 }
 
 static void close_on_error(struct session *session, int err)
@@ -94,15 +102,27 @@ static void session_received(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 	close_on_error(session, wc->status ?: rfv_perf_received(&session->end, wc->length));
 }
 
+static bool is_iwarp(struct rfv_device *device)
+{
+	return rfv_device_attr_of(device)->transport == RFV_TRANSPORT_IWARP;
+}
+
 static void session_prepare(struct rfv_conn *conn)
 {
 	struct session *session = rfv_context(conn);
 	struct perf_end *end = &session->end;
-	int err;
+	struct rfv_pd *pd = rfv_pd_of(conn);
+	int err = 0;
+	u32 i;
 
 	session->conn = conn;
-	err = rfv_map(&session->mapping, rfv_pd_of(conn), end->buffer, end->length,
-		      DMA_BIDIRECTIONAL);
+	end->job.iwarp = is_iwarp(rfv_device_of(conn));
+	for (i = 0; i < end->buffers && !err; i++) {
+		struct perf_buffer buffer = rfv_perf_buffer(end, i);
+
+		err = rfv_map(&session->mappings[i], pd, buffer.bytes, buffer.length,
+			      buffer.direction);
+	}
 	close_on_error(session, err ?: rfv_perf_prepare(end));
 }
 
@@ -120,8 +140,7 @@ static int session_expose(struct session *session)
 
 	session->mr = rfv_mr_create(RFV_CHILD_OF(session->conn), pd, PFN_UP(end->exposed) + 1);
 	err = PTR_ERR_OR_ZERO(session->mr) ?:
-	      rfv_map(&session->exposed, pd, end->buffer, end->exposed, DMA_BIDIRECTIONAL) ?:
-	      rfv_mr_prepare(session->mr, &session->exposed, &region);
+	      rfv_mr_prepare(session->mr, &session->mappings[end->buffers - 1], &region);
 	if (err)
 		return err;
 	end->remote_addr = region.addr;
@@ -136,7 +155,7 @@ static void session_established(struct rfv_conn *conn)
 	struct session *session = rfv_context(conn);
 	int err = session->end.exposed ? session_expose(session) : 0;
 
-	close_on_error(session, err ?: rfv_perf_greet(&session->end));
+	close_on_error(session, err ?: rfv_perf_established(&session->end));
 }
 
 static void session_closed(struct rfv_object *conn, int reason)
@@ -150,11 +169,12 @@ static void session_closed(struct rfv_object *conn, int reason)
 static void session_release(void *context)
 {
 	struct session *session = context;
+	u32 i;
 
-	rfv_unmap(&session->exposed);
-	rfv_unmap(&session->mapping);
+	for (i = 0; i < session->end.buffers; i++)
+		rfv_unmap(&session->mappings[i]);
 	rfv_perf_end_exit(&session->end, session->reason);
-	kfree(session);
+	kvfree(session);
 }
 
 /* Makes the context, and fills in what a client and a server have in common. */
@@ -162,12 +182,18 @@ static int session_create(struct rfv_owner *owner, struct rfv_conn_attr *attr,
 			  const struct perf_job *job, struct perf_run *run)
 {
 	struct session *session;
+	struct perf_end end;
 
-	session = kzalloc(struct_size(session, chain, perf_batch(job)), GFP_KERNEL);
-	if (!session || rfv_perf_end_init(&session->end, job, run)) {
-		kfree(session);
+	if (rfv_perf_end_init(&end, job, run))
+		return -ENOMEM;
+	session = kvzalloc(size_add(struct_size(session, mappings, end.buffers),
+				    end.batch * sizeof(*session->chain)), GFP_KERNEL);
+	if (!session) {
+		rfv_perf_end_exit(&end, -ENOMEM);
 		return -ENOMEM;
 	}
+	session->end = end;
+	session->chain = (struct request *)&session->mappings[end.buffers];
 	session->sent.done = session_sent;
 	session->received.done = session_received;
 	owner->context = session;
@@ -177,6 +203,7 @@ static int session_create(struct rfv_owner *owner, struct rfv_conn_attr *attr,
 	attr->qp.send_depth = perf_send_depth(&session->end);
 	attr->qp.recv_depth = perf_recv_depth(&session->end);
 	attr->prepare = session_prepare;
+	attr->established = session_established;
 	return 0;
 }
 
@@ -192,12 +219,14 @@ static int session_hand_over(struct session *session, struct rfv_conn *conn)
 static void serve(struct rfv_listener *listener, struct rfv_request *request)
 {
 	const struct rfv_conn_info *info = rfv_request_info_of(request);
-	struct rfv_conn_attr attr = { .established = session_established };
+	struct rfv_conn_attr attr = {};
 	struct rfv_owner owner = { .client = rfv_context(listener) };
 	struct perf_job job;
 
-	if (!rfv_perf_parse_hello(&job, info->private_data, info->private_data_len) &&
-	    !session_create(&owner, &attr, &job, NULL))
+	if (rfv_perf_parse_hello(&job, info->private_data, info->private_data_len))
+		return;
+	job.iwarp = is_iwarp(rfv_device_of(request));
+	if (!session_create(&owner, &attr, &job, NULL))
 		session_hand_over(owner.context, rfv_accept(&owner, request, &attr));
 }
 

@@ -4,9 +4,14 @@
  * completions, and then sends an empty message; the server checks its memory, and
  * repeats the greeting if all is well. A connection test ends at the greeting.
  *
+ * On iWARP the connecting side must send first, so there the client asks for the greeting
+ * with an empty message. Nor is there an RNR retry, so SENDs go in rounds of the job's
+ * depth. When the first of a round arrives, the server's empty message allows the next.
+ *
  * A message is a fixed pattern with its number at both ends. The numbers are
  * checked as messages arrive, and every byte of every buffer once the clock stops.
  */
+#include <linux/dma-mapping.h>
 #include <linux/mm.h>
 #include <linux/slab.h>
 #include <linux/tick.h>
@@ -65,19 +70,47 @@ int rfv_perf_parse_hello(struct perf_job *job, const void *data, size_t length)
 	return be32_to_cpu(hello.magic) == PERF_MAGIC && rfv_perf_job_is_valid(job) ? 0 : -EPROTO;
 }
 
-static u32 slot_offset(const struct perf_end *end, u32 number)
+/* Buffers that change hands at different times must not share a cache line. */
+static u32 stride_for(u32 size)
 {
-	return (number & (end->slots - 1)) * end->job.size;
+	return ALIGN(size, dma_get_cache_alignment());
 }
 
-static u32 greeting_offset(const struct perf_end *end)
+static u32 slot_of(const struct perf_end *end, u32 number)
 {
-	return end->slots * end->job.size;
+	return number & (end->slots - 1);
 }
 
-static u32 receive_offset(const struct perf_end *end, u32 index)
+static void *slot_bytes(const struct perf_end *end, u32 slot)
 {
-	return greeting_offset(end) + sizeof(struct greeting) + index * end->receive_size;
+	return end->memory + slot * end->slot_stride;
+}
+
+static u32 slot_buffer(const struct perf_end *end, u32 slot)
+{
+	return PERF_FIRST_RECEIVE + end->receives + slot;
+}
+
+static void *control_bytes(const struct perf_end *end)
+{
+	return end->inbox - stride_for(sizeof(struct greeting));
+}
+
+static void *receive_bytes(const struct perf_end *end, u32 index)
+{
+	return end->inbox + index * end->receive_stride;
+}
+
+static void *take_slot(struct perf_end *end, u32 slot)
+{
+	rfv_perf_take(end, slot_buffer(end, slot));
+	return slot_bytes(end, slot);
+}
+
+static void *take_receive(struct perf_end *end, u32 index)
+{
+	rfv_perf_take(end, PERF_FIRST_RECEIVE + index);
+	return receive_bytes(end, index);
 }
 
 /* Never 0, and with a period that divides no packet or page. */
@@ -119,38 +152,46 @@ static bool receives_carry_data(const struct perf_end *end)
 	return end->job.test == PERF_ROUND_TRIP || (end->job.test == PERF_SEND && !end->run);
 }
 
+static bool goes_in_rounds(const struct perf_end *end)
+{
+	return end->job.iwarp && end->job.test == PERF_SEND;
+}
+
 static void fill_slots(struct perf_end *end)
 {
 	u32 size = end->job.size, i;
-	u8 *first = end->buffer;
+	u8 *first = slot_bytes(end, 0);
 
 	for (i = 0; i < size; i++)
 		first[i] = pattern(i);
 	for (i = 1; i < end->slots; i++)
-		memcpy(first + i * size, first, size);
+		memcpy(slot_bytes(end, i), first, size);
 	for (i = 0; i < end->slots; i++)
-		stamp(first + i * size, size, i);
+		stamp(slot_bytes(end, i), size, i);
 }
 
 /* Every byte of the last message in each buffer that the peer has filled. */
-static bool memory_is_right(const struct perf_end *end)
+static bool memory_is_right(struct perf_end *end)
 {
 	u32 size = end->job.size, count = end->job.count, i;
 
 	if (receives_carry_data(end)) {
-		/* The greeting took the client's first; the next may be in use again. */
+		/* A greeting, or the request for one, came first. The next may be in use again. */
 		for (i = count - min(count, end->receives - 1); i < count; i++) {
-			u32 offset = receive_offset(end, (i + !!end->run) % end->receives);
+			u32 index = (i + (end->run || end->job.iwarp)) % end->receives;
 
-			if (!has_pattern(end->buffer + offset, size))
+			if (!has_pattern(take_receive(end, index), size))
 				return false;
 		}
 		return end->received == count;
 	}
 	if (slots_are_source(end))
 		return true;
+	/* A client took each slot as its READ completed. */
+	if (end->exposed)
+		rfv_perf_take(end, end->buffers - 1);
 	for (i = count - min(count, end->slots); i < count; i++) {
-		const void *message = end->buffer + slot_offset(end, i);
+		const void *message = slot_bytes(end, slot_of(end, i));
 
 		if (!has_pattern(message, size) ||
 		    (end->job.test == PERF_WRITE && !has_stamp(message, size, i)))
@@ -161,6 +202,8 @@ static bool memory_is_right(const struct perf_end *end)
 
 int rfv_perf_end_init(struct perf_end *end, const struct perf_job *job, struct perf_run *run)
 {
+	u32 inbox;
+
 	*end = (struct perf_end){
 		.job = *job,
 		.run = run,
@@ -175,16 +218,21 @@ int rfv_perf_end_init(struct perf_end *end, const struct perf_job *job, struct p
 		end->receive_size = job->size;
 	}
 	if (job->test >= PERF_CONNECT)
-		end->receives = !!run;
+		end->receives = run || job->iwarp;
 	if (job->test >= PERF_CONNECT || (job->test == PERF_SEND && !run))
 		end->slots = 0;
 	if (job->test <= PERF_READ && !run)
-		end->exposed = greeting_offset(end);
+		end->exposed = end->slots * job->size;
+	end->slot_stride = end->exposed ? job->size : stride_for(job->size);
+	end->receive_stride = stride_for(end->receive_size);
+	end->buffers = slot_buffer(end, end->exposed ? 1 : end->slots);
 
-	end->length = receive_offset(end, end->receives);
-	end->buffer = kzalloc(end->length, GFP_KERNEL | __GFP_NOWARN);
-	if (!end->buffer)
+	inbox = stride_for(end->slots * end->slot_stride) + stride_for(sizeof(struct greeting));
+	end->memory = kzalloc(inbox + end->receives * end->receive_stride,
+			      GFP_KERNEL | __GFP_NOWARN);
+	if (!end->memory)
 		return -ENOMEM;
+	end->inbox = end->memory + inbox;
 	if (end->slots && slots_are_source(end))
 		fill_slots(end);
 	return 0;
@@ -192,12 +240,30 @@ int rfv_perf_end_init(struct perf_end *end, const struct perf_job *job, struct p
 
 void rfv_perf_end_exit(struct perf_end *end, int reason)
 {
-	kfree(end->buffer);
+	kfree(end->memory);
 	if (!end->run)
 		return;
 	if (!end->finished)
 		cmpxchg(&end->run->err, 0, reason ?: -ECONNRESET);
 	complete(&end->run->step);
+}
+
+struct perf_buffer rfv_perf_buffer(const struct perf_end *end, u32 index)
+{
+	if (index == PERF_CONTROL)
+		return (struct perf_buffer){
+			control_bytes(end), sizeof(struct greeting), DMA_TO_DEVICE
+		};
+	if (index < slot_buffer(end, 0))
+		return (struct perf_buffer){
+			receive_bytes(end, index - PERF_FIRST_RECEIVE), end->receive_size,
+			DMA_FROM_DEVICE
+		};
+	/* A peer may do anything to a region, and a READ's slot is stamped first. */
+	return (struct perf_buffer){
+		slot_bytes(end, index - slot_buffer(end, 0)), end->exposed ?: end->job.size,
+		end->exposed || end->job.test == PERF_READ ? DMA_BIDIRECTIONAL : DMA_TO_DEVICE
+	};
 }
 
 int rfv_perf_prepare(struct perf_end *end)
@@ -206,23 +272,32 @@ int rfv_perf_prepare(struct perf_end *end)
 	u32 i;
 
 	for (i = 0; i < end->receives && !err; i++)
-		err = rfv_perf_post_receive(end, receive_offset(end, i));
+		err = rfv_perf_post_receive(end, PERF_FIRST_RECEIVE + i);
 	return err;
 }
 
-static int send_one(struct perf_end *end, u32 offset, u32 length, bool signal)
+static int send_one(struct perf_end *end, u32 buffer, u32 length, bool signal)
 {
-	return rfv_perf_post(end, &(struct perf_chain){ PERF_SEND, offset, length, 1, signal });
+	return rfv_perf_post(end, &(struct perf_chain){ PERF_SEND, buffer, 0, length, 1, signal });
 }
 
-int rfv_perf_greet(struct perf_end *end)
+static int greet(struct perf_end *end)
 {
-	struct greeting *greeting = end->buffer + greeting_offset(end);
+	struct greeting *greeting = control_bytes(end);
 
+	end->greeted = true;
+	rfv_perf_take(end, PERF_CONTROL);
 	greeting->addr = cpu_to_be64(end->remote_addr);
 	greeting->key = cpu_to_be32(end->remote_key);
 	greeting->magic = cpu_to_be32(PERF_MAGIC);
-	return send_one(end, greeting_offset(end), sizeof(*greeting), true);
+	return send_one(end, PERF_CONTROL, sizeof(*greeting), true);
+}
+
+int rfv_perf_established(struct perf_end *end)
+{
+	if (end->job.iwarp)
+		return end->run ? send_one(end, PERF_CONTROL, 0, false) : 0;
+	return end->run ? 0 : greet(end);
 }
 
 static u64 busy_ns(void)
@@ -246,21 +321,23 @@ static int stop_clock_and_ask(struct perf_end *end)
 {
 	end->run->elapsed_ns = ktime_get_ns() - end->run->elapsed_ns;
 	end->run->busy_ns = busy_ns() - end->run->busy_ns;
-	return memory_is_right(end) ? send_one(end, 0, 0, false) : -EBADMSG;
+	return memory_is_right(end) ? send_one(end, PERF_CONTROL, 0, false) : -EBADMSG;
 }
 
 static int fill_window(struct perf_end *end)
 {
 	struct perf_chain chain = { end->job.test, .length = end->job.size, .signal_last = true };
 	int err = 0;
-	u32 i;
+	u32 slot, i;
 
-	while (!err && end->posted < end->job.count && end->posted - end->completed < end->slots) {
-		chain.offset = slot_offset(end, end->posted);
+	while (!err && end->posted < end->allowed && end->posted - end->completed < end->slots) {
+		slot = slot_of(end, end->posted);
+		chain.buffer = slot_buffer(end, slot);
+		chain.offset = slot * chain.length;
 		chain.count = min(end->batch, end->job.count - end->posted);
 		/* A READ brings its slot's number, which this one is not. */
 		for (i = 0; i < chain.count; i++)
-			stamp(end->buffer + chain.offset + i * chain.length, chain.length,
+			stamp(take_slot(end, slot + i), chain.length,
 			      chain.operation == PERF_READ ? U32_MAX : end->posted + i);
 		end->posted += chain.count;
 		err = rfv_perf_post(end, &chain);
@@ -270,10 +347,11 @@ static int fill_window(struct perf_end *end)
 
 static int return_ball(struct perf_end *end)
 {
-	u32 offset = slot_offset(end, end->posted);
+	u32 slot = slot_of(end, end->posted);
 
-	stamp(end->buffer + offset, end->job.size, end->posted++);
-	return send_one(end, offset, end->job.size, !(end->posted & (end->batch - 1)));
+	stamp(take_slot(end, slot), end->job.size, end->posted++);
+	return send_one(end, slot_buffer(end, slot), end->job.size,
+			!(end->posted & (end->batch - 1)));
 }
 
 /* A signaled request has succeeded. */
@@ -285,8 +363,7 @@ int rfv_perf_sent(struct perf_end *end)
 		return 0;
 	end->completed += min(end->batch, end->job.count - i);
 	for (; end->job.test == PERF_READ && i < end->completed; i++)
-		if (!has_stamp(end->buffer + slot_offset(end, i), end->job.size,
-			       i & (end->slots - 1)))
+		if (!has_stamp(take_slot(end, slot_of(end, i)), end->job.size, slot_of(end, i)))
 			return -EBADMSG;
 	return end->completed == end->job.count ? stop_clock_and_ask(end) : fill_window(end);
 }
@@ -296,7 +373,23 @@ static int repost(struct perf_end *end)
 	u32 index = end->next_receive;
 
 	end->next_receive = index + 1 == end->receives ? 0 : index + 1;
-	return rfv_perf_post_receive(end, receive_offset(end, index));
+	return rfv_perf_post_receive(end, PERF_FIRST_RECEIVE + index);
+}
+
+static int allow_round(struct perf_end *end)
+{
+	u32 first = end->received - 1;
+
+	if (first & (end->job.depth - 1) || end->job.count - first <= end->job.depth)
+		return 0;
+	return send_one(end, PERF_CONTROL, 0, true);
+}
+
+static void add_round(struct perf_end *end)
+{
+	u32 left = end->job.count - end->allowed;
+
+	end->allowed += goes_in_rounds(end) ? min(left, end->job.depth) : left;
 }
 
 static int data_received(struct perf_end *end, const void *message, u32 length)
@@ -306,8 +399,10 @@ static int data_received(struct perf_end *end, const void *message, u32 length)
 	if (length != end->job.size || !has_stamp(message, length, end->received++))
 		return -EBADMSG;
 	err = repost(end);
-	if (err || end->job.test == PERF_SEND)
+	if (err)
 		return err;
+	if (end->job.test == PERF_SEND)
+		return goes_in_rounds(end) ? allow_round(end) : 0;
 	if (end->run && end->received == end->job.count)
 		return stop_clock_and_ask(end);
 	return return_ball(end);
@@ -328,6 +423,7 @@ static int greeting_received(struct perf_end *end, const struct greeting *greeti
 	end->greeted = true;
 	end->remote_addr = be64_to_cpu(greeting->addr);
 	end->remote_key = be32_to_cpu(greeting->key);
+	add_round(end);
 	start_clock(end->run);
 	return repost(end) ?:
 	       end->job.test == PERF_ROUND_TRIP ? return_ball(end) : fill_window(end);
@@ -335,16 +431,21 @@ static int greeting_received(struct perf_end *end, const struct greeting *greeti
 
 int rfv_perf_received(struct perf_end *end, u32 length)
 {
-	const void *message = end->buffer + receive_offset(end, end->next_receive);
+	const void *message = take_receive(end, end->next_receive);
 
-	if (receives_carry_data(end) && end->received < end->job.count &&
-	    (end->greeted || !end->run))
+	if (receives_carry_data(end) && end->received < end->job.count && end->greeted)
 		return data_received(end, message, length);
+	if (!end->run && !end->greeted)
+		return length ? -EPROTO : repost(end) ?: greet(end);
 	if (!end->run) {
 		if (length || end->finished || !memory_is_right(end))
 			return -EBADMSG;
 		end->finished = true;
-		return rfv_perf_greet(end);
+		return greet(end);
+	}
+	if (end->greeted && end->allowed < end->job.count && !length) {
+		add_round(end);
+		return repost(end) ?: fill_window(end);
 	}
 	if (end->greeted && max(end->completed, end->received) < end->job.count)
 		return -EPROTO;

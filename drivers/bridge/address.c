@@ -32,14 +32,29 @@ static bool has_gid(const struct bridge *bridge, const void *raw, enum ib_gid_ty
 	return true;
 }
 
+/* An iWARP port's GID starts as its interface's hardware address. Linux 6.1 notes no more. */
+static bool is_on_port(const struct bridge *bridge, const struct net_device *netdev)
+{
+	const struct ib_gid_attr *entry = rdma_get_gid_attr(bridge->ib, bridge->port, 0);
+	const struct net_device *noted;
+	bool found;
+
+	if (IS_ERR(entry))
+		return false;
+	noted = rcu_access_pointer(entry->ndev);
+	found = noted ? noted == netdev : !memcmp(entry->gid.raw, netdev->dev_addr, ETH_ALEN);
+	rdma_put_gid_attr(entry);
+	return found;
+}
+
 static bool carries_iwarp(const struct bridge *bridge, struct net_device *netdev)
 {
-	struct ib_device *ib = ib_device_get_by_netdev(rdma_vlan_dev_real_dev(netdev) ?: netdev,
-						       bridge->ib->ops.driver_id);
+	struct net_device *real = rdma_vlan_dev_real_dev(netdev) ?: netdev;
+	struct ib_device *ib = ib_device_get_by_netdev(real, bridge->ib->ops.driver_id);
 
 	if (ib)
 		ib_device_put(ib);
-	return ib == bridge->ib;
+	return ib == bridge->ib && (bridge->ib->phys_port_cnt == 1 || is_on_port(bridge, real));
 }
 
 /* Whether the port serves @address, which is one of @netdev's. */

@@ -5,9 +5,10 @@
  * Locks, outermost first:
  *
  *	adapters_lock (control.c)
+ *	bridge_pd.lock
  *	bridge_qp.halt_lock, or taps_lock (listen.c)
  *	rdma_cm's handler lock
- *	bridge_tap.lock
+ *	bridge_tap.lock, or bridge.linger_lock
  *	bridge_qp.poll_lock
  *	bridge_qp.send_lock
  *	bridge_qp.recv_lock
@@ -43,11 +44,15 @@ union bridge_wr {
  * @ib: Linux's
  * @port: which of its ports
  * @iwarp: whether that speaks iWARP
+ * @siw: whether it is Linux's software iWARP, which needs more care than hardware
+ * @page_size: of the pages in a registration; no larger than the CPU's
  * @wq: for what may wait for a peer or RTNL, and so must stay off the stack's workers
  * @port_work: reads the port's state
  * @events: hears of the port and its GIDs
  * @ipv4_events: hears of addresses
  * @ipv6_events: likewise
+ * @linger_lock: guards @lingering
+ * @lingering: the QPs whose IDs wait for a DREP
  * @node: in its adapter's list
  */
 struct bridge {
@@ -55,18 +60,34 @@ struct bridge {
 	struct ib_device *ib;
 	u32 port;
 	bool iwarp;
+	bool siw;
+	u32 page_size;
 	struct workqueue_struct *wq;
 	struct work_struct port_work;
 	struct ib_event_handler events;
 	struct notifier_block ipv4_events;
 	struct notifier_block ipv6_events;
+	spinlock_t linger_lock;		/* @lingering */
+	struct list_head lingering;
 	struct list_head node;
 };
 
-/* A PD and an SRQ are counted, because an abandoned QP outlives their stop. */
+/**
+ * struct bridge_pd - the provider's half of a PD
+ * @kref: a PD and an SRQ are counted, because an abandoned QP outlives their stop
+ * @ib: Linux's
+ * @mrs: its MRs, under the number of each half; read under RCU
+ * @regions_named: some send request has had a buffer in a region
+ * @lock: guards @qps
+ * @qps: its QPs, each until it has halted
+ */
 struct bridge_pd {
 	struct kref kref;
 	struct ib_pd *ib;
+	struct xarray mrs;
+	bool regions_named;
+	struct mutex lock;		/* @qps */
+	struct list_head qps;
 };
 
 struct bridge_srq {
@@ -106,11 +127,25 @@ struct bridge_sinks {
 };
 
 /**
+ * struct bridge_linger - an ID that outlives its connection, to repeat the DREQ
+ * @id: rdma_cm's
+ * @work: destroys it
+ * @node: in the bridge's list, until @work is due
+ */
+struct bridge_linger {
+	struct rdma_cm_id *id;
+	struct delayed_work work;
+	struct list_head node;
+};
+
+/**
  * struct bridge_qp - the provider's half of a connection
  * @kref: keeps this memory and nothing else
  * @bridge: its device
  * @owner: the core's half, until that stops; see rfv_bridge_qp_enter()
  * @pd: counted
+ * @pd_node: in its list
+ * @local_key: its key for mapped memory
  * @srq: counted, or NULL
  * @cq: for both queues
  * @id: from the connect or accept operation on; NULL again once released
@@ -121,6 +156,11 @@ struct bridge_sinks {
  * @send_failed: the adapter has reported an error, so no later success counts
  * @send_cursor: the next slot to give it
  * @send_reached: the end of what it has reported
+ * @fence_due: the next request is fenced, on behalf of the last one
+ * @region_user: the last slot that was given with a buffer in a region
+ * @unsettled: on siw, nothing from @unsettled_slot on is reported until @grace ends
+ * @unsettled_slot: an INVALIDATE that the adapter has completed
+ * @grace: an RCU grace period that began after the latest of those
  * @batch: where a chain is built; too large for the stack
  * @sinks: for READs
  * @recv_lock: guards the next two
@@ -138,11 +178,13 @@ struct bridge_sinks {
  * @timeout_ms: for resolving the route
  * @accepted: this is the passive end
  * @established: rdma_cm has said so
+ * @hung_up: rdma_cm has said that the peer's end is gone
  * @unheard: accepted, and nothing shows yet that the peer knows
  * @handshake: iWARP's is under way, so destroying @id would wait for the peer
  * @resolve_work: tries again to resolve the address
  * @dial_work: calls rdma_connect() on iWARP
  * @release_work: frees Linux's objects if the stop could not
+ * @linger: for @id, once released
  * @halt_lock: guards @halted, and @id and @ib against release
  * @halted: the adapter no longer touches the ULP's memory
  */
@@ -151,6 +193,8 @@ struct bridge_qp {
 	struct bridge *bridge;
 	struct rfv_qp *owner;
 	struct bridge_pd *pd;
+	struct list_head pd_node;
+	u32 local_key;
 	struct bridge_srq *srq;
 	struct ib_cq *cq;
 	struct rdma_cm_id *id;
@@ -162,6 +206,11 @@ struct bridge_qp {
 	bool send_failed;
 	u32 send_cursor;
 	u32 send_reached;
+	bool fence_due;
+	u32 region_user;
+	bool unsettled;
+	u32 unsettled_slot;
+	unsigned long grace;
 	union bridge_wr batch[BRIDGE_BATCH + BRIDGE_PIECE_WRS - 1];
 	struct bridge_sinks sinks;
 
@@ -182,11 +231,13 @@ struct bridge_qp {
 	unsigned int timeout_ms;
 	bool accepted;
 	bool established;
+	bool hung_up;
 	bool unheard;
 	bool handshake;
 	struct work_struct resolve_work;
 	struct work_struct dial_work;
 	struct work_struct release_work;
+	struct bridge_linger linger;
 
 	struct mutex halt_lock;		/* teardown */
 	bool halted;
@@ -233,6 +284,7 @@ int rfv_bridge_ifindex(const struct bridge *bridge);
 /* complete.c */
 bool rfv_bridge_poll(struct bridge_qp *qp);
 void rfv_bridge_poll_all(struct bridge_qp *qp);
+void rfv_bridge_settle(struct bridge_qp *qp);
 void rfv_bridge_service(struct rfv_timer *timer);
 void rfv_bridge_cq_event(struct ib_cq *cq, void *context);
 void rfv_bridge_qp_event(struct ib_event *event, void *context);
@@ -252,6 +304,10 @@ int rfv_bridge_accept(struct rfv_qp *owner, struct rfv_offload_request *offload,
 struct bridge *rfv_bridge_create(const char *name, struct ib_device *ib, u32 port);
 void rfv_bridge_destroy(struct bridge *bridge);
 
+/* linger.c */
+bool rfv_bridge_linger(struct bridge_qp *qp);
+void rfv_bridge_stop_lingering(struct bridge *bridge);
+
 /* listen.c */
 int rfv_bridge_listen(struct rfv_offload_listener *listener);
 void rfv_bridge_unlisten(struct rfv_offload_listener *listener);
@@ -269,11 +325,6 @@ int rfv_bridge_pd_create(struct rfv_pd *owner);
 void rfv_bridge_pd_destroy(struct rfv_pd *owner);
 struct bridge_pd *rfv_bridge_pd_get(struct rfv_pd *owner);
 void rfv_bridge_pd_put(struct bridge_pd *pd);
-int rfv_bridge_mr_create(struct rfv_mr *owner);
-int rfv_bridge_mr_prepare(struct rfv_mr *owner, struct scatterlist *sg, unsigned int count,
-			  u64 *addr);
-struct ib_mr *rfv_bridge_mr_register(struct rfv_mr *owner, struct bridge_qp *qp, u32 key);
-void rfv_bridge_mr_destroy(struct rfv_mr *owner);
 
 /* post.c */
 void rfv_bridge_post_sends(struct bridge_qp *qp);
@@ -291,6 +342,16 @@ struct rfv_qp *rfv_bridge_qp_enter(struct bridge_qp *qp);
 void rfv_bridge_qp_forget_mr(struct bridge_qp *qp, const struct rfv_mr *mr);
 void rfv_bridge_qp_destroy(struct rfv_qp *owner);
 void rfv_bridge_qp_put(struct bridge_qp *qp);
+
+/* region.c */
+int rfv_bridge_mr_create(struct rfv_mr *owner);
+int rfv_bridge_mr_prepare(struct rfv_mr *owner, struct scatterlist *sg, unsigned int count,
+			  u64 *addr);
+struct ib_mr *rfv_bridge_mr_register(struct bridge_qp *qp, const struct rfv_send_wqe *wqe);
+bool rfv_bridge_mr_has_key(const struct rfv_mr *owner, u32 key);
+void rfv_bridge_mr_destroy(struct rfv_mr *owner);
+void rfv_bridge_key_invalidated(struct bridge_pd *pd, u32 key);
+bool rfv_bridge_key_allows(struct bridge_pd *pd, u32 key, u32 access);
 
 /* sink.c */
 int rfv_bridge_sinks_create(struct bridge_sinks *sinks, struct ib_pd *pd, u32 count);

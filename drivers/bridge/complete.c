@@ -55,25 +55,70 @@ void rfv_bridge_verdict(struct rfv_timer *timer)
 }
 
 /* On iWARP a request may finish ahead of an earlier READ; the core hears in order. */
-static void send_succeeded(struct bridge_qp *qp, u64 id)
+static void report_sends(struct bridge_qp *qp)
 {
 	const struct bridge_sinks *sinks = &qp->sinks;
 	const struct rfv_wq *sq = &qp->owner->sq;
-	u32 count = rfv_ring_distance(&sq->ring, sq->done, bridge_wr_slot(id));
+	u32 count = rfv_ring_distance(&sq->ring, sq->done, qp->send_reached);
 
+	if (sinks->busy)
+		count = min(count, rfv_ring_distance(&sq->ring, sq->done,
+						     sinks->stock[sinks->oldest].slot));
+	if (unlikely(qp->unsettled))
+		count = min(count, rfv_ring_distance(&sq->ring, sq->done, qp->unsettled_slot));
+	rfv_qp_send_complete(qp->owner, count);
+}
+
+/*
+ * siw completes an INVALIDATE while another CPU may be copying a segment into the region.
+ * It copies without preemption, so the fence is the end of a grace period.
+ */
+static void unsettle(struct bridge_qp *qp, u32 slot)
+{
+	if (!qp->unsettled)
+		qp->unsettled_slot = slot;
+	qp->unsettled = true;
+	qp->grace = start_poll_synchronize_rcu();
+	rfv_timer_arm(&qp->service, 1);
+}
+
+static void try_to_settle(struct bridge_qp *qp)
+{
+	lockdep_assert_held(&qp->send_lock);
+	qp->unsettled = !poll_state_synchronize_rcu(qp->grace);
+	if (qp->unsettled)
+		rfv_timer_arm(&qp->service, 1);
+	else
+		report_sends(qp);
+}
+
+/* Report the last successes of a QP whose CQ will take no more. Sleeps. */
+void rfv_bridge_settle(struct bridge_qp *qp)
+{
+	spin_lock_bh(&qp->send_lock);
+	while (qp->unsettled) {
+		spin_unlock_bh(&qp->send_lock);
+		synchronize_rcu();
+		spin_lock_bh(&qp->send_lock);
+		if (qp->unsettled)
+			try_to_settle(qp);
+	}
+	spin_unlock_bh(&qp->send_lock);
+}
+
+static void send_succeeded(struct bridge_qp *qp, u64 id)
+{
+	const struct rfv_wq *sq = &qp->owner->sq;
+	u32 slot = bridge_wr_slot(id);
+	u32 count = rfv_ring_distance(&sq->ring, sq->done, slot);
+
+	if (qp->bridge->siw && sq->send[slot].opcode == RFV_OP_INVALIDATE)
+		unsettle(qp, slot);
 	if (bridge_wr_kind(id) == BRIDGE_WR_SEND || rfv_bridge_piece_done(qp))
 		count++;
 	count = max(count, rfv_ring_distance(&sq->ring, sq->done, qp->send_reached));
 	qp->send_reached = rfv_ring_add(&sq->ring, sq->done, count);
-	if (sinks->busy)
-		count = min(count, rfv_ring_distance(&sq->ring, sq->done,
-						     sinks->stock[sinks->oldest].slot));
-	rfv_qp_send_complete(qp->owner, count);
-}
-
-static bool is_siw(const struct bridge_qp *qp)
-{
-	return qp->bridge->ib->ops.driver_id == RDMA_DRIVER_SIW;
+	report_sends(qp);
 }
 
 /* siw blames the request that it was sending when the socket closed, from either end. */
@@ -81,7 +126,7 @@ static bool is_flush(const struct bridge_qp *qp, const struct ib_wc *wc)
 {
 	u8 opcode = qp->owner->sq.send[bridge_wr_slot(wc->wr_id)].opcode;
 
-	if (is_siw(qp) && wc->status == IB_WC_LOC_QP_OP_ERR)
+	if (qp->bridge->siw && wc->status == IB_WC_LOC_QP_OP_ERR)
 		return opcode != RFV_OP_REGISTER && opcode != RFV_OP_INVALIDATE;
 	return wc->status == IB_WC_WR_FLUSH_ERR;
 }
@@ -134,6 +179,7 @@ static void recv_succeeded(struct bridge_qp *qp, const struct ib_wc *wc)
 	} else if (wc->wc_flags & IB_WC_WITH_INVALIDATE) {
 		flags = RFV_WR_INVALIDATE;
 		value = wc->ex.invalidate_rkey;
+		rfv_bridge_key_invalidated(qp->pd, value);
 	}
 	rfv_qp_recv_complete(qp->owner, write ? RFV_OP_RECEIVE_WRITE : RFV_OP_RECEIVE,
 			     wc->byte_len, flags, value);
@@ -211,6 +257,8 @@ void rfv_bridge_service(struct rfv_timer *timer)
 	if (data_race(qp->recv_cursor) != rfv_ring_head(&owner->rq.ring))
 		rfv_bridge_post_receives(qp);
 	spin_lock(&qp->send_lock);
+	if (unlikely(qp->unsettled))
+		try_to_settle(qp);
 	if (qp->send_cursor != rfv_ring_head(&owner->sq.ring))
 		rfv_bridge_post_sends(qp);
 	spin_unlock(&qp->send_lock);
@@ -255,7 +303,7 @@ void rfv_bridge_qp_event(struct ib_event *event, void *context)
 		return;
 
 	/* siw calls the loss of its socket fatal too; see is_flush(). */
-	if (!is_siw(qp) || event->event != IB_EVENT_QP_FATAL)
+	if (!qp->bridge->siw || event->event != IB_EVENT_QP_FATAL)
 		cmpxchg(&qp->fault, 0, fault);
 	guard(rcu)();
 	if (READ_ONCE(qp->owner))

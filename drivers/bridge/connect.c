@@ -20,6 +20,23 @@
  */
 #define RESOLVE_MS	200
 
+/*
+ * rdma_cm gives the read depths from our side. But it passes on those of iWARP unchanged,
+ * and each driver has its own idea of them. Where the peer's are not told, ours apply.
+ */
+static void correct_iwarp_reads(struct rfv_conn_info *info, const struct ib_device *ib,
+				bool request)
+{
+	enum rdma_driver_id driver = ib->ops.driver_id;
+
+	if (driver == RDMA_DRIVER_ERDMA || (driver == RDMA_DRIVER_IRDMA && request)) {
+		info->max_reads_out = min(ib->attrs.max_qp_init_rd_atom, U8_MAX);
+		info->max_reads_in = min(ib->attrs.max_qp_rd_atom, U8_MAX);
+	} else if (!request && driver != RDMA_DRIVER_CXGB4) {
+		swap(info->max_reads_out, info->max_reads_in);
+	}
+}
+
 /* Fill in @info, with the private data cut or padded to @data_length as on InfiniBand. */
 void rfv_bridge_read_event(struct rfv_conn_info *info, const struct rdma_cm_id *id,
 			   const struct rdma_cm_event *event, size_t data_length)
@@ -33,6 +50,9 @@ void rfv_bridge_read_event(struct rfv_conn_info *info, const struct rdma_cm_id *
 		.max_reads_in = peer->responder_resources,
 		.private_data_len = data_length,
 	};
+	if (rdma_protocol_iwarp(id->device, id->port_num))
+		correct_iwarp_reads(info, id->device,
+				    event->event == RDMA_CM_EVENT_CONNECT_REQUEST);
 	if (peer->private_data)
 		memcpy(info->private_data, peer->private_data,
 		       min_t(size_t, peer->private_data_len, data_length));
@@ -48,7 +68,7 @@ static void established(struct bridge_qp *qp, const struct rdma_cm_event *event)
 {
 	struct rfv_conn_info info;
 
-	qp->established = true;
+	WRITE_ONCE(qp->established, true);
 	WRITE_ONCE(qp->unheard, false);
 	handshake_over(qp);
 	if (qp->accepted) {
@@ -57,9 +77,6 @@ static void established(struct bridge_qp *qp, const struct rdma_cm_event *event)
 	}
 
 	rfv_bridge_read_event(&info, qp->id, event, RFV_ACCEPT_DATA_MAX);
-	/* iWARP reports our own depths here, and rdma_cm passes them on as the peer's. */
-	if (qp->bridge->iwarp)
-		swap(info.max_reads_out, info.max_reads_in);
 	qp->events->established(qp->owner, &info);
 }
 
@@ -182,6 +199,8 @@ static int conn_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	unsigned int noio;
 	int reason;
 
+	if (event->event == RDMA_CM_EVENT_DISCONNECTED || event->event == RDMA_CM_EVENT_REJECTED)
+		qp->hung_up = true;
 	if (!owner)
 		return 0;
 	noio = memalloc_noio_save();
@@ -220,6 +239,9 @@ static int start_connect(struct bridge_qp *qp, const struct rfv_offload_params *
 
 	if (params->traffic_class)
 		rdma_set_service_type(id, params->traffic_class);
+	/* The last connection from this port may have left its ID lingering. */
+	if (!qp->bridge->iwarp && ((const struct sockaddr_in *)params->local)->sin_port)
+		rdma_set_reuseaddr(id, true);
 	/* This binds the ID at once. rdma_cm goes by the address, so check its choice. */
 	err = rdma_resolve_addr(id, (struct sockaddr *)params->local, params->remote, RESOLVE_MS);
 	if (err)

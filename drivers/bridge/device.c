@@ -139,7 +139,9 @@ static void read_limits(struct rfv_device_attr *attr, const struct bridge *bridg
 	}
 	if (limits->atomic_cap != IB_ATOMIC_NONE)
 		attr->features |= RFV_FEATURE_ATOMICS;
-	if (limits->max_srq && bridge->ib->ops.create_srq) {
+	/* rxe loses the receive that a QP has half filled when it closes, so an SRQ runs dry. */
+	if (limits->max_srq && bridge->ib->ops.create_srq &&
+	    bridge->ib->ops.driver_id != RDMA_DRIVER_RXE) {
 		attr->features |= RFV_FEATURE_SRQ;
 		depth = min(depth, limits->max_srq_wr);
 		sges = min(sges, limits->max_srq_sge);
@@ -149,7 +151,7 @@ static void read_limits(struct rfv_device_attr *attr, const struct bridge *bridg
 	/* The core rounds a depth up to 2^n - 1, and a receive queue must hold all of that. */
 	attr->max_depth = rounddown_pow_of_two(depth + 1) - 1;
 	attr->max_sges = min_t(int, sges, U8_MAX);
-	attr->max_mr_pages = limits->max_fast_reg_page_list_len;
+	attr->max_mr_pages = limits->max_fast_reg_page_list_len / (PAGE_SIZE / bridge->page_size);
 	attr->max_reads = min(limits->max_qp_rd_atom, limits->max_qp_init_rd_atom);
 }
 
@@ -191,10 +193,12 @@ static void bridge_free(struct bridge *bridge)
 
 struct bridge *rfv_bridge_create(const char *name, struct ib_device *ib, u32 port)
 {
+	/* A region is made of the CPU's pages, which larger ones cannot describe. */
+	u32 page_sizes = ib->attrs.page_size_cap & GENMASK(PAGE_SHIFT, 0);
 	struct bridge *bridge;
 	int err;
 
-	if (!(ib->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
+	if (!(ib->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) || !page_sizes ||
 	    !(rdma_cap_ib_cm(ib, port) || rdma_cap_iw_cm(ib, port)))
 		return ERR_PTR(-EOPNOTSUPP);
 
@@ -204,6 +208,10 @@ struct bridge *rfv_bridge_create(const char *name, struct ib_device *ib, u32 por
 	bridge->ib = ib;
 	bridge->port = port;
 	bridge->iwarp = rdma_protocol_iwarp(ib, port);
+	bridge->siw = ib->ops.driver_id == RDMA_DRIVER_SIW;
+	bridge->page_size = rounddown_pow_of_two(page_sizes);
+	spin_lock_init(&bridge->linger_lock);
+	INIT_LIST_HEAD(&bridge->lingering);
 	bridge->wq = alloc_workqueue(KBUILD_MODNAME, WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!bridge->wq) {
 		kfree(bridge);
@@ -223,5 +231,6 @@ void rfv_bridge_destroy(struct bridge *bridge)
 {
 	unwatch(bridge);
 	rfv_device_unregister(bridge->device);
+	rfv_bridge_stop_lingering(bridge);
 	bridge_free(bridge);
 }

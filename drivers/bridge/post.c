@@ -70,6 +70,63 @@ static void describe_atomic(struct ib_atomic_wr *wr, const struct rfv_send_wqe *
 	wr->wr.opcode = add ? IB_WR_ATOMIC_FETCH_AND_ADD : IB_WR_ATOMIC_CMP_AND_SWP;
 }
 
+static bool names_region(const struct bridge_qp *qp, u32 slot)
+{
+	const struct rfv_wq *sq = &qp->owner->sq;
+	const struct rfv_sge *sges = rfv_wq_sges(sq, slot);
+	unsigned int i;
+
+	for (i = 0; i < sq->send[slot].num_sges; i++)
+		if (unlikely(sges[i].key != qp->local_key) && sges[i].length)
+			return true;
+	return false;
+}
+
+/* Returns whether the request at the send cursor has a buffer in a region. */
+static bool note_region_user(struct bridge_qp *qp)
+{
+	if (!names_region(qp, qp->send_cursor))
+		return false;
+	qp->region_user = qp->send_cursor;
+	if (!READ_ONCE(qp->pd->regions_named))
+		WRITE_ONCE(qp->pd->regions_named, true);
+	return true;
+}
+
+/* The slot may have been used again since it was noted, so what it holds decides. */
+static bool region_in_use(const struct bridge_qp *qp)
+{
+	const struct rfv_wq *sq = &qp->owner->sq;
+
+	return rfv_ring_distance(&sq->ring, sq->done, qp->region_user) <
+	       rfv_ring_distance(&sq->ring, sq->done, qp->send_cursor) &&
+	       names_region(qp, qp->region_user);
+}
+
+/*
+ * Whether @wqe, at the send cursor, must stay in the ring until more has completed.
+ * IB_SEND_FENCE would not do. On an INVALIDATE, mlx5 takes it to cover READs alone, and
+ * bnxt_re ignores it. cxgb4 ignores it on a WRITE or a READ, and siw refuses it on a READ.
+ */
+static bool must_wait(const struct bridge_qp *qp, const struct rfv_send_wqe *wqe)
+{
+	if (wqe->flags & RFV_WR_FENCE && qp->sinks.busy && !qp->sinks.offset)
+		return true;
+	return wqe->opcode == RFV_OP_INVALIDATE && region_in_use(qp);
+}
+
+static bool must_signal(const struct bridge_qp *qp, const struct rfv_send_wqe *wqe)
+{
+	/* A full window, like a full ring, always holds a request that reports. */
+	if (wqe->flags & RFV_WQE_REPORT || !(qp->send_cursor & (qp->window >> 1)))
+		return true;
+	/*
+	 * siw lends TCP the pages of a long, silent message, and TCP may still read them
+	 * after a later request has completed. For INVALIDATE, see unsettle().
+	 */
+	return qp->bridge->siw && (wqe->length >= PAGE_SIZE || wqe->opcode == RFV_OP_INVALIDATE);
+}
+
 /* Describe the request at the send cursor in @wr. Returns 1, or a negative errno. */
 static int describe_send(struct bridge_qp *qp, union bridge_wr *wr)
 {
@@ -83,11 +140,14 @@ static int describe_send(struct bridge_qp *qp, union bridge_wr *wr)
 		.sg_list = (struct ib_sge *)sges,
 		.num_sge = drop_empty_sges(sges, &wqe->num_sges),
 	};
-	/* A full window, like a full ring, always holds a request that reports. */
-	if (wqe->flags & RFV_WQE_REPORT || !(slot & (qp->window >> 1)))
+	/* An INVALIDATE, or an MR's stop, may come to wait for a region's user. */
+	if (note_region_user(qp) || must_signal(qp, wqe))
 		wr->send.send_flags |= IB_SEND_SIGNALED;
-	if (wqe->flags & RFV_WR_FENCE)
+	/* mlx5 and bnxt_re drop the fence of a local request, so the next one has it too. */
+	if (unlikely(wqe->flags & RFV_WR_FENCE || qp->fence_due)) {
 		wr->send.send_flags |= IB_SEND_FENCE;
+		qp->fence_due = wqe->opcode == RFV_OP_REGISTER || wqe->opcode == RFV_OP_INVALIDATE;
+	}
 
 	switch (wqe->opcode) {
 	case RFV_OP_COMPARE_SWAP:
@@ -100,11 +160,12 @@ static int describe_send(struct bridge_qp *qp, union bridge_wr *wr)
 		wr->send.opcode = IB_WR_REG_MR;
 		wr->reg.key = wqe->key;
 		wr->reg.access = ib_access(wqe->access);
-		wr->reg.mr = rfv_bridge_mr_register(wqe->mr, qp, wqe->key);
+		wr->reg.mr = rfv_bridge_mr_register(qp, wqe);
 		return wr->reg.mr ? 1 : -EINVAL;
 	case RFV_OP_INVALIDATE:
 		wr->send.opcode = IB_WR_LOCAL_INV;
 		wr->send.ex.invalidate_rkey = wqe->key;
+		rfv_bridge_key_invalidated(qp->pd, wqe->key);
 		return 1;
 	default:
 		describe_message(wr, wqe);
@@ -132,10 +193,16 @@ static unsigned int fill_send_batch(struct bridge_qp *qp, union bridge_wr *wrs)
 
 	while (qp->send_cursor != head && count < BRIDGE_BATCH &&
 	       rfv_ring_distance(&sq->ring, sq->done, qp->send_cursor) < qp->window) {
-		if (qp->sinks.count && sq->send[qp->send_cursor].opcode == RFV_OP_READ)
+		const struct rfv_send_wqe *wqe = &sq->send[qp->send_cursor];
+
+		if (must_wait(qp, wqe))
+			break;
+		if (qp->sinks.count && wqe->opcode == RFV_OP_READ) {
+			note_region_user(qp);
 			used = rfv_bridge_read_piece(qp, &wrs[count]);
-		else
+		} else {
 			used = describe_send(qp, &wrs[count]);
+		}
 		if (used < 0)
 			send_refused(qp, qp->send_cursor, used);
 		if (used <= 0)

@@ -15,9 +15,9 @@
 
 #define LAST_RECEIVE_TIMEOUT	HZ
 
-/* How often, and for how long each time, a closing MR waits for its REGISTER. */
-#define REGISTER_WAITS		100
-#define REGISTER_WAIT_MS	20
+/* How often, and for how long each time, a closing MR waits for the requests that name it. */
+#define MR_WAITS		100
+#define MR_WAIT_MS		20
 
 int rfv_bridge_srq_create(struct rfv_srq *owner)
 {
@@ -81,17 +81,23 @@ struct rfv_qp *rfv_bridge_qp_enter(struct bridge_qp *qp)
 	return owner && rfv_object_enter(&owner->object) ? owner : NULL;
 }
 
-/* The ID goes first: on iWARP it holds the QP. On InfiniBand this sends the DREQ. */
 static void release_connection(struct bridge_qp *qp)
 {
 	if (!qp->id)
 		return;
 	cancel_work_sync(&qp->resolve_work);
 	cancel_work_sync(&qp->dial_work);
-	rdma_destroy_id(qp->id);
+	if (!qp->bridge->iwarp && READ_ONCE(qp->established)) {
+		rdma_destroy_qp(qp->id);
+		if (!rfv_bridge_linger(qp))
+			rdma_destroy_id(qp->id);
+	} else {
+		/* The ID goes first: on iWARP it holds the QP. */
+		rdma_destroy_id(qp->id);
+		if (qp->ib)
+			ib_destroy_qp(qp->ib);
+	}
 	qp->id = NULL;
-	if (qp->ib)
-		ib_destroy_qp(qp->ib);
 }
 
 static void release(struct bridge_qp *qp)
@@ -148,12 +154,16 @@ int rfv_bridge_qp_create(struct rfv_qp *owner)
 	rfv_timer_init(&qp->verdict, &owner->object, rfv_bridge_verdict, false);
 	qp->cq = cq;
 	qp->pd = rfv_bridge_pd_get(owner->pd);
+	qp->local_key = owner->pd->local_key;
 	if (owner->srq) {
 		qp->srq = owner->srq->priv;
 		kref_get(&qp->srq->kref);
 	}
 	qp->owner = owner;
 	owner->priv = qp;
+
+	guard(mutex)(&qp->pd->lock);
+	list_add(&qp->pd_node, &qp->pd->qps);
 	return 0;
 }
 
@@ -230,37 +240,57 @@ static void qp_halt(struct bridge_qp *qp)
 		return;
 	release_connection(qp);
 	rfv_bridge_poll_all(qp);
+	rfv_bridge_settle(qp);
 }
 
-static bool is_registering(struct bridge_qp *qp, const struct rfv_mr *mr)
+/* The error that the request at @slot would have without @mr; 0 if it does not need it. */
+static int error_without(const struct rfv_wq *sq, u32 slot, const struct rfv_mr *mr)
+{
+	const struct rfv_send_wqe *wqe = &sq->send[slot];
+	const struct rfv_sge *sges = rfv_wq_sges(sq, slot);
+	unsigned int i;
+
+	for (i = 0; i < wqe->num_sges; i++)
+		if (sges[i].length && rfv_bridge_mr_has_key(mr, sges[i].key))
+			return -EFAULT;
+	return wqe->opcode == RFV_OP_REGISTER && wqe->mr == mr ? -EINVAL : 0;
+}
+
+/* The same, for the first such request that the adapter has, in whole or in part. */
+static int first_error_without(struct bridge_qp *qp, const struct rfv_mr *mr)
 {
 	const struct rfv_wq *sq = &qp->owner->sq;
-	bool found = false;
-	u32 slot;
+	u32 slot, end;
+	int err = 0;
 
 	spin_lock_bh(&qp->send_lock);
-	for (slot = sq->done; !found && slot != qp->send_cursor;
-	     slot = rfv_ring_next(&sq->ring, slot))
-		found = sq->send[slot].opcode == RFV_OP_REGISTER && sq->send[slot].mr == mr;
+	end = rfv_ring_add(&sq->ring, qp->send_cursor, !!qp->sinks.offset);
+	for (slot = sq->done; !err && slot != end; slot = rfv_ring_next(&sq->ring, slot))
+		err = error_without(sq, slot, mr);
 	spin_unlock_bh(&qp->send_lock);
-	return found;
+	return err;
 }
 
 /*
- * See to it that the adapter has no REGISTER of @mr, which is stopping: rxe and siw
- * would follow its pointer. The QP's own stop cannot be waited for, because the MR
- * may be its child. So a QP that is closing, or stuck, is halted from here.
+ * See to it that the adapter has no request that names @mr, which is stopping: rxe and
+ * siw would follow a REGISTER's pointer, and siw would go on using a buffer. The QP's own
+ * stop cannot be waited for, because the MR may be its child. So a QP that is closing, or
+ * stuck, is halted from here.
  */
 void rfv_bridge_qp_forget_mr(struct bridge_qp *qp, const struct rfv_mr *mr)
 {
 	unsigned int waits = 0;
 
 	guard(mutex)(&qp->halt_lock);
-	while (!qp->halted && is_registering(qp, mr)) {
-		if (rfv_is_open(qp->owner) && waits++ < REGISTER_WAITS) {
-			msleep(REGISTER_WAIT_MS);
+	while (!qp->halted) {
+		int err = first_error_without(qp, mr);
+
+		if (!err)
+			break;
+		if (rfv_is_open(qp->owner) && waits++ < MR_WAITS) {
+			msleep(MR_WAIT_MS);
 		} else {
-			rfv_qp_fail(qp->owner, -EINVAL);
+			rfv_qp_fail(qp->owner, err);
 			qp_halt(qp);
 		}
 	}
@@ -273,6 +303,8 @@ void rfv_bridge_qp_destroy(struct rfv_qp *owner)
 	mutex_lock(&qp->halt_lock);
 	qp_halt(qp);
 	mutex_unlock(&qp->halt_lock);
+	scoped_guard(mutex, &qp->pd->lock)
+		list_del(&qp->pd_node);
 
 	WRITE_ONCE(qp->owner, NULL);
 	if (qp->ib && qp->id)

@@ -47,22 +47,22 @@ static struct ib_sge rest_of_buffer(const struct bridge_qp *qp, u32 slot, u32 of
 
 	/* An empty READ still needs its one buffer. */
 	if (!sq->send[slot].length)
-		return (struct ib_sge){ .lkey = qp->pd->ib->local_dma_lkey };
+		return (struct ib_sge){ .lkey = qp->local_key };
 	for (; offset >= sge->length; sge++)
 		offset -= sge->length;
 	return (struct ib_sge){ sge->addr + offset, sge->length - offset, sge->key };
 }
 
 /* Cut a piece of mapped memory to what its sink holds, and name it by the sink's key. */
-static int sink_register(struct bridge_sink *sink, struct ib_reg_wr *wr)
+static int sink_register(struct bridge_sink *sink, u32 page_size, struct ib_reg_wr *wr)
 {
-	u32 room = sink_pages(sink->mr->device) * PAGE_SIZE - offset_in_page(sink->sge.addr);
+	u32 room = sink_pages(sink->mr->device) * page_size - (sink->sge.addr & (page_size - 1));
 	struct scatterlist sg;
 
 	sg_init_table(&sg, 1);
 	sg_dma_address(&sg) = sink->sge.addr;
 	sg_dma_len(&sg) = min(sink->sge.length, room);
-	if (ib_map_mr_sg(sink->mr, &sg, 1, NULL, PAGE_SIZE) != 1)
+	if (ib_map_mr_sg(sink->mr, &sg, 1, NULL, page_size) != 1)
 		return -EFAULT;
 	ib_update_fast_reg_key(sink->mr, ib_inc_rkey(sink->mr->rkey));
 
@@ -90,16 +90,18 @@ int rfv_bridge_read_piece(struct bridge_qp *qp, union bridge_wr *wrs)
 	bool mapped;
 
 	lockdep_assert_held(&qp->send_lock);
-	/* siw cannot fence a READ, so that is done here. */
-	if (sinks->busy == sinks->count ||
-	    (wqe->flags & RFV_WR_FENCE && !sinks->offset && sinks->busy))
+	if (sinks->busy == sinks->count)
 		return 0;
 
 	sink = &sinks->stock[(sinks->oldest + sinks->busy) % sinks->count];
 	sink->slot = qp->send_cursor;
 	sink->sge = rest_of_buffer(qp, sink->slot, sinks->offset);
-	mapped = sink->sge.length && sink->sge.lkey == qp->pd->ib->local_dma_lkey;
-	if (mapped && sink_register(sink, &wrs++->reg))
+	mapped = sink->sge.length && sink->sge.lkey == qp->local_key;
+	if (mapped && sink_register(sink, qp->bridge->page_size, &wrs++->reg))
+		return -EFAULT;
+	/* Hardware checks the response as it would a WRITE. siw does not. */
+	if (!mapped && sink->sge.length &&
+	    !rfv_bridge_key_allows(qp->pd, sink->sge.lkey, RFV_ACCESS_REMOTE_WRITE))
 		return -EFAULT;
 
 	wrs->rdma = (struct ib_rdma_wr){

@@ -224,7 +224,7 @@ void end_connect(struct end *end)
 		.remote = (struct sockaddr *)&end->world->address,
 	};
 
-	((struct sockaddr_in *)&local)->sin_port = 0;
+	((struct sockaddr_in *)&local)->sin_port = htons(end->local_port);
 	end_adopt(end, rfv_connect(&end->witness->owner, &to, &end->attr));
 }
 
@@ -346,6 +346,54 @@ int op_wait(struct op *op)
 	} while (!wait_event_timeout(end->world->progress, atomic_read_acquire(&op->calls),
 				     end->polled ? 1 : HZ));
 	return op->wc.status;
+}
+
+void expect_message(struct end *from, struct end *to, unsigned int slot, u32 length)
+{
+	struct op *op = &to->receives.ops[slot];
+	struct kunit *test = to->world->test;
+
+	KUNIT_ASSERT_EQ(test, op_wait(op), 0);
+	KUNIT_EXPECT_EQ(test, op->wc.length, length);
+	KUNIT_EXPECT_MEMEQ(test, to->memory + slot * SLOT, from->memory + slot * SLOT, length);
+}
+
+/* The receives belong to @stock, which has no connection. One that closes takes none with it. */
+void world_share_srq(struct world *world)
+{
+	struct kunit *test = world->test;
+	struct rfv_witness *witness = rfv_witness_create(test, world->client);
+	struct end *stock = end_create(world), *from[2], *to[2];
+	struct rfv_srq *srq;
+	unsigned int i;
+
+	srq = rfv_test_keep(test, rfv_srq_create(&witness->owner, world->pd,
+						 &(struct rfv_srq_attr){ .depth = 8 }));
+	stock->attr.qp.srq = srq;
+	for (i = 0; i < 8; i++)
+		end_receive(stock);
+	for (i = 0; i < 2; i++) {
+		from[i] = end_create(world);
+		to[i] = end_create(world);
+		to[i]->attr.qp.srq = srq;
+		ends_join(from[i], to[i]);
+	}
+
+	for (i = 0; i < 4; i++) {
+		if (i == 3) {
+			rfv_close(to[0]->conn, 0);
+			end_wait_closed(to[0]);
+		}
+		end_send(from[i % 2], i, SLOT);
+		expect_message(from[i % 2], stock, i, SLOT);
+		KUNIT_EXPECT_PTR_EQ(test, stock->receives.ops[i].wc.qp, rfv_as_qp(to[i % 2]->conn));
+	}
+
+	rfv_close(srq, -EINTR);
+	RFV_ASSERT_COMPLETES(test, &witness->closed);
+	KUNIT_EXPECT_EQ(test, to[1]->witness->reason, -EINTR);
+	for (; i < 8; i++)
+		KUNIT_EXPECT_EQ(test, stock->receives.ops[i].wc.status, -ECANCELED);
 }
 
 MODULE_DESCRIPTION("Refverbs: the contract through real connections, on any provider");

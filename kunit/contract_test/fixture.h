@@ -46,6 +46,7 @@ struct end {
 	struct queue sends;
 	struct queue receives;
 	unsigned int first_receives;	/* posted by the prepare callback */
+	u16 local_port;			/* when connecting; 0 for any */
 	u8 *memory;
 	struct rfv_mapping mapping;
 	void (*on_established)(struct end *end);
@@ -97,5 +98,8 @@ struct op *end_register(struct end *end, struct rfv_mr *mr, const struct rfv_reg
 struct rfv_region end_expose(struct end *end, struct rfv_mr *mr);
 /* Returns the status. */
 int op_wait(struct op *op);
+void expect_message(struct end *from, struct end *to, unsigned int slot, u32 length);
+/* Check that two connections can share an SRQ. */
+void world_share_srq(struct world *world);
 
 #endif /* _RFV_CONTRACT_FIXTURE_H */

@@ -91,15 +91,19 @@ static void a_key_that_the_peer_invalidates_is_fenced(struct kunit *test)
 	const struct rfv_wc *wc = &owner->receives.ops[0].wc;
 	struct rfv_send_wr wr = { .flags = RFV_WR_INVALIDATE };
 	struct rfv_region region;
+	struct rfv_mr *mr;
 
 	owner->first_receives = 1;
 	ends_join(writer, owner);
-	region = end_expose(owner, end_mr(owner, NULL));
+	mr = end_mr(owner, NULL);
+	region = end_expose(owner, mr);
 	wr.invalidate_key = region.key;
 	end_post(writer, &wr);
 	KUNIT_ASSERT_EQ(test, op_wait(&owner->receives.ops[0]), 0);
 	KUNIT_EXPECT_EQ(test, wc->flags, RFV_WR_INVALIDATE);
 	KUNIT_EXPECT_EQ(test, wc->invalidated_key, region.key);
+	/* The MR is free for another registration. */
+	end_expose(owner, mr);
 	expect_refused(writer, owner, &region);
 }
 
@@ -137,6 +141,21 @@ static void preparing_leaves_the_registration_in_force(struct kunit *test)
 	write_and_wait(writer, owner, &second);
 	KUNIT_EXPECT_MEMEQ(test, spare->memory, writer->memory, SLOT);
 	expect_refused(writer, owner, &first);
+}
+
+/* Were it allowed, nobody would invalidate the first key. */
+static void a_valid_mr_is_not_registered_again(struct kunit *test)
+{
+	struct end *owner = end_create(test->priv);
+	struct rfv_region second;
+	struct rfv_mr *mr;
+
+	ends_join(owner, end_create(test->priv));
+	mr = end_mr(owner, NULL);
+	end_expose(owner, mr);
+	KUNIT_ASSERT_EQ(test, rfv_mr_prepare(mr, &owner->mapping, &second), 0);
+	KUNIT_ASSERT_EQ(test, op_wait(end_register(owner, mr, &second)), -EINVAL);
+	KUNIT_EXPECT_EQ(test, end_wait_closed(owner), -EINVAL);
 }
 
 /* A SEND with no receive holds the queue up. An adapter must not then use the freed MR. */
@@ -179,6 +198,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(a_closed_mr_is_fenced),
 	KUNIT_CASE(a_key_that_the_peer_invalidates_is_fenced),
 	KUNIT_CASE(preparing_leaves_the_registration_in_force),
+	KUNIT_CASE(a_valid_mr_is_not_registered_again),
 	KUNIT_CASE(an_mr_may_close_while_its_register_waits),
 	{}
 };

@@ -20,16 +20,6 @@ static const struct cq_kind cq_kinds[] = {
 
 KUNIT_ARRAY_PARAM_DESC(cq, cq_kinds, name);
 
-static void expect_message(struct end *from, struct end *to, unsigned int slot, u32 length)
-{
-	struct op *op = &to->receives.ops[slot];
-	struct kunit *test = to->world->test;
-
-	KUNIT_ASSERT_EQ(test, op_wait(op), 0);
-	KUNIT_EXPECT_EQ(test, op->wc.length, length);
-	KUNIT_EXPECT_MEMEQ(test, to->memory + slot * SLOT, from->memory + slot * SLOT, length);
-}
-
 /* Message N has N bytes. The spare receives are flushed although nobody polls. */
 static void a_chain_arrives_and_the_rest_is_flushed(struct kunit *test)
 {
@@ -236,42 +226,13 @@ static void a_long_message_fails_its_receive(struct kunit *test)
 	KUNIT_EXPECT_NE(test, end_wait_closed(from), 0);
 }
 
-/* The receives belong to @stock, which has no connection. One that closes takes none with it. */
 static void connections_share_an_srq(struct kunit *test)
 {
 	struct world *world = test->priv;
-	struct rfv_witness *witness = rfv_witness_create(test, world->client);
-	struct end *stock = end_create(world), *from[2], *to[2];
-	struct rfv_srq *srq;
-	unsigned int i;
 
-	srq = rfv_test_keep(test, rfv_srq_create(&witness->owner, world->pd,
-						 &(struct rfv_srq_attr){ .depth = 8 }));
-	stock->attr.qp.srq = srq;
-	for (i = 0; i < 8; i++)
-		end_receive(stock);
-	for (i = 0; i < 2; i++) {
-		from[i] = end_create(world);
-		to[i] = end_create(world);
-		to[i]->attr.qp.srq = srq;
-		ends_join(from[i], to[i]);
-	}
-
-	for (i = 0; i < 4; i++) {
-		if (i == 3) {
-			rfv_close(to[0]->conn, 0);
-			end_wait_closed(to[0]);
-		}
-		end_send(from[i % 2], i, SLOT);
-		expect_message(from[i % 2], stock, i, SLOT);
-		KUNIT_EXPECT_PTR_EQ(test, stock->receives.ops[i].wc.qp, rfv_as_qp(to[i % 2]->conn));
-	}
-
-	rfv_close(srq, -EINTR);
-	RFV_ASSERT_COMPLETES(test, &witness->closed);
-	KUNIT_EXPECT_EQ(test, to[1]->witness->reason, -EINTR);
-	for (; i < 8; i++)
-		KUNIT_EXPECT_EQ(test, stock->receives.ops[i].wc.status, -ECANCELED);
+	if (!(rfv_device_attr_of(world->device)->features & RFV_FEATURE_SRQ))
+		kunit_skip(test, "the device has no SRQs");
+	world_share_srq(world);
 }
 
 static struct kunit_case cases[] = {

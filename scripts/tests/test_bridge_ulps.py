@@ -98,9 +98,24 @@ def test_link_names_the_cause_of_a_refusal(net):
         assert job.returncode and cause in job.stderr and job.stderr.count("\n") == 1
 
 
+@pytest.mark.parametrize("options", [
+    pytest.param("-S 8192 -D 16 -C 48", id="buffers-reused"),
+    pytest.param("-S 64 -D 2 -C 99", id="receives-run-out"),
+])
+def test_perf_sends_over_a_slow_link(net, options):
+    """On siw a SEND completes long before it arrives, and the server must not send first."""
+    net.ours.run(f"rfv perf listen {net.ours.ipv4}")
+    with net.netem("delay 20ms"):
+        job = net.ours.run(f"rfv perf send {net.ours.ipv4} {options}", check=False)
+    net.ours.run("rfv perf stop")
+    assert " verified" in job.stdout, job.stderr
+
+
 @pytest.mark.parametrize("shared", [False, True], ids=["own-queue", "srq"])
 def test_every_opcode(net, shared):
     """siw has no immediate data or atomics, and no window for Linux's end to have invalidated."""
+    if shared and net.driver == "rxe":
+        pytest.skip("the bridge offers no SRQ on rxe")
     lacking = ["send-immediate", "send-invalidate", "write-immediate", *ATOMICS]
     play(net, [name for name in ACTIONS if net.driver == "rxe" or name not in lacking], shared)
 

@@ -44,7 +44,7 @@ struct rfv_path_record {
 static_assert(sizeof(struct rfv_path_record) == 64);
 
 #define RFV_PATH_RECORD_FLOW_LABEL	GENMASK(27, 8)	/* flow_hops */
-#define RFV_PATH_RECORD_HOP_LIMIT	GENMASK(7, 0)	/* above 1, packets need a GRH */
+#define RFV_PATH_RECORD_HOP_LIMIT	GENMASK(7, 0)	/* unless 0, packets need a GRH */
 #define RFV_PATH_RECORD_REVERSIBLE	BIT(7)		/* reversible_paths */
 #define RFV_PATH_RECORD_PATHS		GENMASK(6, 0)
 #define RFV_PATH_RECORD_SL		GENMASK(3, 0)	/* qos_sl */

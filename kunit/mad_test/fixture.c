@@ -343,7 +343,7 @@ struct ib_mad rfv_path_response(struct fixture *f, const struct packet *query)
 
 	put_unaligned_be16(record[23], record + 40);
 	put_unaligned_be16(SELF, record + 42);
-	record[47] = f->link->grh ? 64 : 1;
+	record[47] = f->link->grh ? 64 : 0;
 	put_unaligned_be16(get_unaligned_be16(record + 50) ?: 0xffff, record + 50);
 	record[53] = PATH_SL;
 	record[54] = 0x84;

@@ -74,6 +74,7 @@ static void lid_with_a_gid_of_another_subnet_gets_a_grh(struct kunit *test)
 	rfv_redirect(f, rfv_take(f), target);
 	second = rfv_take_for(f, TARGET, 1);
 	KUNIT_EXPECT_TRUE(test, second->to.path.grh);
+	KUNIT_EXPECT_EQ(test, second->to.path.hop_limit, 255);
 
 	/* From there, a LID alone is one of that subnet. */
 	target = rfv_via_lid(f, OTHER, 1);
@@ -279,6 +280,79 @@ static void redirect_is_remembered_for_its_destination_by_all_agents(struct kuni
 	KUNIT_EXPECT_EQ(test, f->sa_queries + f->routes, 1);
 }
 
+static struct call *call_from(struct fixture *f, unsigned int source)
+{
+	struct call *call = rfv_new_call(f, ORIGIN);
+
+	call->transaction.to.path.sgid = rfv_gid_of(f, source);
+	rfv_start(f->agent, call);
+	return call;
+}
+
+static void remembered_redirect_keeps_each_source(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	f->mock->addresses[1] = rfv_gid_of(f, 200);
+	f->mock->addresses[2] = rfv_gid_of(f, 201);
+
+	/* The first round teaches the cache, and the second uses it. */
+	for (unsigned int round = 0; round < 2; round++) {
+		for (unsigned int source = 200; source < 202; source++) {
+			struct in6_addr sgid = rfv_gid_of(f, source);
+			struct call *call = call_from(f, source);
+			const struct packet *packet = rfv_take(f);
+
+			if (!round && rfv_host_of(f, packet) == ORIGIN) {
+				rfv_redirect(f, packet, rfv_via_lid(f, TARGET, TARGET_QPN));
+				packet = rfv_take(f);
+			}
+			KUNIT_EXPECT_EQ(test, rfv_host_of(f, packet), TARGET);
+			KUNIT_EXPECT_MEMEQ(test, &packet->to.path.sgid, &sgid, sizeof(sgid));
+			rfv_answer(f, packet, 0);
+			KUNIT_EXPECT_EQ(test, rfv_result(call), 0);
+		}
+	}
+}
+
+#define IN_REQUEST(field) offsetof(struct rfv_mad_transaction, field)
+
+static void redirect_is_not_recalled_for_a_request_that_differs(struct kunit *test)
+{
+	static const unsigned int bytes[] = {
+		IN_REQUEST(to.path.slid), IN_REQUEST(to.path.sl), IN_REQUEST(to.path.traffic_class),
+		IN_REQUEST(to.path.flow_label), IN_REQUEST(to.path.hop_limit),
+		IN_REQUEST(mad.mad_hdr.class_version), IN_REQUEST(mad) + 39 /* the OUI */,
+	};
+	struct fixture *f = test->priv;
+	struct rfv_redirect_target target = rfv_via_lid(f, TARGET, TARGET_QPN);
+	struct rfv_mad_agent *agent = rfv_new_requester(f, 0x30);
+	struct call *call = rfv_new_call(f, ORIGIN);
+	const struct packet *packet;
+	struct ib_mad mad;
+
+	call->transaction.mad = rfv_get_of(0x30);
+	rfv_start(agent, call);
+	packet = rfv_take(f);
+	mad = rfv_redirect_response(packet, 40, &target);
+	rfv_reply(f, packet, &mad);
+	conclude(call, TARGET, TARGET_QPN);
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(bytes); i++) {
+		u8 *byte = (u8 *)&call->transaction + bytes[i];
+
+		*byte ^= 2;
+		rfv_start(agent, call);
+		packet = rfv_take(f);
+		KUNIT_EXPECT_EQ_MSG(test, rfv_host_of(f, packet), ORIGIN, "row %u", i);
+		rfv_answer(f, packet, 0);
+		KUNIT_ASSERT_EQ(test, rfv_result(call), 0);
+		*byte ^= 2;
+	}
+	rfv_start(agent, call);
+	conclude(call, TARGET, TARGET_QPN);
+}
+
 static void cache_gives_up_what_was_used_longest_ago(struct kunit *test)
 {
 	struct fixture *f = test->priv;
@@ -457,6 +531,8 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE_PARAM(chain_is_followed_to_its_limit_and_its_end_remembered, rfv_any_link),
 	KUNIT_CASE_PARAM(redirect_that_matches_no_request_is_dropped, rfv_any_link),
 	KUNIT_CASE_PARAM(redirect_is_remembered_for_its_destination_by_all_agents, rfv_any_link),
+	KUNIT_CASE_PARAM(remembered_redirect_keeps_each_source, rfv_any_link),
+	KUNIT_CASE(redirect_is_not_recalled_for_a_request_that_differs),
 	KUNIT_CASE_PARAM(cache_gives_up_what_was_used_longest_ago, rfv_any_link),
 	KUNIT_CASE_PARAM(change_of_subnet_forgets_redirects_even_those_under_way, rfv_any_link),
 	KUNIT_CASE_PARAM(silent_target_is_given_up_for_the_origin, rfv_any_link),

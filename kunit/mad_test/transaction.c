@@ -285,6 +285,24 @@ static void path_comes_from_the_sa(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, path->grh, f->link->grh);
 }
 
+/* As in Linux: an SA gives a hop limit of 1 where a port needs a GRH within its subnet. */
+static void path_with_any_hop_limit_has_a_grh(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	for (u8 limit = 0; limit <= 2; limit++) {
+		struct call *call = rfv_ask_path(f, TARGET);
+		const struct packet *query = rfv_take(f);
+		struct ib_mad mad = rfv_path_response(f, query);
+
+		((u8 *)&mad)[56 + 47] = limit;
+		rfv_reply(f, query, &mad);
+		KUNIT_ASSERT_EQ(test, rfv_result(call), 0);
+		KUNIT_EXPECT_EQ(test, call->query.path.hop_limit, limit);
+		KUNIT_EXPECT_EQ(test, call->query.path.grh, limit != 0);
+	}
+}
+
 static void unusable_answer_from_the_sa_has_its_own_error(struct kunit *test)
 {
 	static const struct {
@@ -359,6 +377,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(invalid_transaction_is_refused_with_no_callback),
 	KUNIT_CASE(done_may_free_the_transaction_even_before_it_is_sent_off),
 	KUNIT_CASE_PARAM(path_comes_from_the_sa, rfv_ib_link),
+	KUNIT_CASE(path_with_any_hop_limit_has_a_grh),
 	KUNIT_CASE(unusable_answer_from_the_sa_has_its_own_error),
 	KUNIT_CASE(path_query_needs_an_sa_and_leaves_from_qp1),
 	KUNIT_CASE_PARAM(path_query_asks_the_provider_only_on_roce, rfv_any_link),

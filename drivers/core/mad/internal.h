@@ -204,9 +204,22 @@ int rfv_redirect_resolved(struct rfv_mad_agent *agent, struct rfv_mad_transactio
 			  const struct rfv_path *path);
 
 /* redirect_cache.c */
+
+/*
+ * All of a request that its final address can depend on: the service that it is
+ * for, and what the new path inherits or a responder echoes. It has no padding.
+ */
 struct rfv_redirect_key {
 	struct rfv_mad_place origin;
-	u32 mgmt_class;
+	struct in6_addr sgid;
+	u32 flow_label;
+	u16 slid;
+	u16 sl;
+	u16 traffic_class;
+	u8 hop_limit;
+	u8 mgmt_class;
+	u8 class_version;
+	u8 oui[3];
 };
 
 void rfv_redirect_cache_init(struct rfv_redirect_cache *cache);

@@ -107,7 +107,7 @@ int rfv_path_query_parse(struct rfv_mad_port *port, struct rfv_path_query *query
 		.sl = be16_get_bits(record->qos_sl, RFV_PATH_RECORD_SL),
 		.traffic_class = record->traffic_class,
 		.hop_limit = hop_limit,
-		.grh = hop_limit > 1,
+		.grh = hop_limit > 0,
 	};
 	return 0;
 }

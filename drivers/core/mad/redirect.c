@@ -26,12 +26,25 @@ static bool looks_for_sa(const struct rfv_mad_transaction *t)
 static struct rfv_redirect_key key_of(struct rfv_mad_agent *agent,
 				      const struct rfv_mad_transaction *t)
 {
+	const struct ib_vendor_mad *mad = (const void *)&t->mad;
+	const struct rfv_path *path = &t->to.path;
+	struct rfv_redirect_key key = {
+		.origin = rfv_mad_port_place(agent->port, &t->to),
+		.sgid = path->sgid,
+		.flow_label = path->flow_label,
+		.slid = path->slid,
+		.sl = path->sl,
+		.traffic_class = path->traffic_class,
+		.hop_limit = path->hop_limit,
+		.mgmt_class = mad->mad_hdr.mgmt_class,
+		.class_version = mad->mad_hdr.class_version,
+	};
+
 	lockdep_assert_held(&agent->lock);
 
-	return (struct rfv_redirect_key){
-		.origin = rfv_mad_port_place(agent->port, &t->to),
-		.mgmt_class = t->mad.mad_hdr.mgmt_class,
-	};
+	if (rfv_mad_data_offset(key.mgmt_class) == IB_MGMT_VENDOR_HDR)
+		memcpy(key.oui, mad->oui, sizeof(key.oui));
+	return key;
 }
 
 /* For a transaction that sets out: skips the redirects that are known to come. */
@@ -112,14 +125,15 @@ static int follow_lid(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t
 	if (err)
 		return err;
 
-	if (!ipv6_addr_any(&redirect->gid)) {
-		path->grh |= !ipv6_prefix_equal(&redirect->gid, &attr.gid, RFV_SUBNET_PREFIX_BITS);
-	} else if (!path->grh ||
-		   ipv6_prefix_equal(&path->dgid, &attr.gid, RFV_SUBNET_PREFIX_BITS)) {
-		path->grh = false;
-	} else {
+	if (ipv6_addr_any(&redirect->gid)) {
 		/* A bare LID from behind a router names no port of this subnet. */
-		return -EDESTADDRREQ;
+		if (path->grh && !ipv6_prefix_equal(&path->dgid, &attr.gid, RFV_SUBNET_PREFIX_BITS))
+			return -EDESTADDRREQ;
+		path->grh = false;
+	} else if (!ipv6_prefix_equal(&redirect->gid, &attr.gid, RFV_SUBNET_PREFIX_BITS)) {
+		/* A redirect does not say how many routers lie on the way. */
+		path->grh = true;
+		path->hop_limit = U8_MAX;
 	}
 
 	if (ipv6_addr_any(&path->sgid))

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Where a port's requests ended up, by their original destination and class.
+ * Where a port's requests ended up, by their original address and class.
  *
  * An entry holds for the epoch in which its redirects began, so a change of paths
  * ends all entries at once, and also those that are still on their way here. Most

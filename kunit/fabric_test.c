@@ -34,6 +34,8 @@ static struct {
 	unsigned int out_of_order;
 	unsigned int smps;
 	struct ib_smp smp;
+	struct ib_mad_hdr gmp;
+	u8 hop_limit;
 	unsigned int resumed;
 	unsigned int news;
 	struct completion arrival;
@@ -57,6 +59,9 @@ bool rfv_host_deliver(struct rfv_node *node, struct rfv_ib_packet *packet,
 	if (rfv_ib_packet_is_smp(packet)) {
 		seen.smps++;
 		seen.smp = *(struct ib_smp *)rfv_ib_packet_mad(packet, 0);
+	} else if (rfv_ib_packet_mad(packet, 1)) {
+		seen.gmp = *(struct ib_mad_hdr *)rfv_ib_packet_mad(packet, 1);
+		seen.hop_limit = grh_of(packet)->hop_limit;
 	} else {
 		seen.out_of_order += be32_to_cpu(bth->psn) != seen.packets[node->index / 2]++;
 	}
@@ -480,6 +485,56 @@ static void counters_saturate_and_reset_singly(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, be16_to_cpu(wire->port_rcv_errors), 7);
 }
 
+/* Sends a MAD with a GRH from QP 1 of host 0. The header of what a host then gets is seen. */
+static void send_gmp(u16 dlid, u8 hop_limit, struct ib_mad_hdr hdr)
+{
+	const struct rfv_endpoint to = {
+		.path = { .slid = HOST_LID(0), .dlid = dlid, .hop_limit = hop_limit, .grh = true },
+		.qpn = 1,
+		.qkey = IB_QP1_QKEY,
+	};
+	struct ib_mad mad = { hdr };
+	struct rfv_ib_packet *packet = rfv_ib_packet_of_mad(&to, 1, &mad);
+
+	memset(&seen.gmp, 0, sizeof(seen.gmp));
+	spin_lock_bh(&seen.fabric->lock);
+	if (packet)
+		rfv_mover_send(host(0), packet);
+	spin_unlock_bh(&seen.fabric->lock);
+	settle();
+}
+
+static void a_switch_refuses_a_class_that_it_does_not_serve(struct kunit *test)
+{
+	static const struct {
+		struct ib_mad_hdr hdr;
+		bool answered;
+	} rows[] = {
+		{ { 1, IB_MGMT_CLASS_DEVICE_MGMT, 1, IB_MGMT_METHOD_GET }, true },
+		{ { 1, IB_MGMT_CLASS_SUBN_ADM, 2, IB_MGMT_METHOD_SET }, true },
+		{ { 1, IB_MGMT_CLASS_CM, 2, IB_MGMT_METHOD_SEND } },
+		{ { 1, IB_MGMT_CLASS_DEVICE_MGMT, 1, IB_MGMT_METHOD_GET_RESP } },
+		{ { 1, IB_MGMT_CLASS_SUBN_LID_ROUTED, 1, IB_MGMT_METHOD_GET } },
+	};
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(rows); i++) {
+		bool answered = rows[i].answered;
+
+		send_gmp(SWITCH_LID(0), 1, rows[i].hdr);
+		KUNIT_EXPECT_EQ_MSG(test, seen.gmp.method, answered ? 0x81 : 0, "row %u", i);
+		KUNIT_EXPECT_EQ(test, be16_to_cpu(seen.gmp.status), answered ? 0x04 : 0);
+	}
+	KUNIT_EXPECT_EQ(test, total(RFV_PORT_RCV_ERRORS), 3);
+}
+
+static void a_hop_limit_of_zero_asks_for_the_default(struct kunit *test)
+{
+	send_gmp(HOST_LID(1), 7, (struct ib_mad_hdr){});
+	KUNIT_EXPECT_EQ(test, seen.hop_limit, 7);
+	send_gmp(HOST_LID(1), 0, (struct ib_mad_hdr){});
+	KUNIT_EXPECT_EQ(test, seen.hop_limit, 255);
+}
+
 static struct kunit_case fabric_cases[] = {
 	KUNIT_CASE(one_lane_deadlocks_and_loses_nothing),
 	KUNIT_CASE(a_second_lane_delivers_all_in_order),
@@ -494,6 +549,8 @@ static struct kunit_case fabric_cases[] = {
 	KUNIT_CASE(client_reregister_becomes_news),
 	KUNIT_CASE(mutated_smps_are_survived),
 	KUNIT_CASE(counters_saturate_and_reset_singly),
+	KUNIT_CASE(a_switch_refuses_a_class_that_it_does_not_serve),
+	KUNIT_CASE(a_hop_limit_of_zero_asks_for_the_default),
 	{}
 };
 

@@ -86,7 +86,7 @@ struct rfv_ib_packet *rfv_ib_packet_alloc(const struct rfv_path *path, size_t le
 					    FIELD_PREP(GRH_FLOW, path->flow_label)),
 			.length = cpu_to_be16(length + RFV_ICRC_SIZE),
 			.next = GRH_NEXT_IS_BTH,
-			.hop_limit = path->hop_limit,
+			.hop_limit = path->hop_limit ?: U8_MAX,
 			.sgid = path->sgid,
 			.dgid = path->dgid,
 		};

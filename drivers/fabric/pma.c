@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Performance management: ClassPortInfo and PortCounters. A switch answers by
- * itself; a host answers through a MAD agent, in agent.c.
+ * itself, and refuses other classes; a host answers through a MAD agent, in agent.c.
  */
 #include "fabric.h"
 
@@ -73,7 +73,9 @@ static u16 perform(struct rfv_node *node, struct ib_pma_mad *mad)
 {
 	bool set = mad->mad_hdr.method == IB_MGMT_METHOD_SET;
 
+	/* As from a host, this one status stands for an unknown class as well. */
 	if (mad->mad_hdr.base_version != IB_MGMT_BASE_VERSION ||
+	    mad->mad_hdr.mgmt_class != IB_MGMT_CLASS_PERF_MGMT ||
 	    mad->mad_hdr.class_version != RFV_PMA_CLASS_VERSION)
 		return IB_MGMT_MAD_STATUS_BAD_VERSION;
 	if (mad->mad_hdr.attr_id == IB_PMA_PORT_COUNTERS)
@@ -90,11 +92,12 @@ static u16 perform(struct rfv_node *node, struct ib_pma_mad *mad)
 	return 0;
 }
 
-/* Turn a request about a node into its response. False if it is no Get or Set of this class. */
+/* Turn a request about a node into its response. False if it is no Get or Set for QP 1. */
 bool rfv_pma_answer(struct rfv_node *node, struct ib_pma_mad *mad)
 {
 	lockdep_assert_held(&node->fabric->lock);
-	if (mad->mad_hdr.mgmt_class != IB_MGMT_CLASS_PERF_MGMT ||
+	if (mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_LID_ROUTED ||
+	    mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE ||
 	    (mad->mad_hdr.method != IB_MGMT_METHOD_GET &&
 	     mad->mad_hdr.method != IB_MGMT_METHOD_SET))
 		return false;

@@ -19,8 +19,9 @@
  * @group: the agents' parent, which frees this
  * @server: on the host's QP 1
  * @stand_in: optional: where @server sends everybody
- * @asker: for a redirect by LID: asks the SA
- * @target: the address of @stand_in
+ * @asker: with @stand_in: asks the SA
+ * @target: the GID and QP of @stand_in
+ * @by_gid: redirects leave its LID out
  * @detours: requests that wait for the SA
  */
 struct rfv_service {
@@ -30,11 +31,12 @@ struct rfv_service {
 	struct rfv_mad_agent *stand_in;
 	struct rfv_mad_agent *asker;
 	struct rfv_redirect_target target;
+	bool by_gid;
 	atomic_t detours;
 };
 
 /**
- * struct detour - a request that is about to be redirected by LID
+ * struct detour - a request that is about to be redirected
  * @service: outlives it
  * @server: the agent that it came to; likewise
  * @request: a copy
@@ -78,7 +80,10 @@ static void detour_known(struct rfv_mad_transaction *transaction, int status,
 	struct rfv_redirect_target target = detour->service->target;
 
 	if (!status && !path->hdr.status) {
-		target.sl = be16_get_bits(path->record.qos_sl, RFV_PATH_RECORD_SL);
+		if (!detour->service->by_gid) {
+			target.lid = be16_to_cpu(path->record.dlid);
+			target.sl = be16_get_bits(path->record.qos_sl, RFV_PATH_RECORD_SL);
+		}
 		rfv_mad_redirect(detour->server, &detour->request, &detour->from, &target);
 	} else {
 		answer(detour->server, &detour->request, &detour->from);
@@ -87,12 +92,11 @@ static void detour_known(struct rfv_mad_transaction *transaction, int status,
 }
 
 /*
- * A requester uses a redirect by LID as it stands, and only the SA knows which
- * lane is safe from there to the stand-in. If that cannot be learnt, the request
- * is answered here.
+ * Only the SA knows whether the requester can reach the stand-in, by which LID and
+ * in which lane. If it cannot, or that cannot be learnt, the request is answered here.
  */
-static void redirect_by_lid(struct rfv_mad_agent *agent, const struct ib_mad *request,
-			    const struct rfv_endpoint *from)
+static void redirect(struct rfv_mad_agent *agent, const struct ib_mad *request,
+		     const struct rfv_endpoint *from)
 {
 	struct rfv_service *service = rfv_context(agent);
 	struct detour *detour = NULL;
@@ -131,9 +135,9 @@ static void redirect_by_lid(struct rfv_mad_agent *agent, const struct ib_mad *re
 	query->hdr.class_version = IB_SA_CLASS_VERSION;
 	query->hdr.method = IB_MGMT_METHOD_GET;
 	query->hdr.attr_id = cpu_to_be16(IB_SA_ATTR_PATH_REC);
-	query->sa.comp_mask = IB_SA_PATH_REC_SLID | IB_SA_PATH_REC_DLID;
+	query->sa.comp_mask = IB_SA_PATH_REC_SLID | IB_SA_PATH_REC_DGID;
 	query->record.slid = cpu_to_be16(from->path.dlid);
-	query->record.dlid = cpu_to_be16(service->target.lid);
+	query->record.dgid = service->target.gid;
 	if (rfv_mad_transact(service->asker, &detour->transaction))
 		detour_free(detour);
 }
@@ -178,13 +182,9 @@ static int add_agents(struct rfv_service *service, struct rfv_node *stand_in, bo
 
 	service->target.gid = port.gid;
 	service->target.qpn = rfv_mad_agent_qpn(service->stand_in);
+	service->by_gid = by_gid;
 	pma.own_qp = false;
-	if (by_gid)
-		return add_agent(service, &service->server, service->node, &pma) ?:
-		       rfv_mad_redirect_class(service->server, &service->target);
-
-	service->target.lid = port.lid;
-	pma.receive = redirect_by_lid;
+	pma.receive = redirect;
 	return add_agent(service, &service->asker, service->node, &sa) ?:
 	       add_agent(service, &service->server, service->node, &pma);
 }

@@ -36,8 +36,8 @@ static int status_show(struct seq_file *seq, void *unused)
 		   sm->sweeps_begun != sm->sweeps_ended, status->nr_switches, status->nr_hosts);
 	seq_printf(seq, "out_of_reach %u\nlanes %u\nlanes_available %u\n", status->out_of_reach,
 		   status->lanes, status->lanes_available);
-	seq_printf(seq, "sweeps %lu\nroutings %lu\ntraps %lu\n", sm->sweeps_ended,
-		   status->routings, sm->nr_traps);
+	seq_printf(seq, "sweeps %lu\nroutings %lu\nunfinished %d\ntraps %lu\n", sm->sweeps_ended,
+		   status->routings, status->unfinished, sm->nr_traps);
 	mutex_unlock(&sm->lock);
 	return 0;
 }
@@ -116,9 +116,9 @@ static void manager_free(void *context)
 {
 	struct rfv_sm *sm = context;
 
-	rfv_sm_paths_free(sm->paths);
-	rfv_sm_subnet_free(sm->subnet);
+	rfv_sm_forget(sm);
 	rfv_device_put(sm->device);
+	mutex_destroy(&sm->install_lock);
 	mutex_destroy(&sm->lock);
 	kvfree(sm);
 }
@@ -141,6 +141,7 @@ static int manager_create(struct rfv_device *device, const struct rfv_sm_options
 	sm->device = rfv_device_get(device);
 	sm->options = *options;
 	sm->status.error = -EINPROGRESS;
+	mutex_init(&sm->install_lock);
 	mutex_init(&sm->lock);
 	init_waitqueue_head(&sm->swept);
 	INIT_LIST_HEAD(&sm->entry);
@@ -214,7 +215,7 @@ static int do_redirect(char **args)
 /* Returns once the name is free again. */
 static int delete_manager(struct rfv_sm *sm)
 {
-	rfv_close(sm->group, 0);
+	rfv_sm_stop(sm);
 	return wait_event_interruptible(sm->swept, list_empty_careful(&sm->entry)) ? -EINTR : 0;
 }
 
@@ -298,7 +299,13 @@ static int __init rfv_sm_init(void)
 
 static void __exit rfv_sm_exit(void)
 {
+	struct rfv_sm *sm;
+
 	configfs_unregister_subsystem(&subsystem);
+	mutex_lock(&managers_lock);
+	list_for_each_entry(sm, &managers, entry)
+		rfv_sm_stop(sm);
+	mutex_unlock(&managers_lock);
 	rfv_client_unregister(client);
 	debugfs_remove(debugfs_dir);
 }

@@ -245,6 +245,52 @@ bool rfv_sm_subnet_changed(struct rfv_sm_window *window, struct rfv_sm_subnet *s
 	return false;
 }
 
+/* The same node in another discovery, or NULL. */
+static struct rfv_sm_node *counterpart(struct rfv_sm_subnet *other, const struct rfv_sm_node *node)
+{
+	struct rfv_sm_node *found = rfv_sm_find(other, node->guid);
+
+	if (!found || found->is_switch != node->is_switch || found->nr_ports != node->nr_ports)
+		return NULL;
+	return found;
+}
+
+static bool same_link(struct rfv_sm_subnet *earlier, const struct rfv_sm_port *now,
+		      const struct rfv_sm_port *then)
+{
+	return now->peer && then->peer && now->peer_port == then->peer_port &&
+	       counterpart(earlier, now->peer) == then->peer;
+}
+
+/*
+ * Reduce a subnet to the nodes and links that @earlier has too, numbered as they are
+ * there, so that a routing of @earlier can be installed over today's directed routes.
+ * The result is good for nothing else.
+ */
+void rfv_sm_subnet_narrow(struct rfv_sm_subnet *subnet, struct rfv_sm_subnet *earlier)
+{
+	struct rfv_sm_node *node, *next, *old;
+	LIST_HEAD(strangers);
+
+	list_for_each_entry_safe(node, next, &subnet->nodes, entry) {
+		old = counterpart(earlier, node);
+		if (!old) {
+			hash_del(&node->hash);
+			list_move(&node->entry, &strangers);
+			continue;
+		}
+		node->lid = old->lid;
+		node->index = old->index;
+		for (unsigned int i = 0; i < node->nr_ports; i++) {
+			if (!same_link(earlier, &node->ports[i], &old->ports[i]))
+				node->ports[i].peer = NULL;
+		}
+	}
+	subnet->top_lid = earlier->top_lid;
+	list_for_each_entry_safe(node, next, &strangers, entry)
+		kfree(node);
+}
+
 void rfv_sm_subnet_free(struct rfv_sm_subnet *subnet)
 {
 	struct rfv_sm_node *node, *next;

@@ -2,6 +2,7 @@
 /*
  * The subnet administrator: ClassPortInfo, and a Get of one PathRecord.
  */
+#include <net/ipv6.h>
 #include <refverbs/compat.h>
 
 #include "sm.h"
@@ -149,26 +150,54 @@ static void serve(struct rfv_mad_agent *agent, const struct ib_mad *request,
 	rfv_mad_send(agent, from, &mad.mad);
 }
 
+static bool asks_for(const union rfv_path_mad *mad, const struct in6_addr *gid)
+{
+	return mad->hdr.attr_id == cpu_to_be16(IB_SA_ATTR_PATH_REC) &&
+	       mad->sa.comp_mask & IB_SA_PATH_REC_DGID && ipv6_addr_equal(&mad->record.dgid, gid);
+}
+
 /*
- * A redirect by GID is the same for everybody, and is left to the core. One by LID
- * names the lane from each requester to the stand-in; without one, we answer.
+ * Whether a requester can be sent to the stand-in, and if so where. This is decided
+ * for each request, from the routing, and only while that is known to fit the subnet.
  */
+static bool find_stand_in(struct rfv_sm *sm, const union rfv_path_mad *mad, u16 requester,
+			  struct rfv_redirect_target *target)
+{
+	unsigned int lid, lane;
+
+	lockdep_assert_held(&sm->lock);
+	if (!sm->stand_in || !rfv_is_open(sm->stand_in) || sm->status.error)
+		return false;
+
+	*target = sm->target;
+	lid = find_end(sm->paths, &target->gid, NULL);
+	lane = rfv_sm_lane(sm->paths, requester, lid);
+	if (lane == RFV_ROUTE_NO_LANE)
+		return false;
+	/* Nobody could follow by GID without the path to that GID. */
+	if (sm->by_gid)
+		return !asks_for(mad, &target->gid);
+
+	target->lid = lid;
+	target->sl = lane;
+	return true;
+}
+
 static void serve_or_redirect(struct rfv_mad_agent *agent, const struct ib_mad *request,
 			      const struct rfv_endpoint *from)
 {
 	struct rfv_sm *sm = rfv_context(agent);
 	struct rfv_redirect_target target;
+	bool found;
 
 	mutex_lock(&sm->lock);
-	target = sm->target;
-	target.sl = sm->paths ? rfv_sm_lane(sm->paths, from->path.dlid, target.lid) :
-				RFV_ROUTE_NO_LANE;
+	found = find_stand_in(sm, (const void *)request, from->path.dlid, &target);
 	mutex_unlock(&sm->lock);
 
-	if (target.sl == RFV_ROUTE_NO_LANE)
-		serve(agent, request, from);
-	else
+	if (found)
 		rfv_mad_redirect(agent, request, from, &target);
+	else
+		serve(agent, request, from);
 }
 
 /* Make an agent for the SA class. The context of @owner is the manager. */
@@ -205,27 +234,14 @@ int rfv_sa_redirect(struct rfv_sm *sm, struct rfv_device *device, bool by_gid)
 		if (IS_ERR(agent))
 			return PTR_ERR(agent);
 		target.gid = port.gid;
-		target.lid = by_gid ? 0 : port.lid;
 		target.qpn = rfv_mad_agent_qpn(agent);
 	}
 
 	mutex_lock(&sm->lock);
-	err = rfv_mad_redirect_class(sm->sa, device && by_gid ? &target : NULL);
-	if (!err) {
-		sm->target = target;
-		swap(sm->stand_in, agent);
-	}
+	sm->target = target;
+	sm->by_gid = by_gid;
+	swap(sm->stand_in, agent);
 	mutex_unlock(&sm->lock);
 	rfv_put(agent, RFV_CREATOR);
-	return err;
-}
-
-/* While a stand-in that is named by GID is out of the subnet, we answer. */
-void rfv_sa_check_stand_in(struct rfv_sm *sm)
-{
-	u64 guid = get_unaligned_be64(&sm->target.gid.s6_addr[8]);
-
-	lockdep_assert_held(&sm->lock);
-	if (sm->stand_in && !sm->target.lid)
-		rfv_mad_redirect_class(sm->sa, rfv_sm_lid_of(sm->paths, guid) ? &sm->target : NULL);
+	return 0;
 }

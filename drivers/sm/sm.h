@@ -171,6 +171,7 @@ struct rfv_sm_options {
  * @lanes: used or, with -ENOSPC, needed
  * @lanes_available: on every link
  * @routings: how often tables have been installed
+ * @unfinished: a routing has reached only part of the subnet
  */
 struct rfv_sm_status {
 	int error;
@@ -180,6 +181,7 @@ struct rfv_sm_status {
 	unsigned int lanes;
 	unsigned int lanes_available;
 	unsigned long routings;
+	bool unfinished;
 };
 
 /**
@@ -192,11 +194,16 @@ struct rfv_sm_status {
  * @sa: the agent that serves the SA class on QP 1
  * @window: the sweeper's
  * @subnet: the sweeper's: as last found, or NULL if it must be found again
+ * @next_paths: the sweeper's: a routing whose tables are not all written, or NULL
+ * @unfinished: the sweeper's: if the latest routing was begun and not seen through,
+ *	the subnet that it was made for; otherwise NULL
+ * @install_lock: held while a routing is written, so that a stop can wait for that
  * @lid_owners: the sweeper's: indexed by LID, the GUID that it was ever given to
  * @lock: guards the fields from here to @nr_traps
  * @paths: as installed, or NULL; only the sweeper changes the pointer
  * @stand_in: the agent that the SA redirects to, or NULL
- * @target: its address
+ * @target: its GID and QP
+ * @by_gid: redirects leave its LID out
  * @status: see there
  * @sweeps_begun: a count
  * @sweeps_ended: likewise; also read without the lock
@@ -214,11 +221,15 @@ struct rfv_sm {
 	struct rfv_mad_agent *sa;
 	struct rfv_sm_window window;
 	struct rfv_sm_subnet *subnet;
+	struct rfv_sm_paths *next_paths;
+	struct rfv_sm_subnet *unfinished;
+	struct mutex install_lock;	/* see above; taken before @lock */
 	u64 lid_owners[RFV_MAX_UNICAST_LID + 1];
 	struct mutex lock;	/* see above */
 	struct rfv_sm_paths *paths;
 	struct rfv_mad_agent *stand_in;
 	struct rfv_redirect_target target;
+	bool by_gid;
 	struct rfv_sm_status status;
 	unsigned long sweeps_begun;
 	unsigned long sweeps_ended;
@@ -262,6 +273,7 @@ int rfv_sm_wait(struct rfv_sm_window *window);
 struct rfv_sm_subnet *rfv_sm_discover(struct rfv_sm_window *window);
 bool rfv_sm_subnet_changed(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet);
 struct rfv_sm_node *rfv_sm_find(struct rfv_sm_subnet *subnet, u64 guid);
+void rfv_sm_subnet_narrow(struct rfv_sm_subnet *subnet, struct rfv_sm_subnet *earlier);
 void rfv_sm_subnet_free(struct rfv_sm_subnet *subnet);
 
 /* lids.c */
@@ -284,11 +296,12 @@ u16 rfv_sa_answer(const struct rfv_sm_paths *paths, union rfv_path_mad *mad, u16
 struct rfv_mad_agent *rfv_sa_create(const struct rfv_owner *owner, struct rfv_device *device,
 				    bool stand_in);
 int rfv_sa_redirect(struct rfv_sm *sm, struct rfv_device *device, bool by_gid);
-void rfv_sa_check_stand_in(struct rfv_sm *sm);
 
 /* sweep.c */
 int rfv_sm_start(struct rfv_sm *sm);
+void rfv_sm_stop(struct rfv_sm *sm);
 void rfv_sm_put_children(struct rfv_sm *sm);
+void rfv_sm_forget(struct rfv_sm *sm);
 int rfv_sm_sweep_now(struct rfv_sm *sm);
 
 #endif /* RFV_SM_H */

@@ -4,6 +4,9 @@
  *
  * A sweep starts light: it only asks whether anything has changed. A trap merely
  * brings the next one forward, so a lost trap costs time, and a false one little.
+ *
+ * Two routings side by side can close credit loops, and hosts must hear of a new one.
+ * So a routing that has been begun is either replaced by a newer one or seen through.
  */
 #include "sm.h"
 
@@ -11,30 +14,59 @@
 #define RETRY_MS		1000
 #define TRAP_DELAY_MS		10	/* so that one failure's traps cause one sweep */
 
-static int install(struct rfv_sm *sm, struct rfv_sm_status *status)
+static int route(struct rfv_sm *sm, struct rfv_sm_status *status)
 {
 	struct rfv_sm_paths *paths = rfv_sm_route(sm, status);
-	int err;
 
 	if (IS_ERR(paths))
 		return PTR_ERR(paths);
-
-	err = rfv_sm_program(&sm->window, sm->subnet, paths);
-	if (!err) {
-		mutex_lock(&sm->lock);
-		swap(sm->paths, paths);
-		rfv_sa_check_stand_in(sm);
-		mutex_unlock(&sm->lock);
-		status->routings++;
-	}
-	rfv_sm_paths_free(paths);
-	return err ?: rfv_sm_activate(&sm->window, sm->subnet, sm->paths);
+	rfv_sm_paths_free(sm->next_paths);
+	sm->next_paths = paths;
+	return 0;
 }
 
+static void publish(struct rfv_sm *sm)
+{
+	mutex_lock(&sm->lock);
+	swap(sm->paths, sm->next_paths);
+	mutex_unlock(&sm->lock);
+	rfv_sm_paths_free(sm->next_paths);
+	sm->next_paths = NULL;
+}
+
+/* Install the latest routing from its start, however far an earlier try came. */
+static int install(struct rfv_sm *sm, struct rfv_sm_subnet *subnet, struct rfv_sm_status *status)
+{
+	int err;
+
+	mutex_lock(&sm->install_lock);
+	err = rfv_sm_program(&sm->window, subnet, sm->next_paths ?: sm->paths);
+	if (!err && sm->next_paths) {
+		publish(sm);
+		status->routings++;
+	}
+	err = err ?: rfv_sm_activate(&sm->window, subnet, sm->paths);
+	mutex_unlock(&sm->install_lock);
+	return err;
+}
+
+static void replace_subnet(struct rfv_sm_subnet **place, struct rfv_sm_subnet *subnet)
+{
+	rfv_sm_subnet_free(*place);
+	*place = subnet;
+}
+
+/*
+ * The manager keeps the subnet, for light sweeps, if it is up or has too few lanes.
+ * Other failures may pass by themselves, so after those it soon starts afresh.
+ */
 static int heavy_sweep(struct rfv_sm *sm, struct rfv_sm_status *status)
 {
-	struct rfv_sm_subnet *subnet = rfv_sm_discover(&sm->window);
+	struct rfv_sm_subnet *subnet;
+	int err;
 
+	replace_subnet(&sm->subnet, NULL);
+	subnet = rfv_sm_discover(&sm->window);
 	if (IS_ERR(subnet))
 		return PTR_ERR(subnet);
 
@@ -42,13 +74,26 @@ static int heavy_sweep(struct rfv_sm *sm, struct rfv_sm_status *status)
 	status->nr_switches = subnet->nr_switches;
 	status->nr_hosts = subnet->nr_hosts;
 	status->out_of_reach = subnet->out_of_reach;
-	return rfv_sm_assign_lids(subnet, sm->lid_owners) ?: install(sm, status);
-}
-
-static void forget_subnet(struct rfv_sm *sm)
-{
-	rfv_sm_subnet_free(sm->subnet);
-	sm->subnet = NULL;
+	err = rfv_sm_assign_lids(subnet, sm->lid_owners) ?: route(sm, status);
+	if (!err) {
+		err = install(sm, subnet, status);
+		replace_subnet(&sm->unfinished, NULL);
+		if (err)
+			swap(sm->unfinished, sm->subnet);
+	} else if (sm->unfinished) {
+		rfv_sm_subnet_narrow(subnet, sm->unfinished);
+		if (!install(sm, subnet, status))
+			replace_subnet(&sm->unfinished, NULL);
+		replace_subnet(&sm->subnet, NULL);
+	} else if (err == -ENOSPC) {
+		pr_notice("rfv_sm: %s: %u lanes are needed, and there are %u\n",
+			  rfv_device_attr_of(sm->device)->name, status->lanes,
+			  status->lanes_available);
+	} else {
+		replace_subnet(&sm->subnet, NULL);
+	}
+	status->unfinished = sm->unfinished;
+	return err;
 }
 
 static void sweep(struct rfv_work *work)
@@ -61,21 +106,8 @@ static void sweep(struct rfv_work *work)
 	status = sm->status;
 	mutex_unlock(&sm->lock);
 
-	if (!sm->subnet || rfv_sm_subnet_changed(&sm->window, sm->subnet)) {
-		forget_subnet(sm);
+	if (!sm->subnet || rfv_sm_subnet_changed(&sm->window, sm->subnet))
 		status.error = heavy_sweep(sm, &status);
-
-		/*
-		 * With too few lanes this sweep installed nothing. Only a change
-		 * in the subnet can help, whereas other failures may pass.
-		 */
-		if (status.error == -ENOSPC)
-			pr_notice("rfv_sm: %s: %u lanes are needed, and there are %u\n",
-				  rfv_device_attr_of(sm->device)->name, status.lanes,
-				  status.lanes_available);
-		else if (status.error)
-			forget_subnet(sm);
-	}
 
 	mutex_lock(&sm->lock);
 	sm->status = status;
@@ -171,6 +203,14 @@ int rfv_sm_start(struct rfv_sm *sm)
 	return 0;
 }
 
+/* Close a manager that the caller holds, but not while it writes a routing. Sleeps. */
+void rfv_sm_stop(struct rfv_sm *sm)
+{
+	mutex_lock(&sm->install_lock);
+	rfv_close(sm->group, 0);
+	mutex_unlock(&sm->install_lock);
+}
+
 /* Once the manager's objects are closed: put them, and end the waits for a sweep. */
 void rfv_sm_put_children(struct rfv_sm *sm)
 {
@@ -183,4 +223,15 @@ void rfv_sm_put_children(struct rfv_sm *sm)
 	sm->sweeper = NULL;
 	mutex_unlock(&sm->lock);
 	wake_up_all(&sm->swept);
+}
+
+/* Free all that sweeps have left, once nothing else uses the manager. */
+void rfv_sm_forget(struct rfv_sm *sm)
+{
+	replace_subnet(&sm->subnet, NULL);
+	replace_subnet(&sm->unfinished, NULL);
+	rfv_sm_paths_free(sm->next_paths);
+	rfv_sm_paths_free(sm->paths);
+	sm->next_paths = NULL;
+	sm->paths = NULL;
 }

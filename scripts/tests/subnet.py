@@ -2,9 +2,10 @@
 """A simulated subnet in a guest, driven by rfv or, more quickly, by its files."""
 
 import itertools
+import re
 
 from dumpcheck import Dump, ibdmchk
-from rfv_topology import netfile
+from rfv_topology import netfile, perf
 from rfv_topology.simulator import CONFIGFS, DEBUGFS, Station, blueprint
 
 NUMBERS = itertools.count()
@@ -104,6 +105,23 @@ class Subnet:
         blocks = self.rfv("counters", *words).stdout.split("# Port counters")[1:]
         return [{line.partition(":")[0]: int(line.rpartition(".")[2])
                  for line in block.splitlines()[1:]} for block in blocks]
+
+    def ask(self, source, target):
+        """Get the ClassPortInfo of a performance agent, and return the LID that the SA gave."""
+        directory = CONFIGFS / "rfv_query/test"
+        mad = perf.MAD.pack(1, perf.PERF_MGMT, 1, perf.GET, 0, perf.CLASS_PORT_INFO, b"")
+        self.guest.mkdir(directory)
+        try:
+            self.guest.write(directory / "request", f"{source.name} {target.gid} {mad.hex()}")
+            lid, _, response = self.guest.read(directory / "response").split()
+        finally:
+            self.guest.remove(directory)
+        assert perf.MAD.unpack(bytes.fromhex(response))[4] == 0
+        return int(lid)
+
+    def redirects_sent(self, host):
+        counters = self.guest.read(DEBUGFS / "counters")
+        return int(re.search(rf"device f\.{host} group mad .* redirects_sent (\d+)", counters)[1])
 
     def listen(self, station, *words):
         self.guest.write(CONFIGFS / "rfv_ping/listen",

@@ -76,6 +76,108 @@ def test_the_sa_answers_while_its_stand_in_is_away(subnet):
 
 
 @slow_on_debug
+def test_a_stand_in_that_is_already_cut_off_is_not_named(subnet):
+    subnet.build(generate("mesh", "3"))
+    hosts = subnet.stations()
+    subnet.control("link", hosts["sw1"].index, 3, 0)
+    subnet.manager("sweep")
+    subnet.manager("redirect", "f.host2", "gid")
+    assert subnet.ask(hosts["host1"], hosts["host0"]) == hosts["host0"].lid
+
+    subnet.control("link", hosts["sw1"].index, 3, 1)
+    subnet.manager("sweep")
+    before = subnet.redirects_sent("host0")
+    subnet.ask(hosts["host1"], hosts["host0"])
+    assert subnet.redirects_sent("host0") == before + 1
+
+
+@slow_on_debug
+@pytest.mark.parametrize("how", ["lid", "gid"])
+def test_the_sa_answers_while_the_routing_is_out_of_date(subnet, how):
+    subnet.build(generate("mesh", "3x3"), lanes=1)
+    hosts = subnet.stations()
+    subnet.manager("redirect", "f.host8", how)
+    subnet.control("link", hosts["host8"].index, 1, 0)
+    subnet.control("power", hosts["sw4"].index, 0)
+    assert errno_of(subnet.manager, "sweep") == errno.ENOSPC
+    assert subnet.ask(hosts["host1"], hosts["host0"]) == hosts["host0"].lid
+
+
+@slow_on_debug
+def test_a_host_answers_while_its_stand_in_is_away(subnet):
+    subnet.build(RING)
+    hosts = subnet.stations()
+    subnet.control("redirect", hosts["host2"].index, hosts["host3"].index, "gid")
+    subnet.control("link", hosts["host3"].index, 1, 0)
+    subnet.manager("sweep")
+    assert subnet.ask(hosts["host1"], hosts["host2"]) == hosts["host2"].lid
+
+
+@slow_on_debug
+def test_a_redirect_by_lid_follows_its_stand_in_to_a_new_lid(subnet):
+    subnet.build(generate("mesh", "3"), None)
+    hosts = subnet.stations()
+    # Each side of a cut gets the same LIDs from a manager of its own.
+    subnet.control("link", hosts["sw1"].index, 3, 0)
+    for line in ("add f.host2 lash 8 0", "sweep f.host2", "del f.host2"):
+        subnet.guest.write(CONFIGFS / "rfv_sm/control", line)
+    subnet.manager("add", "lash", 8, 0)
+    subnet.manager("sweep")
+    subnet.manager("redirect", "f.host2", "lid")
+    subnet.control("redirect", hosts["host0"].index, hosts["host2"].index, "lid")
+    old_lid = subnet.stations()["host2"].lid
+
+    subnet.control("link", hosts["sw1"].index, 3, 1)
+    subnet.manager("sweep")
+    hosts = subnet.stations()
+    assert hosts["host2"].lid != old_lid
+    assert subnet.ask(hosts["host1"], hosts["host0"]) == hosts["host0"].lid
+    assert subnet.redirects_sent("host0") >= 2
+
+
+def slow_rerouting(subnet):
+    """Return the tables that a rerouting is to install, when it has written the first of them."""
+    def tables():
+        return subnet.guest.read(DEBUGFS / "fabric/f/tables")
+
+    subnet.build(generate("mesh", "5x5"), lanes=1)
+    place, old = (subnet.stations()["sw0"].index, 2), tables()
+    subnet.control("link", *place, 0)
+    subnet.manager("sweep")
+    new = tables()
+    subnet.control("link", *place, 1)
+    subnet.manager("sweep")
+
+    subnet.guest.run("rfv fault delay f.host0 --ms 400")
+    subnet.control("link", *place, 0)
+    subnet.guest.wait_until(lambda: tables() != old, "the first new table")
+    return new
+
+
+@pytest.mark.torture
+@pytest.mark.kernel("stock-6.12")
+def test_a_second_cable_fails_while_tables_are_written(subnet):
+    new = slow_rerouting(subnet)
+    subnet.control("link", subnet.stations()["sw6"].index, 4, 0)
+    subnet.guest.run("rfv fault clear")
+    assert errno_of(subnet.manager, "sweep") == errno.ENOSPC
+    assert subnet.guest.read(DEBUGFS / "fabric/f/tables").split() == new.split()
+    assert "there are 1; the last routing stays\n" in subnet.rfv("show").stdout
+
+
+@pytest.mark.torture
+@pytest.mark.kernel("stock-6.12")
+@pytest.mark.parametrize("how", ["del", "rmmod"])
+def test_a_manager_writes_all_its_tables_before_it_stops(subnet, how):
+    new = slow_rerouting(subnet)
+    if how == "del":
+        subnet.manager("del")
+    else:
+        subnet.guest.rmmod("rfv_sm")
+    assert subnet.guest.read(DEBUGFS / "fabric/f/tables").split() == new.split()
+
+
+@slow_on_debug
 def test_the_managers_own_link_fails_and_returns(subnet):
     subnet.build(RING)
     before = subnet.stations()

@@ -63,6 +63,8 @@ fabric_del() {
 	local path
 
 	(($# == 1)) || bad_usage "unexpected argument '$2'"
+	# A signal between the two steps would leave a fabric with no manager.
+	trap '' HUP INT QUIT TERM
 	for path in "$RFV_DEBUGFS/sm/$1".*; do
 		[[ -d $path ]] || continue
 		control "$RFV_CONFIGFS/rfv_sm/control" "del ${path##*/}" "cannot stop the manager"

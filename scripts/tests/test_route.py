@@ -2,7 +2,9 @@
 """The router, judged from its dumps by dumpcheck and by ibdmchk. No guest is needed."""
 
 import itertools
+import os
 import random
+import signal
 import subprocess
 
 import pytest
@@ -232,6 +234,36 @@ def test_too_few_lanes_write_nothing(tmp_path):
     assert result.returncode == 1
     assert result.stderr == "rfv: the subnet needs 2 lanes, but has only 1\n"
     assert not (tmp_path / "dump").exists()
+
+
+def test_a_dump_that_fails_leaves_the_old_one_whole(tmp_path):
+    def dump():
+        return {path.name: path.read_bytes() for path in (tmp_path / "dump").iterdir()}
+
+    rfv("route", save(generate("ring", "5"), tmp_path / "old.net"), tmp_path / "dump")
+    old = dump()
+    new = save(generate("torus", "9x9"), tmp_path / "new.net")
+    failed = subprocess.run(["prlimit", "--fsize=200000", TOP / "scripts/rfv", "route", new,
+                             tmp_path / "dump", "--quick"], capture_output=True, text=True)
+    assert failed.returncode == 1 and "File too large" in failed.stderr
+    assert dump() == old and len(old) == 4
+
+
+def test_the_router_is_cached_for_its_compiler(monkeypatch):
+    program.find()
+    monkeypatch.setenv("CC", "false")
+    with pytest.raises(TopologyError, match="cannot build the router"):
+        program.find()
+
+
+def test_a_hangup_under_nohup_is_ignored(tmp_path):
+    os.mkfifo(tmp_path / "in.net")
+    with subprocess.Popen(["nohup", TOP / "scripts/rfv", "route", "in.net", "out"], cwd=tmp_path,
+                          stdout=subprocess.PIPE, text=True) as job:
+        with open(tmp_path / "in.net", "w") as pipe:
+            job.send_signal(signal.SIGHUP)
+            pipe.write(netfile.render(generate("ring", "5")))
+        assert job.stdout.readline() == "lanes 2\n"
 
 
 def test_fitting_searches_only_when_it_must():

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Simulated subnets as users drive them, through rfv fabric."""
 
+import json
 import random
 import re
 import struct
@@ -10,6 +11,7 @@ import pytest
 
 from rfv_topology import netfile
 from rfv_topology.generate import generate
+from rig.build import TOP
 from rig.network import tshark
 from subnet import Subnet, pairs
 
@@ -135,6 +137,49 @@ def test_awkwardly_named_adapters_back_to_back(subnet):
     assert re.fullmatch(r"[0-9a-f]{16} peer", " ".join(subnet.stations()))
     assert "description 'a b/$(c)'" in subnet.rfv("show", "--nodes").stdout
     assert pairs(subnet.rfv("traffic", "--messages", 10).stdout)["delivered"] == 20
+
+
+def interrupted(subnet, command, *words):
+    """What is left after Ctrl-C at each step of a command, which at last runs to its end."""
+    job = subnet.guest.run(["env", f"PYTHONPATH={TOP}/scripts/lib", "/usr/bin/python3",
+                            TOP / "scripts/tests/programs/interrupt.py", command, "f", *words],
+                           check=False)
+    states = [json.loads(line) for line in job.stdout.splitlines()]
+    left = [{name: value for name, value in state.items() if value} for state in states]
+    assert job.returncode == 0 and left, (job, left)
+    return left
+
+
+def test_ctrl_c_during_add_leaves_nothing(subnet):
+    file = subnet.scratch(".net")
+    file.write_text(netfile.render(generate("mesh", "2")))
+    assert interrupted(subnet, "add", file) == [{}] * 11
+    assert "a fabric has that name" in subnet.rfv("add", file, check=False).stderr
+    assert subnet.manager_status()["hosts"] == 2
+
+
+@pytest.mark.parametrize("words, more", [
+    (["manage"], {}),
+    (["traffic", "--messages", 1], {}),
+    (["fail", "sw1", "sw2"], {"failed": 2}),
+    (["path", "host0", "host1"], {}),
+], ids=["manage", "traffic", "fail", "path"])
+def test_ctrl_c_leaves_no_command_half_done(subnet, words, more):
+    subnet.build(generate("mesh", "3"))
+    for left in interrupted(subnet, *words):
+        assert left == {"fabric": True, "manager": True, **more}
+
+
+@pytest.mark.torture
+def test_counters_that_cannot_be_shown_are_not_cleared(subnet):
+    subnet.build(generate("mesh", "2"))
+    for state in (0, 1):
+        subnet.control("link", subnet.stations()["host1"].index, 1, state)
+    subnet.manager("sweep")
+    assert subnet.guest.run("rfv fabric counters f host1 --reset >/dev/full",
+                            check=False).returncode
+    assert [port["LinkDownedCounter"]
+            for port in subnet.counters("host1", "host1", "--reset")] == [1, 0]
 
 
 def frames(capture):

@@ -10,6 +10,7 @@ from rfv_topology import netfile
 from rfv_topology.draw import draw
 from rfv_topology.generate import generate
 from rfv_topology.model import MAX_SWITCHES, TopologyError
+from rfv_topology.simulator import Fabric, Station
 
 DISCOVERED = '''#
 # Initiated from node 00000000000000a0 port 00000000000000a5
@@ -132,3 +133,10 @@ def test_a_description_is_drawn_as_text():
                          stdout=subprocess.PIPE).stdout
     texts = [element.text for element in ElementTree.fromstring(svg).findall(".//{*}text")]
     assert sorted(texts) == sorted([awkward, "h", "1", "1", "2", "2"])
+
+
+def test_a_full_name_means_the_node_that_is_listed_under_it():
+    fabric = Fabric("t")
+    fabric.stations = [Station.parse(index, f"host {name} 1 fe80::1 1 1 on 00")
+                       for index, name in enumerate(["t.a", "t.t.a"])]
+    assert [fabric.station(name).index for name in ("a", "t.a", "t.t.a")] == [0, 0, 1]

@@ -2,13 +2,12 @@
 """The commands that need no kernel. Their help is in rfv.d."""
 
 import argparse
-import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from . import netfile
+from . import netfile, signals
 from .draw import draw
 from .dump import write_dump
 from .generate import FAMILIES, generate
@@ -76,9 +75,7 @@ def generate_command(words: list[str]) -> None:
 
 def run(command: Callable[[list[str]], None], words: list[str]) -> None:
     """Run a command as a filter should: quiet on a signal, and one line on an error."""
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signals.catch()
     try:
         command(words)
         sys.stdout.flush()

@@ -2,10 +2,12 @@
 """Write a routed subnet as the four files that ibdmchk reads."""
 
 import re
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import signals
 from .model import Node, Port, Topology
 
 # In a forwarding table, no port; among service levels, no path.
@@ -86,11 +88,16 @@ def _levels(tables: Tables) -> Iterator[str]:
 
 
 def write_dump(directory: Path, topology: Topology, tables: Tables) -> None:
-    """Write the files into a directory, which is made if it is missing."""
+    """Write the files into a directory, which is made if it is missing: all of them, or none."""
+    files = {"opensm-subnet.lst": _subnet(topology, tables),
+             "opensm.fdbs": _forwarding(tables),
+             "opensm.mcfdbs": iter(()),
+             "path-sl.txt": _levels(tables)}
     directory.mkdir(parents=True, exist_ok=True)
-    for name, text in (("opensm-subnet.lst", _subnet(topology, tables)),
-                       ("opensm.fdbs", _forwarding(tables)),
-                       ("opensm.mcfdbs", iter(())),
-                       ("path-sl.txt", _levels(tables))):
-        with (directory / name).open("w", encoding="ascii") as file:
-            file.writelines(text)
+    with signals.held(), tempfile.TemporaryDirectory(dir=directory) as draft:
+        with signals.allowed():
+            for name, text in files.items():
+                with Path(draft, name).open("w", encoding="ascii") as file:
+                    file.writelines(text)
+        for name in files:
+            Path(draft, name).replace(directory / name)

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import netfile, perf
+from . import netfile, perf, signals
 from .cli import Parser, between
 from .dump import write_dump
 from .model import MAX_LANES, TopologyError
@@ -41,8 +41,9 @@ def print_routing(fabric: Fabric) -> None:
 
 def manage(fabric: Fabric, args: argparse.Namespace) -> None:
     host, lanes = fabric.host(args.manager), fabric.value("lanes")
-    fabric.stop_manager()
-    fabric.start_manager(host, args.method, min(lanes, args.lanes or lanes), args.grh)
+    with signals.held():
+        fabric.stop_manager()
+        fabric.start_manager(host, args.method, min(lanes, args.lanes or lanes), args.grh)
     fabric.sweep()
     print_routing(fabric)
 
@@ -57,13 +58,16 @@ def add_command(words: list[str]) -> None:
     topology = netfile.load(args.FILE)
     if not any(adapter.peers for adapter in topology.adapters):
         raise TopologyError(f"{args.FILE}: no adapter is cabled, and the subnet manager needs one")
-    args.NAME.create(topology, args.lanes or 8, args.credits)
-    try:
-        if not args.no_manager:
-            manage(args.NAME, args)
-    except BaseException:
-        args.NAME.delete()
-        raise
+    with signals.held():
+        args.NAME.create(topology, args.lanes or 8, args.credits)
+        try:
+            with signals.allowed():
+                args.NAME.build(topology)
+                if not args.no_manager:
+                    manage(args.NAME, args)
+        except BaseException:
+            args.NAME.delete()
+            raise
 
 
 def manage_command(words: list[str]) -> None:
@@ -110,12 +114,13 @@ def change(words: list[str], working: bool) -> None:
     args = parser.parse_args(words)
     fabric = args.NAME
 
-    for station, port in [fabric.place(text) for text in args.PLACE]:
-        what = f"cannot change {station.name}"
-        if port is None:
-            fabric.command("power", f"{station.index} {working:d}", what)
-        else:
-            fabric.command("link", f"{station.index} {port} {working:d}", what)
+    with signals.held():
+        for station, port in [fabric.place(text) for text in args.PLACE]:
+            what = f"cannot change {station.name}"
+            if port is None:
+                fabric.command("power", f"{station.index} {working:d}", what)
+            else:
+                fabric.command("link", f"{station.index} {port} {working:d}", what)
     if fabric.manager and not args.no_wait:
         fabric.sweep()
         print_routing(fabric)
@@ -157,10 +162,13 @@ def counters_command(words: list[str]) -> None:
     source = fabric.host(args.source)
 
     for station, port in [fabric.place(text) for text in args.PLACE]:
-        counters = perf.port_counters(source, station, port, args.reset)
+        counters = perf.port_counters(source, station, port)
         print(f"# Port counters: {station.name} Lid {station.lid} port {port or 'all'}")
         for name, value in counters.items():
             print(f"{name + ':':.<33}{value}")
+        if args.reset:
+            sys.stdout.flush()      # what cannot be shown is not cleared
+            perf.reset_counters(source, station, port)
 
 
 def redirect_command(words: list[str]) -> None:
@@ -244,15 +252,17 @@ def traffic_command(words: list[str]) -> None:
         if (state := next(iter(host.links.values())).state) != "active":
             raise TopologyError(f"the port of {host.name} is {state}; name the hosts to use")
 
-    write(CONFIGFS / "rfv_alltoall/start",
-          " ".join([str(args.messages), str(args.size), *(host.name for host in hosts)]),
-          "cannot start the traffic", EBUSY="other traffic is running")
-    try:
-        await_traffic(fabric, args.messages, args.timeout)
-    finally:
-        totals = (DEBUGFS / "alltoall").read_text()
-        write(CONFIGFS / "rfv_alltoall/stop", "1", "cannot stop the traffic")
-        sys.stdout.write(totals)
+    with signals.held():
+        write(CONFIGFS / "rfv_alltoall/start",
+              " ".join([str(args.messages), str(args.size), *(host.name for host in hosts)]),
+              "cannot start the traffic", EBUSY="other traffic is running")
+        try:
+            with signals.allowed():
+                await_traffic(fabric, args.messages, args.timeout)
+        finally:
+            totals = (DEBUGFS / "alltoall").read_text()
+            write(CONFIGFS / "rfv_alltoall/stop", "1", "cannot stop the traffic")
+            sys.stdout.write(totals)
 
 
 COMMANDS = {

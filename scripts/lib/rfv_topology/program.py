@@ -3,6 +3,7 @@
 
 import hashlib
 import os
+import platform
 import re
 import shlex
 import subprocess
@@ -21,6 +22,10 @@ def sources() -> list[Path]:
     return sorted([*ROUTER.glob("*.[ch]"), *SHIM.glob("*.[ch]")])
 
 
+def compiler_command() -> str:
+    return os.environ.get("CC") or "cc"
+
+
 def compile_to(program: Path, flags: Sequence[str] = ()) -> None:
     """Replace the program in one step, so that two builds may run at once."""
     program.parent.mkdir(parents=True, exist_ok=True)
@@ -31,7 +36,7 @@ def compile_to(program: Path, flags: Sequence[str] = ()) -> None:
             for header in re.findall(r"^#include <(linux/\w+\.h)>", source.read_text(), re.M):
                 (work / header).touch()
         compiler = subprocess.run(
-            [*shlex.split(os.environ.get("CC", "cc")), "-std=gnu11", "-O2", "-flto", *flags,
+            [*shlex.split(compiler_command()), "-std=gnu11", "-O2", "-flto", *flags,
              "-I", work, "-I", ROUTER, "-include", SHIM / "shim.h", "-o", work / "program",
              *(source for source in sources() if source.suffix == ".c")],
             capture_output=True, text=True)
@@ -41,8 +46,9 @@ def compile_to(program: Path, flags: Sequence[str] = ()) -> None:
 
 
 def find() -> Path:
-    """Return the program for these sources, from the cache if it is there."""
+    """Return the program for these sources, compiler and machine, from the cache if it is there."""
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in [*sources(), Path(__file__)]))
+    digest.update(repr([compiler_command(), platform.machine()]).encode())
     cache = Path(os.environ.get("RFV_CACHE") or Path.home() / ".cache/refverbs")
     program = cache / f"route-{digest.hexdigest()[:16]}"
     if not program.exists():

@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import IPv6Address
@@ -122,20 +123,23 @@ class Fabric:
         write(CONFIGFS / "rfv_fabric/control", f"{verb} {self.name} {arguments}", what, **causes)
 
     def create(self, topology: Topology, lanes: int, credits: int) -> None:
+        """Claim the name; build() or delete() must follow."""
+        self.command("add", f"{len(list(topology.end_ports()))} {lanes} {credits}",
+                     f"cannot add {self.name}", EEXIST="a fabric has that name",
+                     ENOSPC="there are 16 fabrics already")
+
+    def build(self, topology: Topology) -> None:
         what = f"cannot add {self.name}"
-        self.command("add", f"{len(list(topology.end_ports()))} {lanes} {credits}", what,
-                     EEXIST="a fabric has that name", ENOSPC="there are 16 fabrics already")
-        try:
-            for verb, arguments in blueprint(self.name, topology):
-                self.command(verb, arguments, what, E2BIG="it would take over 512 MiB")
-        except BaseException:
-            self.command("del", "", what)
-            raise
+        for verb, arguments in blueprint(self.name, topology):
+            self.command(verb, arguments, what, E2BIG="it would take over 512 MiB")
         self.command("start", "", what, EEXIST="a device has the name of one of its hosts")
 
     def delete(self) -> None:
-        self.stop_manager()
-        self.command("del", "", f"cannot delete {self.name}", ENODEV="no such fabric")
+        """It may be gone already: the kernel deletes a fabric that cannot start."""
+        with suppress(TopologyError):
+            self.stop_manager()
+        with suppress(TopologyError):
+            self.command("del", "", f"cannot delete {self.name}")
 
     def lines(self, file: str) -> list[str]:
         if not self.directory.exists():
@@ -161,7 +165,7 @@ class Fabric:
         return [bytes.fromhex(line) for line in self.lines("tables")]
 
     def station(self, name: str) -> Station:
-        for wanted in (f"{self.name}.{name}", name):
+        for wanted in (name, f"{self.name}.{name}"):
             for station in self.stations:
                 if station.name == wanted:
                     return station
@@ -222,10 +226,15 @@ class Fabric:
         error, lanes = int(status["error"]), int(status["lanes"])
         if error == errno.ENOSPC:
             needed = f"over {COUNTED_LANES}" if lanes > COUNTED_LANES else lanes
-            return (f"{needed} lanes are needed, and there are {status['lanes_available']}; "
-                    "nothing was installed")
+            cause = f"{needed} lanes are needed, and there are {status['lanes_available']}"
+        else:
+            cause = SWEEP_ERRORS.get(error, os.strerror(error).lower())
+        if status["unfinished"] != "0":
+            return f"{cause}; a routing is only partly installed"
+        if error and status["routings"] != "0":
+            return f"{cause}; the last routing stays"
         if error:
-            return SWEEP_ERRORS.get(error, os.strerror(error).lower())
+            return cause + "; nothing was installed" * (error != errno.EINPROGRESS)
         if status["out_of_reach"] != "0":
             return "some nodes are over 63 hops from the manager, too far for a directed route"
         return None

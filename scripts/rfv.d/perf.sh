@@ -40,6 +40,7 @@ perf_parse() {
 			--idle) check_number N "$2" 0 20000 && idle=$2 ;;
 			--from) check_address "$2" && from=$2 ;;
 			--dev) check_name NAME "$2" && device=$2 ;;
+			*) bad_usage "unknown option '$1'" ;;
 			esac
 			shift
 		fi

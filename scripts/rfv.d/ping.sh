@@ -36,6 +36,7 @@ ping_parse() {
 		-W | --timeout) check_number SECONDS "$2" 1 86400 && timeout=$2 ;;
 		--dev) check_name NAME "$2" && device=$2 ;;
 		--redirect) check_address "$2" && redirect=$2 ;;
+		*) bad_usage "unknown option '$1'" ;;
 		esac
 		shift 2
 	done

@@ -7,7 +7,7 @@ stat_help() {
 }
 
 stat_main() {
-	local json words i
+	local json listing words i
 
 	parse_show "$@"
 	need_debugfs
@@ -15,10 +15,11 @@ stat_main() {
 		pairs_to_json "$RFV_DEBUGFS/counters"
 		return
 	fi
+	listing=$(show "$RFV_DEBUGFS/counters")
 	while read -ra words; do
 		echo "${words[*]:0:4}"
 		for ((i = 4; i < ${#words[@]}; i += 2)); do
 			[[ ${words[i + 1]} == 0 ]] || echo "    ${words[i]} ${words[i + 1]}"
 		done
-	done <<<"$(show "$RFV_DEBUGFS/counters")"
+	done <<<"$listing"
 }

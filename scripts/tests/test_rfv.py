@@ -31,6 +31,24 @@ def test_a_wrong_object_gets_one_line(words):
     assert "see 'rfv --help'" in failed.stderr
 
 
+@pytest.mark.parametrize("words", [["lab -h 2.net"], ["a --help b"], ["help"], ["--", "-h"]],
+                         ids=repr)
+def test_a_file_name_is_no_request_for_help(tmp_path, words):
+    (tmp_path / words[-1]).write_text(rfv("fabric", "generate", "ring", "5").stdout)
+    assert rfv("route", *words, "out", cwd=tmp_path).stdout.startswith("lanes 2\n")
+
+
+@pytest.mark.parametrize("words", [["help"], ["-h"], ["a.net", "out", "--help"]], ids=repr)
+def test_help_is_found_among_the_arguments(words):
+    assert rfv("route", *words).stdout.startswith("rfv route FILE")
+
+
+@pytest.mark.parametrize("command", [["ping"], ["perf", "write"]], ids=repr)
+def test_two_options_in_one_word_are_refused(command):
+    failed = rfv(*command, "-p -C", "1")
+    assert failed.returncode == 2 and "unknown option '-p -C'" in failed.stderr
+
+
 @pytest.mark.parametrize("enter", ["ip netns exec ours", "nsenter --net=/run/netns/ours"])
 def test_works_however_a_namespace_is_entered(veth, enter):
     run = veth.guest.run
@@ -44,6 +62,13 @@ def test_a_user_is_told_that_root_is_needed(guest):
     guest.run("cp -r scripts/rfv scripts/rfv.d /run/")
     failed = guest.run("setpriv --reuid=65534 /run/rfv link del any", check=False, cwd="/")
     assert (failed.returncode, failed.stderr) == (1, "rfv: this needs root\n")
+
+
+def test_counters_that_cannot_be_read_are_a_failure(guest):
+    guest.modprobe("rfv_core")
+    failed = guest.run(["unshare", "--mount", "sh", "-c", "mount -t tmpfs tmpfs "
+                        "/sys/kernel/debug/refverbs && rfv stat show"], check=False)
+    assert (failed.returncode, failed.stdout) == (1, "") and "cannot read" in failed.stderr
 
 
 @pytest.mark.torture

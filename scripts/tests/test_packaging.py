@@ -5,10 +5,11 @@ import os
 import re
 import shlex
 import shutil
+import time
 
 import pytest
 
-from rig.build import NO_DEBUG_INFO, TOP, call, kernel_dir
+from rig.build import NO_DEBUG_INFO, TOP, BuildError, call, kernel_dir
 from rig.network import Network, count_pings
 
 pytestmark = pytest.mark.kernel("stock-6.12")
@@ -94,8 +95,39 @@ def test_packages_run_a_ulp_built_elsewhere_and_leave_nothing(clone, bare, kerne
     assert "rfv_" not in bare.read(f"{bare.home}/modules.dep")
 
 
-@pytest.mark.torture
-def test_dkms_installs_and_removes_every_module(clone, bare):
+def test_installing_again_leaves_no_old_file(clone, tmp_path):
+    def install():
+        call("env", f"DESTDIR={tmp_path}", "make", "install", "dkms", cwd=clone)
+        return sorted(re.sub(r"refverbs-[^/]*", "SOURCE", str(path))
+                      for path in tmp_path.rglob("*"))
+
+    first = install()
+    for name in ("rfv_core.ko", "mad.h", "rfv.d/link.sh", "core/Kbuild"):
+        for path in list(tmp_path.rglob(name)):
+            (path.parent / "deleted").touch()
+    assert len(list(tmp_path.rglob("deleted"))) == 5
+    assert install() == first
+
+
+def test_a_checkout_is_not_installed_over(clone, tmp_path):
+    checkout = tmp_path / "lib/refverbs"
+    call("git", "clone", "--quiet", clone, checkout)
+    with pytest.raises(BuildError, match="holds this checkout"):
+        call("env", f"PREFIX={tmp_path}", "scripts/install", "tools", cwd=checkout)
+    assert not call("git", "status", "--short", cwd=checkout)
+
+
+def test_packages_that_are_made_later_are_upgrades(clone):
+    def version():
+        return call("dpkg-deb", "--field", package(clone, "tools"), "Version").strip()
+
+    first = version()
+    time.sleep(1)   # a version tells the time in seconds
+    call("scripts/install", "deb", cwd=clone)
+    call("dpkg", "--compare-versions", version(), "gt", first)
+
+
+def prepare_dkms(bare):
     """Compiling is far too slow in an emulated guest, so DKMS is handed the host's build."""
     built = [ko.relative_to(bare.tree.dir) for ko in bare.tree.modules()]
     drivers = [ko for ko in built if ko.parts[0] == "drivers"]
@@ -103,12 +135,49 @@ def test_dkms_installs_and_removes_every_module(clone, bare):
                f"Module.symvers {' '.join(map(str, drivers))} $OLDPWD")
     bare.write("/etc/dkms/refverbs.conf", "CLEAN=true\nMAKE='sh /run/copy'\n")
     bare.symlink(bare.tree.kernel / "build", f"{bare.home}/build")
+    return drivers
 
-    bare.run([*DPKG, "-i", package(clone, "dkms"), package(clone, "tools")])
+
+@pytest.mark.torture
+def test_make_dkms_replaces_what_was_installed(clone, bare):
+    def run(command, **options):
+        return bare.run(command, cwd=clone, timeout=900, **options)
+
+    def modules():
+        return run(["find", f"{bare.home}/updates", "-name", "rfv_core.*"]).stdout.split()
+
+    prepare_dkms(bare)
+    symbols = f"{bare.home}/refverbs/Module.symvers"
+    run("make install && touch include/deleted.h && make dkms && rm include/deleted.h")
+    installed, = modules()
+    assert "/dkms/" in installed
+    copy, status = bare.read("/run/copy"), run("dkms status").stdout
+
+    bare.write("/run/copy", "false")
+    assert run("make dkms", check=False).returncode
+    assert (modules(), run("dkms status").stdout) == ([installed], status)
+    assert "rfv_close" in bare.read(symbols)
+
+    bare.write("/run/copy", f"{copy} && cd $OLDPWD && echo second >>Module.symvers && "
+               "objcopy --add-section .second=/run/copy drivers/core/rfv_core.ko")
+    run("make dkms")
+    assert ".second" in run(f"xz -dcf {installed} | strings").stdout
+    assert bare.read(symbols).endswith("second\n")
+    assert not run(f"find /usr/src/refverbs-* {bare.home}/refverbs -name deleted.h").stdout
+    assert len(run("dkms status").stdout.splitlines()) == 1
+    assert "dkms remove" in run("make install", check=False).stderr
+
+
+@pytest.mark.torture
+def test_dkms_installs_and_removes_every_module(clone, bare):
+    drivers = prepare_dkms(bare)
+    bare.run([*DPKG, "-i", package(clone, "dkms"), package(clone, "tools")], timeout=900)
     installed = [name.removesuffix(".xz") for name in bare.listdir(f"{bare.home}/updates/dkms")]
     assert installed == sorted(ko.name for ko in drivers)
     assert bare.listdir(f"{bare.home}/refverbs") == ["Module.symvers", "include"]
     ping_linux(bare, "/usr/bin/rfv")
+    refused = bare.run("env DPKG_ADMINDIR=/run/dpkg make dkms", cwd=clone, check=False)
+    assert "a package has installed the modules" in refused.stderr
 
     bare.run([*DPKG, "-r", "refverbs-dkms"])
     assert "refverbs" not in bare.listdir(bare.home)

@@ -227,6 +227,9 @@ static void redirect_by_lid(struct rfv_cm_record *record, const struct rfv_redir
 	path->flow_label = to->flow_label;
 	path->grh = !ipv6_addr_any(&to->gid) &&
 		    (path->grh || !ipv6_prefix_equal(&to->gid, &path->sgid, 64));
+	/* A redirect has no hop limit, and with 0 no router would pass the packets on. */
+	if (path->grh && !ipv6_prefix_equal(&to->gid, &path->sgid, 64))
+		path->hop_limit = U8_MAX;
 }
 
 void rfv_cm_redirect_follow(struct rfv_cm_input *in)

@@ -249,7 +249,7 @@ EXPORT_SYMBOL_GPL(rfv_device_set_port);
 
 void rfv_device_raise(struct rfv_device *device, enum rfv_device_event event)
 {
-	if (device->mad && event != RFV_DEVICE_ADDRESSES_CHANGED)
+	if (device->mad)
 		rfv_mad_port_paths_changed(device);
 	if (READ_ONCE(device->present))
 		rfv_monitors_tell(device, event);

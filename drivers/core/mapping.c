@@ -162,11 +162,12 @@ unsigned int rfv_mappings_revoke(struct rfv_device *device, struct rfv_client *c
 	return count;
 }
 
-static void rfv_sync(struct rfv_mapping *mapping, bool for_cpu)
+/* The slow half of rfv_sync_for_cpu() and rfv_sync_for_device(). */
+void rfv_sync(struct rfv_mapping *mapping, bool for_cpu)
 {
 	unsigned long flags;
 
-	if (!mapping->list || !mapping->needs_sync)
+	if (!mapping->list)
 		return;
 	spin_lock_irqsave(&mapping->list->lock, flags);
 	if (mapping->device)
@@ -174,15 +175,4 @@ static void rfv_sync(struct rfv_mapping *mapping, bool for_cpu)
 					   mapping->direction, for_cpu);
 	spin_unlock_irqrestore(&mapping->list->lock, flags);
 }
-
-void rfv_sync_for_cpu(struct rfv_mapping *mapping)
-{
-	rfv_sync(mapping, true);
-}
-EXPORT_SYMBOL_GPL(rfv_sync_for_cpu);
-
-void rfv_sync_for_device(struct rfv_mapping *mapping)
-{
-	rfv_sync(mapping, false);
-}
-EXPORT_SYMBOL_GPL(rfv_sync_for_device);
+EXPORT_SYMBOL_GPL(rfv_sync);

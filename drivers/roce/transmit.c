@@ -2,8 +2,8 @@
 /*
  * Sending. A flow keeps its headers, route and next hop ready. Where the IP layer
  * would do nothing to a packet, the flow hands it straight to the neighbour. Such a
- * packet has no socket and no route attached, so sending it writes to nothing
- * that flows share, and it refers to nothing of ours.
+ * packet has no route attached, and a socket only if it may wait in a queue, so
+ * sending it writes to nothing that flows share, and it refers to nothing of ours.
  */
 #include <linux/hash.h>
 #include <linux/netfilter.h>
@@ -20,6 +20,9 @@
 
 /* A queue that takes nothing for this many ticks is broken, not busy. */
 #define MAX_REFUSALS		(HZ / 10)
+
+/* Packets in the interface's queue must leave its driver the memory to receive with. */
+#define QUEUED_SHARE_OF_MEMORY	64
 
 /*
  * Fill in all but the lengths. The IPv4 ID stays 0, as RFC 6864 allows for a
@@ -221,17 +224,33 @@ static __always_inline int hand_over(struct roce_link *link, struct roce_flow *f
 	return err;
 }
 
+static bool refuse(struct roce_link *link, struct roce_flow *flow)
+{
+	if (flow->refusals == MAX_REFUSALS)
+		return false;
+	flow->refusals++;
+	rfv_count(&link->counters, ROCE_QUEUE_WAITS);
+	return true;
+}
+
 /* Returns false, leaving the packet as it was, if it should be offered again. */
 static bool offer(struct roce_link *link, struct roce_flow *flow, struct sk_buff *skb, u32 qpn)
 {
-	u32 icrc = wrap(flow, skb);
-	struct sk_buff *clone = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
-	/* Writeback may be waiting for this packet, so it does not wait for memory. */
-	int err = output(link, flow, clone ?: skb);
+	struct sock *sk = (roce_flow_is_ipv4(flow) ? link->socket4 : link->socket6)->sk;
+	struct sk_buff *clone;
+	u32 icrc;
+	int err;
 
-	if (err == -ENOBUFS && clone && flow->refusals < MAX_REFUSALS) {
-		flow->refusals++;
-		rfv_count(&link->counters, ROCE_QUEUE_WAITS);
+	if (PFN_DOWN(sk_wmem_alloc_get(sk)) > totalram_pages() / QUEUED_SHARE_OF_MEMORY &&
+	    refuse(link, flow))
+		return false;
+
+	/* Writeback may be waiting for this packet, so it does not wait for a clone. */
+	icrc = wrap(flow, skb);
+	clone = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
+	skb_set_owner_w(clone ?: skb, sk);
+	err = output(link, flow, clone ?: skb);
+	if (err == -ENOBUFS && clone && refuse(link, flow)) {
 		unwrap(flow, skb, icrc);
 		return false;
 	}

@@ -139,13 +139,19 @@ int rfv_map_sg(struct rfv_mapping *mapping, struct rfv_pd *pd, struct scatterlis
  */
 void rfv_unmap(struct rfv_mapping *mapping);
 
+void rfv_sync(struct rfv_mapping *mapping, bool for_cpu);
+
 /**
  * rfv_sync_for_cpu() - make what the device wrote visible, and stay mapped
  * @mapping: the caller's
  *
  * Context: Any context.
  */
-void rfv_sync_for_cpu(struct rfv_mapping *mapping);
+static inline void rfv_sync_for_cpu(struct rfv_mapping *mapping)
+{
+	if (mapping->needs_sync)
+		rfv_sync(mapping, true);
+}
 
 /**
  * rfv_sync_for_device() - hand mapped memory back after the CPU has used it
@@ -153,7 +159,11 @@ void rfv_sync_for_cpu(struct rfv_mapping *mapping);
  *
  * Context: Any context.
  */
-void rfv_sync_for_device(struct rfv_mapping *mapping);
+static inline void rfv_sync_for_device(struct rfv_mapping *mapping)
+{
+	if (mapping->needs_sync)
+		rfv_sync(mapping, false);
+}
 
 /**
  * rfv_sge_of() - describe a part of a buffer that rfv_map() has mapped

@@ -407,6 +407,16 @@ static void redirect_can_be_ended_at_each_step(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, bench->nr_queries, at->step >= SECOND_QUERY ? 2 : 1);
 }
 
+static void redirect_to_another_subnet_can_pass_routers(struct kunit *test)
+{
+	struct bench *bench = bench_ib(test);
+
+	scene_req_sent(bench);
+	put_unaligned_be16(OTHER_LID, peer_make_redirect(bench, REJ_MOVE_CM, "fec0::13") + CPI_LID);
+	peer_flush(bench);
+	KUNIT_EXPECT_EQ(test, peer_expect(bench, REQ)[REQ_HOPS], U8_MAX);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE_PARAM(redirect_by_gid_ignores_the_other_fields, medium_gen_params),
 	KUNIT_CASE_PARAM(redirect_of_the_port_keeps_the_cm, medium_gen_params),
@@ -422,6 +432,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE_PARAM(listener_redirects_by_gid, medium_gen_params),
 	KUNIT_CASE_PARAM(listener_redirects_the_port_alone, medium_gen_params),
 	KUNIT_CASE_PARAM(redirect_can_be_ended_at_each_step, interruption_gen_params),
+	KUNIT_CASE(redirect_to_another_subnet_can_pass_routers),
 	{}
 };
 

@@ -376,6 +376,8 @@ static void change_of_subnet_forgets_redirects_even_those_under_way(struct kunit
 	learn(f, ORIGIN);
 	rfv_device_raise(f->device, RFV_DEVICE_PATHS_CHANGED);
 	learn(f, ORIGIN);
+	rfv_device_raise(f->device, RFV_DEVICE_ADDRESSES_CHANGED);
+	learn(f, ORIGIN);
 	conclude(rfv_ask(f, ORIGIN), TARGET, TARGET_QPN);
 
 	rfv_device_query_port(f->device, &port);

@@ -58,6 +58,12 @@ nvme_connect_failure() {
 	esac
 }
 
+# The kernel's throttle allows a few writes at a time, and those that are held after a lost
+# connection would be all of them. A driver cannot turn it off.
+nvme_unthrottle() {
+	[[ ! -w $1 ]] || echo 0 >"$1"
+}
+
 nvme_connect() {
 	local words=() port=4420 hostnqn='' nsid=0 io_timeout=30 keep_alive=5 limit=600
 	local hostid='' tos=- device=- source=- address nqn index line
@@ -99,6 +105,7 @@ nvme_connect() {
 	need_configfs rfv_nvme
 	for ((index = 0; index < 1024; index++)); do
 		if try_control "$RFV_CONFIGFS/rfv_nvme/connect" "$index $line"; then
+			nvme_unthrottle "/sys/block/rfvnvme$index/queue/wbt_lat_usec"
 			echo "/dev/rfvnvme$index"
 			return
 		fi

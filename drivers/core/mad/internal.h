@@ -167,7 +167,7 @@ void rfv_mad_port_refuse(struct rfv_mad_port *port, const struct rfv_endpoint *f
 			 const struct ib_mad *mad);
 struct rfv_mad_request *rfv_mad_request_alloc(struct rfv_mad_port *port,
 					      const struct rfv_endpoint *from,
-					      const struct ib_mad *mad);
+					      const struct ib_mad *mad, bool urgent);
 
 /* server.c */
 void rfv_mad_server_enqueue(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,

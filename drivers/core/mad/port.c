@@ -89,15 +89,15 @@ int rfv_mad_port_send(struct rfv_mad_port *port, u32 qpn, const struct rfv_endpo
 	return err;
 }
 
-/* Counts the drop if it fails. */
+/* An @urgent one may use the kernel's reserves. Counts the drop if it fails. */
 struct rfv_mad_request *rfv_mad_request_alloc(struct rfv_mad_port *port,
 					      const struct rfv_endpoint *from,
-					      const struct ib_mad *mad)
+					      const struct ib_mad *mad, bool urgent)
 {
+	gfp_t gfp = GFP_ATOMIC | __GFP_NOWARN | (urgent ? __GFP_MEMALLOC : __GFP_NOMEMALLOC);
 	struct rfv_mad_request *request;
 
-	request = rfv_allocation_fails() ? NULL :
-		  kmalloc(sizeof(*request), GFP_ATOMIC | __GFP_NOWARN);
+	request = rfv_allocation_fails() ? NULL : kmalloc(sizeof(*request), gfp);
 	if (!request) {
 		rfv_count_drop(&port->counters, RFV_MAD_DROP_NO_MEMORY, mad->mad_hdr.mgmt_class);
 		return NULL;
@@ -116,7 +116,7 @@ void rfv_mad_port_refuse(struct rfv_mad_port *port, const struct rfv_endpoint *f
 
 	spin_lock_irqsave(&port->lock, flags);
 	if (port->nr_refusals < MAX_REFUSALS)
-		request = rfv_mad_request_alloc(port, from, mad);
+		request = rfv_mad_request_alloc(port, from, mad, false);
 	if (request) {
 		list_add_tail(&request->node, &port->refusals);
 		port->nr_refusals++;

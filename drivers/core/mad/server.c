@@ -7,6 +7,8 @@
 
 #include "internal.h"
 
+#define MAX_URGENT	16
+
 /* One sender's part of the queue, once that is half full. */
 #define SENDER_SHARE 16
 
@@ -32,6 +34,12 @@ static bool has_room(struct rfv_mad_agent *agent, const struct rfv_endpoint *fro
 	       *sender_count(agent, from) < DIV_ROUND_UP(limit, SENDER_SHARE);
 }
 
+/* A disk may be waiting for the CM's messages. A flood gets little of the reserves. */
+static bool is_urgent(const struct rfv_mad_agent *agent)
+{
+	return rfv_object_serves_reclaim(&agent->object) && agent->nr_requests < MAX_URGENT;
+}
+
 /* Call inside the agent's gate. */
 void rfv_mad_server_enqueue(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
 			    const struct ib_mad *mad)
@@ -42,7 +50,7 @@ void rfv_mad_server_enqueue(struct rfv_mad_agent *agent, const struct rfv_endpoi
 
 	spin_lock_irqsave(&agent->lock, flags);
 	if (has_room(agent, from))
-		request = rfv_mad_request_alloc(agent->port, from, mad);
+		request = rfv_mad_request_alloc(agent->port, from, mad, is_urgent(agent));
 	else
 		rfv_count_drop(&agent->port->counters, RFV_MAD_DROP_QUEUE_FULL, agent->qpn);
 	if (request) {

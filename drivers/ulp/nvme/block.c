@@ -5,12 +5,19 @@
  * The block layer hears of new limits only once the requests that it made under the old
  * ones have ended. So dispatch assumes none of them: it shares queues, looks for a free
  * slot, and sends a request that is too long in parts.
+ *
+ * The writes that are in slots when an association is lost are held for many seconds. Other
+ * writeback must go on meanwhile, so they may have only part of the tags, and of memory.
  */
 #include <linux/blk-mq.h>
+#include <linux/mm.h>
 #include <linux/module.h>
 
 #include "compat.h"
 #include "nvme.h"
+
+#define TAGS_PER_SLOT		2
+#define SHARE_OF_MEMORY		8
 
 /* Cut a scatterlist down to @bytes, and return how many entries that leaves. */
 static unsigned int shorten(struct scatterlist *sg, u32 bytes)
@@ -108,17 +115,29 @@ static int build_command(struct rn_slot *slot, struct request *request, const st
 	return 0;
 }
 
-/* While the association has all that the block layer counts on, the tag's own slot is free. */
+static long pages_written_by(const struct request *request)
+{
+	return req_op(request) == REQ_OP_WRITE ? blk_rq_bytes(request) >> PAGE_SHIFT : 0;
+}
+
 static struct rn_slot *slot_claim(struct rn_association *association, unsigned int queue_num,
 				  struct request *request)
 {
 	struct rn_queue *queue = &association->queues[1 + queue_num % association->nr_queues];
+	long pages = pages_written_by(request);
+
+	if (pages && atomic_long_read(&queue->pages_writing) * association->nr_queues >
+		     totalram_pages() / SHARE_OF_MEMORY)
+		return NULL;
 
 	for (u32 tried = 0; tried < queue->depth; tried++) {
 		struct rn_slot *slot = &queue->slots[(request->tag + tried) % queue->depth];
 
-		if (!READ_ONCE(slot->request) && !cmpxchg(&slot->request, NULL, request))
-			return slot;
+		if (READ_ONCE(slot->request) || cmpxchg(&slot->request, NULL, request))
+			continue;
+		if (pages)
+			atomic_long_add(pages, &queue->pages_writing);
+		return slot;
 	}
 	return NULL;
 }
@@ -128,7 +147,10 @@ static struct request *slot_free(struct rn_slot *slot)
 {
 	struct request *request = slot->request;
 	struct rn_request *pdu = blk_mq_rq_to_pdu(request);
+	long pages = pages_written_by(request);
 
+	if (pages)
+		atomic_long_sub(pages, &slot->queue->pages_writing);
 	WRITE_ONCE(pdu->in_slot, false);
 	rfv_nvme_command_unmap(slot);
 	sg_free_table_chained(&slot->table, ARRAY_SIZE(slot->first));
@@ -281,7 +303,7 @@ int rfv_nvme_block_create(struct rn_disk *disk)
 	disk->tag_set = (struct blk_mq_tag_set){
 		.ops = &queue_ops,
 		.nr_hw_queues = disk->association->nr_queues,
-		.queue_depth = disk->association->depth,
+		.queue_depth = TAGS_PER_SLOT * disk->association->depth,
 		.cmd_size = sizeof(struct rn_request),
 		.numa_node = NUMA_NO_NODE,
 		.timeout = disk->options.io_timeout * HZ,

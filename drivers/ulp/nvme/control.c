@@ -120,23 +120,32 @@ static int parse_options(const char *line, unsigned int *index, struct rn_option
 				    &options->address) ?: parse_extras(line + used, options);
 }
 
+static int connect(unsigned int index, const struct rn_options *options)
+{
+	int err = xa_insert(&disks, index, NULL, GFP_KERNEL);
+	struct rn_disk *disk;
+
+	if (err)
+		return err;
+	disk = rfv_nvme_disk_create(index, options, disk_groups);
+	if (IS_ERR(disk))
+		xa_erase(&disks, index);
+	else
+		xa_store(&disks, index, disk, GFP_KERNEL);
+	return PTR_ERR_OR_ZERO(disk);
+}
+
 static ssize_t nvme_connect_store(struct config_item *item, const char *line, size_t length)
 {
-	struct rn_options options = {};
-	struct rn_disk *disk;
+	struct rn_options *options = kzalloc(sizeof(*options), GFP_KERNEL);
 	unsigned int index;
 	int err;
 
-	err = parse_options(line, &index, &options) ?: xa_insert(&disks, index, NULL, GFP_KERNEL);
-	if (err)
-		return err;
-	disk = rfv_nvme_disk_create(index, &options, disk_groups);
-	if (IS_ERR(disk)) {
-		xa_erase(&disks, index);
-		return PTR_ERR(disk);
-	}
-	xa_store(&disks, index, disk, GFP_KERNEL);
-	return length;
+	if (!options)
+		return -ENOMEM;
+	err = parse_options(line, &index, options) ?: connect(index, options);
+	kfree(options);
+	return err ?: length;
 }
 
 static ssize_t nvme_disconnect_store(struct config_item *item, const char *line, size_t length)

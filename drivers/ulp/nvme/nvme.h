@@ -224,6 +224,7 @@ struct rn_inbox {
  * @established: the connection is
  * @depth: how many slots and inboxes
  * @max_inline: the most bytes of data in a capsule
+ * @pages_writing: how many the writes in @slots carry
  * @slots: for commands
  * @inboxes: always posted
  */
@@ -235,6 +236,7 @@ struct rn_queue {
 	atomic_t established;
 	u32 depth;
 	u32 max_inline;
+	atomic_long_t pages_writing;
 	struct rn_slot *slots;
 	struct rn_inbox *inboxes;
 };

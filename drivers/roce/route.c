@@ -13,6 +13,8 @@
 
 #include "roce.h"
 
+#define SHORT_LIST	16
+
 static __be32 gid_ipv4(const struct in6_addr *gid)
 {
 	return gid->s6_addr32[3];
@@ -25,21 +27,24 @@ static bool gid_is_any(const struct in6_addr *gid)
 
 static bool has_ipv4_address(const struct net_device *netdev, __be32 address)
 {
-	const struct net_device *first;
+	const struct net_device *owner;
 	const struct in_device *in_dev;
 	const struct in_ifaddr *ifa;
+	unsigned int seen = 0;
 
 	guard(rcu)();
-	/* The hash table settles it, unless another interface has the address too. */
-	first = __ip_dev_find(dev_net(netdev), address, false);
-	if (!first || first == netdev)
-		return first;
 	in_dev = __in_dev_get_rcu(netdev);
 	if (!in_dev)
 		return false;
 	in_dev_for_each_ifa_rcu(ifa, in_dev) {
 		if (ifa->ifa_local == address)
 			return true;
+		/* In a long list, the hash table settles it, unless others have the address too. */
+		if (++seen == SHORT_LIST) {
+			owner = __ip_dev_find(dev_net(netdev), address, false);
+			if (!owner || owner == netdev)
+				return owner;
+		}
 	}
 	return false;
 }

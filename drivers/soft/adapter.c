@@ -137,6 +137,7 @@ struct rfv_adapter *rfv_adapter_create(const struct rfv_adapter_attr *attr)
 	xa_init_flags(&adapter->regions, XA_FLAGS_ALLOC);
 	xa_init_flags(&adapter->segments, XA_FLAGS_ALLOC);
 	lockdep_set_class(&adapter->segments.xa_lock, &segments_class);
+	rfv_keep_alive_init(adapter);
 	/* A peer may remember the numbers that this port used before. */
 	adapter->next_qpn = get_random_u32() & RFV_24_BITS;
 	adapter->next_region = get_random_u32() & RFV_24_BITS;
@@ -187,6 +188,7 @@ static void replace_filter(struct rfv_adapter *adapter, struct rfv_filter *filte
 void rfv_adapter_destroy(struct rfv_adapter *adapter)
 {
 	rfv_device_unregister(adapter->device);
+	cancel_delayed_work_sync(&adapter->keep_alive_work);
 	replace_filter(adapter, NULL);
 	rfv_soft_qp_table_destroy(adapter);
 	WARN_ON(!xa_empty(&adapter->regions) || !xa_empty(&adapter->segments));

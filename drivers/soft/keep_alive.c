@@ -4,6 +4,9 @@
  *
  * The probe is an empty WRITE with a sequence number that the peer has already seen. Any
  * responder acks a duplicate without carrying it out, so the peer's ULP sees nothing.
+ *
+ * One worker goes round all of an adapter's QPs. A short-lived QP then costs no timer, and
+ * thousands of probes leave one after another.
  */
 #include <linux/jiffies.h>
 
@@ -13,52 +16,8 @@
 #define IDLE_INTERVALS	4
 #define PROBES		8
 
-static void look_again(struct rfv_soft_qp *qp, u32 intervals)
-{
-	unsigned long due = jiffies + intervals * qp->keep_alive.interval;
-
-	qp->keep_alive.due = due;
-	rfv_soft_set_clock(qp, due);
-}
-
-void rfv_keep_alive_start(struct rfv_soft_qp *qp, u32 timeout_ms)
-{
-	if (!timeout_ms)
-		return;
-	qp->keep_alive.interval = msecs_to_jiffies(timeout_ms / (IDLE_INTERVALS + PROBES)) + 1;
-	look_again(qp, IDLE_INTERVALS);
-}
-
-/* The QP's clock has expired, for this reason or another. */
-void rfv_keep_alive_tick(struct rfv_soft_qp *qp)
-{
-	struct rfv_keep_alive *keep_alive = &qp->keep_alive;
-	s32 left = keep_alive->due - (u32)jiffies;
-
-	lockdep_assert_held(&qp->lock);
-
-	if (!keep_alive->interval)
-		return;
-	if (left > 0) {
-		rfv_soft_set_clock(qp, jiffies + left);
-	} else if (keep_alive->heard) {
-		keep_alive->heard = false;
-		keep_alive->probes = 0;
-		look_again(qp, IDLE_INTERVALS);
-	} else if (keep_alive->probes == PROBES) {
-		qp->failed = true;
-		rfv_qp_fail(qp->base, -ETIMEDOUT);
-	} else {
-		/* Thousands of clocks may expire in one softirq. A worker takes them in turn. */
-		keep_alive->probes++;
-		keep_alive->probe_owed = true;
-		rfv_timer_arm(&qp->lull, 0);
-		look_again(qp, 1);
-	}
-}
-
 /* A probe that finds no memory is as good as lost. */
-void rfv_keep_alive_send(struct rfv_soft_qp *qp)
+static void send_probe(struct rfv_soft_qp *qp)
 {
 	struct rfv_packet probe = {
 		.opcode = IB_OPCODE_RC_RDMA_WRITE_ONLY,
@@ -69,10 +28,65 @@ void rfv_keep_alive_send(struct rfv_soft_qp *qp)
 	};
 	struct rfv_builder builder;
 
-	lockdep_assert_held(&qp->lock);
-
-	qp->keep_alive.probe_owed = false;
 	rfv_soft_count(qp, RFV_SOFT_KEEP_ALIVES);
 	if (!rfv_soft_packet_begin(qp, &builder, &probe, 0))
 		rfv_datagram_send(qp->adapter, qp->flow.qpn, &qp->flow.path, &builder);
+}
+
+static void check_qp(struct rfv_soft_qp *qp)
+{
+	struct rfv_keep_alive *keep_alive = &qp->keep_alive;
+	u32 now = jiffies;
+
+	guard(spinlock_bh)(&qp->lock);
+	if (!keep_alive->interval || qp->failed)
+		return;
+	if (keep_alive->heard) {
+		keep_alive->heard = false;
+		keep_alive->probes = 0;
+		keep_alive->due = now + IDLE_INTERVALS * keep_alive->interval;
+	} else if ((s32)(keep_alive->due - now) > 0) {
+		return;
+	} else if (keep_alive->probes == PROBES) {
+		qp->failed = true;
+		rfv_qp_fail(qp->base, -ETIMEDOUT);
+	} else {
+		keep_alive->probes++;
+		keep_alive->due = now + keep_alive->interval;
+		send_probe(qp);
+	}
+}
+
+static void make_round(struct work_struct *work)
+{
+	struct rfv_adapter *adapter = container_of(work, struct rfv_adapter, keep_alive_work.work);
+
+	if (rfv_soft_qp_table_visit(adapter, check_qp))
+		queue_delayed_work(system_unbound_wq, &adapter->keep_alive_work,
+				   READ_ONCE(adapter->keep_alive_period));
+}
+
+void rfv_keep_alive_init(struct rfv_adapter *adapter)
+{
+	INIT_DELAYED_WORK(&adapter->keep_alive_work, make_round);
+}
+
+/* For a QP that is being connected. The rounds suit the newest timeout. */
+void rfv_keep_alive_start(struct rfv_soft_qp *qp, u32 timeout_ms)
+{
+	struct rfv_adapter *adapter = qp->adapter;
+	u32 interval = msecs_to_jiffies(timeout_ms / (IDLE_INTERVALS + PROBES)) + 1;
+
+	lockdep_assert_held(&qp->lock);
+
+	if (!timeout_ms)
+		return;
+	qp->keep_alive.interval = interval;
+	qp->keep_alive.due = jiffies + IDLE_INTERVALS * interval;
+	if (READ_ONCE(adapter->keep_alive_period) != interval) {
+		WRITE_ONCE(adapter->keep_alive_period, interval);
+		mod_delayed_work(system_unbound_wq, &adapter->keep_alive_work, interval);
+	} else {
+		queue_delayed_work(system_unbound_wq, &adapter->keep_alive_work, interval);
+	}
 }

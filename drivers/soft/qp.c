@@ -61,8 +61,6 @@ static void lull_expired(struct rfv_timer *timer)
 
 	spin_lock_bh(&qp->lock);
 	qp->engine.lull = RFV_LULL_IDLE;
-	if (unlikely(qp->keep_alive.probe_owed))
-		rfv_keep_alive_send(qp);
 	run(qp);
 	spin_unlock_bh(&qp->lock);
 }
@@ -76,10 +74,8 @@ static void clock_expired(struct rfv_timer *timer)
 	qp->engine.paused = false;
 	if (qp->engine.lull == RFV_LULL_DUE)
 		qp->engine.lull = RFV_LULL_LATE;
-	if (qp->connected && !qp->failed) {
+	if (qp->connected && !qp->failed)
 		rfv_completer_tick(qp);
-		rfv_keep_alive_tick(qp);
-	}
 	run(qp);
 	spin_unlock_bh(&qp->lock);
 }

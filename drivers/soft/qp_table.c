@@ -72,6 +72,45 @@ void rfv_soft_qp_table_remove(struct rfv_adapter *adapter, struct rfv_qp *base)
 	xa_unlock(&adapter->qps);
 }
 
+/* Called under RCU, which this leaves. */
+static void visit_qp(struct rfv_qp *base, void (*visit)(struct rfv_soft_qp *qp))
+	__releases(RCU)
+{
+	bool entered = base && rfv_object_enter(&base->object);
+
+	rcu_read_unlock();
+	if (entered) {
+		visit(base->priv);
+		rfv_object_leave(&base->object);
+		cond_resched();
+	}
+}
+
+/* Visit each open QP, at least once, inside its gate. Sleeps. Returns false if there is none. */
+bool rfv_soft_qp_table_visit(struct rfv_adapter *adapter, void (*visit)(struct rfv_soft_qp *qp))
+{
+	struct rfv_qp *base;
+	unsigned long qpn;
+	bool any = false;
+
+	/* In the order in which a QP moves. */
+	for (unsigned int i = 0; i < RFV_SHORTCUTS; i++) {
+		rcu_read_lock();
+		/* Pairs with try_next_number(). */
+		base = smp_load_acquire(&adapter->qp_shortcuts[i]);
+		any |= !!base;
+		visit_qp(base, visit);
+	}
+	for (qpn = 0; ; qpn++) {
+		rcu_read_lock();
+		base = xa_find(&adapter->qps, &qpn, RFV_24_BITS, XA_PRESENT);
+		visit_qp(base, visit);
+		if (!base)
+			return any;
+		any = true;
+	}
+}
+
 /* For an adapter that has no QP left. A store that failed may have left empty nodes. */
 void rfv_soft_qp_table_destroy(struct rfv_adapter *adapter)
 {

@@ -88,6 +88,8 @@ enum rfv_soft_counter {
  * @next_qpn: where the search for a free number starts; under the lock of @qps
  * @next_region: likewise
  * @next_segment: likewise
+ * @keep_alive_period: in jiffies
+ * @keep_alive_work: goes round the QPs that often, while there are any
  * @qp_shortcuts: the newest QP for each low byte of a number, or NULL; see qp_table.c
  * @region_shortcuts: the newest of @regions for each, or NULL; under RCU
  */
@@ -108,6 +110,8 @@ struct rfv_adapter {
 	u32 next_qpn;
 	u32 next_region;
 	u32 next_segment;
+	u32 keep_alive_period;
+	struct delayed_work keep_alive_work;
 	struct rfv_qp *qp_shortcuts[RFV_SHORTCUTS];
 	struct region *region_shortcuts[RFV_SHORTCUTS];
 };
@@ -325,18 +329,16 @@ struct rfv_responder {
 
 /**
  * struct rfv_keep_alive - how a reliable QP notices that an idle peer has gone
- * @due: when to look next, in the low bits of jiffies
+ * @due: when to probe next, in the low bits of jiffies
  * @interval: between probes, in jiffies; 0 if there are none
  * @probes: how many have had no answer
- * @heard: a packet has come since the last look
- * @probe_owed: one is to be sent
+ * @heard: a packet has come since the last round
  */
 struct rfv_keep_alive {
 	u32 due;
 	u32 interval;
 	u8 probes;
 	bool heard;
-	bool probe_owed;
 };
 
 /**
@@ -509,9 +511,8 @@ void rfv_engine_answer(struct rfv_soft_qp *qp);
 void rfv_engine_stop(struct rfv_soft_qp *qp);
 
 /* keep_alive.c */
+void rfv_keep_alive_init(struct rfv_adapter *adapter);
 void rfv_keep_alive_start(struct rfv_soft_qp *qp, u32 timeout_ms);
-void rfv_keep_alive_tick(struct rfv_soft_qp *qp);
-void rfv_keep_alive_send(struct rfv_soft_qp *qp);
 
 /* memory.c */
 typedef int rfv_visit_fn(void *data, void *bytes, u32 length);
@@ -549,6 +550,7 @@ void rfv_soft_fail_send(struct rfv_soft_qp *qp, u32 slot, int error);
 /* qp_table.c */
 int rfv_soft_qp_table_add(struct rfv_adapter *adapter, struct rfv_qp *base);
 void rfv_soft_qp_table_remove(struct rfv_adapter *adapter, struct rfv_qp *base);
+bool rfv_soft_qp_table_visit(struct rfv_adapter *adapter, void (*visit)(struct rfv_soft_qp *qp));
 void rfv_soft_qp_table_destroy(struct rfv_adapter *adapter);
 
 /* Under RCU or the table's lock. Enter the QP before using its private half. */

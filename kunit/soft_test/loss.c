@@ -474,7 +474,7 @@ static void a_packet_that_is_sent_again_is_a_copy(struct kunit *test)
 static void keep_alive_expires(struct host *host)
 {
 	WRITE_ONCE(soft_qp(host)->keep_alive.due, jiffies);
-	expire(host);
+	flush_delayed_work(&host->adapter->keep_alive_work);
 }
 
 static void an_idle_peer_is_probed_and_a_dead_one_noticed(struct kunit *test)

@@ -54,7 +54,7 @@ static struct rfv_node *sw(unsigned int i)
 bool rfv_host_deliver(struct rfv_node *node, struct rfv_ib_packet *packet,
 		      const struct rfv_port_attr *attr)
 {
-	const struct bth *bth = rfv_ib_packet_transport(packet, NULL);
+	const struct rfv_bth *bth = rfv_ib_packet_transport(packet, NULL);
 
 	if (rfv_ib_packet_is_smp(packet)) {
 		seen.smps++;
@@ -63,7 +63,7 @@ bool rfv_host_deliver(struct rfv_node *node, struct rfv_ib_packet *packet,
 		seen.gmp = *(struct ib_mad_hdr *)rfv_ib_packet_mad(packet, 1);
 		seen.hop_limit = grh_of(packet)->hop_limit;
 	} else {
-		seen.out_of_order += be32_to_cpu(bth->psn) != seen.packets[node->index / 2]++;
+		seen.out_of_order += rfv_bth_psn(bth) != seen.packets[node->index / 2]++;
 	}
 	complete(&seen.arrival);
 	return true;
@@ -146,12 +146,12 @@ static int ring_init(struct kunit *test)
 static void send_data(unsigned int from, u16 dlid, u8 sl, u32 psn)
 {
 	const struct rfv_path path = { .slid = HOST_LID(from), .dlid = dlid, .sl = sl };
-	struct rfv_ib_packet *packet = rfv_ib_packet_alloc(&path, sizeof(struct bth) + 2048, false);
+	struct rfv_ib_packet *packet = rfv_ib_packet_alloc(&path, RFV_BTH_SIZE + 2048, false);
 
 	if (!packet)
 		return;
-	*(struct bth *)rfv_ib_packet_transport(packet, NULL) =
-		(struct bth){ .qpn = cpu_to_be32(9), .psn = cpu_to_be32(psn) };
+	*(struct rfv_bth *)rfv_ib_packet_transport(packet, NULL) =
+		rfv_bth_make(0, 0, 0, 9, psn, false);
 	rfv_mover_send(host(from), packet);
 }
 

@@ -316,7 +316,7 @@ static void a_closed_object_refuses_posts_and_children(struct kunit *test)
 	struct rfv_qp *qp = qp_on(test, &f->owner, NULL);
 	struct probe *probe = probes_create(test, 1);
 
-	/* From inside the gate, the QP is closed but cannot stop. */
+	/* While it is entered, the QP is closed but cannot stop. */
 	KUNIT_ASSERT_TRUE(test, rfv_object_enter(rfv_as_object(qp)));
 	rfv_close(qp, 0);
 	KUNIT_EXPECT_EQ(test, send_probe(qp, probe, 0), -ESHUTDOWN);

@@ -3,7 +3,7 @@
  * Making connections with rdma_cm, and telling the CM what became of them.
  *
  * rdma_cm's handler lock puts a connection's events in order. Each is handled
- * inside the owner's gate, so the stop needs no lock against them.
+ * with the owner entered, so the stop needs no lock against them.
  * Each step allocates without I/O, which may be waiting for this very connection.
  */
 #include <linux/sched/mm.h>
@@ -273,7 +273,7 @@ int rfv_bridge_connect(struct rfv_qp *owner, const struct rfv_offload_params *pa
 
 	rdma_lock_handler(id);
 	err = start_connect(qp, params);
-	/* Shut the gate before an event can find the QP half made. */
+	/* Close it before an event can find the QP half made. */
 	if (err)
 		params->events->ended(owner, err, NULL);
 	rdma_unlock_handler(id);

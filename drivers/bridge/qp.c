@@ -71,7 +71,7 @@ void rfv_bridge_qp_put(struct bridge_qp *qp)
 		kref_put(&qp->kref, qp_free);
 }
 
-/* For Linux's threads, which may outlast the owner: enter its gate, or return NULL. */
+/* For Linux's threads, which may outlast the owner: enter it, or return NULL. */
 struct rfv_qp *rfv_bridge_qp_enter(struct bridge_qp *qp)
 {
 	struct rfv_qp *owner;

@@ -68,14 +68,9 @@ u16 rfv_cm_address_port(const struct sockaddr_storage *sockaddr)
 	return ntohs(((const struct sockaddr_in *)sockaddr)->sin_port);
 }
 
-bool rfv_cm_address_is_wildcard(const struct in6_addr *gid)
-{
-	return ipv6_addr_any(gid) || (ipv6_addr_v4mapped(gid) && !gid->s6_addr32[3]);
-}
-
 bool rfv_cm_address_is_unicast(const struct in6_addr *gid)
 {
-	if (rfv_cm_address_is_wildcard(gid))
+	if (rfv_gid_is_any(gid))
 		return false;
 	if (ipv6_addr_v4mapped(gid))
 		return !ipv4_is_multicast(gid->s6_addr32[3]) && !ipv4_is_lbcast(gid->s6_addr32[3]);
@@ -87,7 +82,7 @@ bool rfv_cm_address_covers(const struct in6_addr *bound, const struct in6_addr *
 {
 	if (ipv6_addr_any(bound))
 		return true;
-	if (rfv_cm_address_is_wildcard(bound))
+	if (rfv_gid_is_any(bound))
 		return ipv6_addr_v4mapped(gid);
 	return ipv6_addr_equal(bound, gid);
 }

@@ -183,7 +183,7 @@ static int start(struct rfv_listener *listener)
 		unbind_all(listener, err);
 		return err;
 	}
-	/* Inside the gate, so that the closed operation sees both or neither. */
+	/* While it is entered, so that the closed operation sees both or neither. */
 	rfv_get(listener, RFV_CM_HOLD);
 	WRITE_ONCE(listener->started, true);
 	rfv_object_leave(&listener->object);

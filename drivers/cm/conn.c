@@ -11,48 +11,7 @@
 #include <linux/seq_file.h>
 #include <net/net_namespace.h>
 
-#include "protocol.h"
-
-#define RNR_RETRY_FOR_EVER	7
-
-static bool leave_connecting(struct rfv_conn *conn, enum rfv_conn_phase phase)
-{
-	if (atomic_cmpxchg(&conn->phase, RFV_CONN_CONNECTING, phase) != RFV_CONN_CONNECTING)
-		return false;
-	rfv_cm_slot_free(conn->slot);
-	return true;
-}
-
-/*
- * For a connection that has not stopped, in any context. If this returns true, see
- * to it that the notify operation runs.
- */
-bool rfv_cm_conn_establish(struct rfv_conn *conn)
-{
-	if (!leave_connecting(conn, RFV_CONN_DUE))
-		return false;
-	rfv_cm_count(RFV_CM_CONNECTIONS);
-	return true;
-}
-
-/* Keep what a REJ says, unless the ULP may be reading the information already. */
-void rfv_cm_conn_refused(struct rfv_conn *conn, u16 reason, const void *data, size_t length)
-{
-	struct rfv_conn_info *info = &conn->end.info;
-
-	if (!leave_connecting(conn, RFV_CONN_FAILED))
-		return;
-	info->reject_reason = reason;
-	info->private_data_len = min(length, sizeof(info->private_data));
-	memcpy(info->private_data, data, info->private_data_len);
-}
-
-/* Have rfv_cm_continue() called. */
-void rfv_cm_conn_replied(struct rfv_conn *conn)
-{
-	atomic_set(&conn->protocol_due, true);
-	rfv_object_notify(&conn->qp.object);
-}
+#include "ib/protocol.h"
 
 /*
  * Data shows that the peer has our REP, whatever became of its RTU. A peer that has
@@ -89,7 +48,7 @@ static bool wants_established(struct rfv_conn *conn)
 {
 	struct rfv_object *object = &conn->qp.object;
 
-	if (rfv_is_open(conn) || READ_ONCE(conn->end.overtaken) || READ_ONCE(conn->qp.failed))
+	if (rfv_is_open(conn) || READ_ONCE(conn->end.closed_by_cm) || READ_ONCE(conn->qp.failed))
 		return true;
 	return object->reason == -ENODEV && rfv_object_error(object) == -ENODEV;
 }
@@ -117,7 +76,7 @@ static void conn_stop(struct rfv_object *object)
 
 	rfv_qp_stop(&conn->qp);
 	/* Before the peer is told, so that it finds room in the backlog if it tries again. */
-	leave_connecting(conn, RFV_CONN_FAILED);
+	rfv_cm_conn_decide(conn, RFV_CONN_FAILED);
 	if (atomic_read(&conn->phase) == RFV_CONN_FAILED)
 		rfv_qp_release_receives(&conn->qp);
 	rfv_cm_end_stop(&conn->end);
@@ -177,7 +136,7 @@ static int read_attr(struct rfv_offload_params *params, const struct rfv_conn_at
 	if ((attr->private_data_len && !attr->private_data) ||
 	    attr->max_reads_out < RFV_NONE || attr->max_reads_in < RFV_NONE ||
 	    attr->retries < RFV_NONE || attr->retries > RFV_CM_MAX_RETRIES ||
-	    attr->rnr_retries < RFV_NONE || attr->rnr_retries >= RNR_RETRY_FOR_EVER)
+	    attr->rnr_retries < RFV_NONE || attr->rnr_retries >= RFV_RNR_FOR_EVER)
 		return -EINVAL;
 
 	*params = (struct rfv_offload_params){
@@ -187,7 +146,7 @@ static int read_attr(struct rfv_offload_params *params, const struct rfv_conn_at
 		.max_reads_out = count_of(attr->max_reads_out, RFV_CM_DEFAULT_READS, max_reads),
 		.max_reads_in = count_of(attr->max_reads_in, RFV_CM_DEFAULT_READS, max_reads),
 		.retries = count_of(attr->retries, default_retries, RFV_CM_MAX_RETRIES),
-		.rnr_retries = count_of(attr->rnr_retries, RNR_RETRY_FOR_EVER, RNR_RETRY_FOR_EVER),
+		.rnr_retries = count_of(attr->rnr_retries, RFV_RNR_FOR_EVER, RFV_RNR_FOR_EVER),
 	};
 	return 0;
 }
@@ -209,7 +168,7 @@ static struct rfv_conn *conn_alloc(const struct rfv_owner *owner, struct rfv_dev
 
 /*
  * What follows publication. The create call has succeeded by then, so a failure only
- * closes the connection. Returns true, inside the gate, if it is still open.
+ * closes the connection. Returns true, having entered it, if it is still open.
  */
 static bool conn_prepare(struct rfv_conn *conn, struct rfv_cm_port *port,
 			 const struct rfv_conn_attr *attr, unsigned int timeout_ms)
@@ -218,7 +177,7 @@ static bool conn_prepare(struct rfv_conn *conn, struct rfv_cm_port *port,
 
 	if (!rfv_object_enter(object))
 		return false;
-	/* Inside the gate, so that the closed operation sees both or neither. */
+	/* While it is entered, so that the closed operation sees both or neither. */
 	rfv_get(conn, RFV_CM_HOLD);
 	conn->held = true;
 	mutex_lock(&port->lock);
@@ -282,7 +241,7 @@ static int read_destination(struct route *route, const struct rfv_destination *t
 	if (!rfv_cm_address_is_unicast(&route->remote.gid))
 		return -EINVAL;
 
-	if (rfv_cm_address_is_wildcard(source))
+	if (rfv_gid_is_any(source))
 		memset(source, 0, sizeof(*source));
 	else if (ipv6_addr_v4mapped(source) != ipv6_addr_v4mapped(&route->remote.gid))
 		return -EINVAL;
@@ -398,7 +357,7 @@ struct rfv_conn *rfv_connect(const struct rfv_owner *owner, const struct rfv_des
 }
 EXPORT_SYMBOL_GPL(rfv_connect);
 
-/* The request's gate is held throughout, and its claim is given up on failure. */
+/* The request stays entered throughout, and its claim is given up on failure. */
 static struct rfv_conn *accept_create(const struct rfv_owner *owner, struct rfv_request *request,
 				      const struct rfv_conn_attr *attr,
 				      const struct rfv_offload_params *params)

@@ -3,20 +3,9 @@
  * The KUnit suites' window on the protocol: they can look, and move the clock.
  */
 #include <linux/export.h>
-#include <linux/wait.h>
 
 #include "inspect.h"
-#include "protocol.h"
-
-static atomic_t visits[RFV_CM_NR_STATES][RFV_CM_NR_EVENTS];
-static DECLARE_WAIT_QUEUE_HEAD(visited);
-
-void rfv_cm_note_visit(enum rfv_cm_state state, enum rfv_cm_event event)
-{
-	atomic_inc(&visits[state][event]);
-	if (wq_has_sleeper(&visited))
-		wake_up(&visited);
-}
+#include "ib/protocol.h"
 
 /**
  * rfv_cm_inspect_visits() - how often a cell of the table has been used
@@ -28,26 +17,9 @@ void rfv_cm_note_visit(enum rfv_cm_state state, enum rfv_cm_event event)
  */
 int rfv_cm_inspect_visits(enum rfv_cm_state state, enum rfv_cm_event event)
 {
-	return rfv_cm_cell_can_happen(state, event) ? atomic_read(&visits[state][event]) : -1;
+	return rfv_cm_cell_can_happen(state, event) ? rfv_cm_visits(state, event) : -1;
 }
 EXPORT_SYMBOL_GPL(rfv_cm_inspect_visits);
-
-/**
- * rfv_cm_inspect_await() - wait for a cell to be used again
- * @state: its row
- * @event: its column
- * @seen: an earlier result of rfv_cm_inspect_visits()
- * @timeout: in jiffies
- *
- * Context: Process context; sleeps.
- * Return: False if the time ran out.
- */
-bool rfv_cm_inspect_await(enum rfv_cm_state state, enum rfv_cm_event event, int seen,
-			  unsigned long timeout)
-{
-	return wait_event_timeout(visited, atomic_read(&visits[state][event]) != seen, timeout);
-}
-EXPORT_SYMBOL_GPL(rfv_cm_inspect_await);
 
 /**
  * rfv_cm_inspect_limits() - the module's parameters, to change and to restore

@@ -20,6 +20,7 @@ struct rfv_cm_view {
 	unsigned int timer_ms;
 };
 
+int rfv_cm_visits(enum rfv_cm_state state, enum rfv_cm_event event);
 void rfv_cm_note_visit(enum rfv_cm_state state, enum rfv_cm_event event);
 
 struct rfv_cm_limits *rfv_cm_inspect_limits(void);

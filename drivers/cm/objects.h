@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * The CM's objects: the ULP's listeners, requests and connections, and its own
- * port for each device. They behave the same whether the protocol (protocol.h)
+ * port for each device. They behave the same whether the protocol (ib/)
  * or a provider (offload.c) makes the connection.
  *
  * Lock order: binding.c's bind_lock; port.c's attach_lock; a port's lock; the
@@ -13,9 +13,9 @@
 
 #include <linux/mutex.h>
 #include <linux/rbtree.h>
-#include <linux/timerqueue.h>
 #include <net/ipv6.h>
 #include <refverbs/connector.h>
+#include <refverbs/wire.h>
 #include <refverbs/offload.h>
 
 #include "limits.h"
@@ -74,7 +74,6 @@ struct rfv_cm_address {
 struct rfv_cm_port {
 	struct rfv_object object;
 	struct hlist_node node;
-	struct rfv_timer timer;
 	bool held;			/* by the CM */
 	struct mutex lock;		/* all below; the records; each end's @record and @node */
 	struct list_head ends;
@@ -85,7 +84,7 @@ struct rfv_cm_port {
 	struct rb_root by_id;		/* every record */
 	struct rb_root by_request;	/* the accepting ones, by their REQ's sender and ID */
 	struct rb_root by_qp;		/* the live ones, by the peer's QP */
-	struct timerqueue_head timers;
+	struct rfv_deadlines deadlines;	/* of all records, so that they take one worker */
 	struct list_head lingering;	/* those with no end and no DREQ, oldest first */
 	unsigned int nr_lingering;
 	struct list_head disconnecting;	/* those with a DREQ; last, those that wait to send it */
@@ -94,6 +93,11 @@ struct rfv_cm_port {
 	struct list_head unresolved;	/* those that wait to ask for their path */
 	unsigned int nr_queries;
 };
+
+static inline struct rfv_device *rfv_cm_device(const struct rfv_cm_port *port)
+{
+	return port->object.device;
+}
 
 /* A port as packets name it: by GID on RoCE, and by LID on InfiniBand. */
 struct rfv_cm_peer {
@@ -110,14 +114,14 @@ struct rfv_cm_place {
 /* What a request and a connection have in common: being our end of something. */
 struct rfv_cm_end {
 	struct rfv_object *object;
-	struct rfv_cm_port *port;	/* pinned; usable inside the object's gate and stop */
+	struct rfv_cm_port *port;	/* pinned; usable in the entered object, and its stop */
 	struct rfv_cm_record *record;	/* NULL with offload, and once the protocol lets go */
 	struct list_head node;
 	struct in6_addr gid;		/* the local address */
 	unsigned int sweep;
-	bool overtaken;			/* it was the CM that closed the object */
+	bool closed_by_cm;		/* it was the CM that closed the object */
 	struct rfv_conn_info info;
-	struct rfv_cm_place trail[RFV_CM_MAX_REDIRECTS];	/* only when connecting */
+	struct rfv_cm_place visited[RFV_CM_MAX_REDIRECTS];	/* only when connecting */
 };
 
 /*
@@ -153,7 +157,7 @@ struct rfv_request {
 	struct rfv_offload_request *offload;	/* until it is answered */
 	struct rfv_qp_peer peer;	/* what the REQ asks for; constant */
 	atomic_t answered;
-	/* The refusal: written inside the gate by whoever answers, and sent by the stop. */
+	/* The refusal: written by whoever enters it to answer, and sent by the stop. */
 	u16 reject_reason;
 	u8 reject_length;
 	u8 reject_data[RFV_REJECT_DATA_MAX];
@@ -198,62 +202,74 @@ static inline int rfv_cm_address_error(struct rfv_device *device)
 	return rfv_device_query_port(device, &attr) ?: -EADDRNOTAVAIL;
 }
 
-/* address.c */
-int rfv_cm_address_parse(struct rfv_cm_address *address, const struct sockaddr *sockaddr);
-void rfv_cm_address_store(struct sockaddr_storage *sockaddr, const struct in6_addr *gid, u16 port,
-			  const struct rfv_device *device);
-u16 rfv_cm_address_port(const struct sockaddr_storage *sockaddr);
-bool rfv_cm_address_is_wildcard(const struct in6_addr *gid);
-bool rfv_cm_address_is_unicast(const struct in6_addr *gid);
-bool rfv_cm_address_covers(const struct in6_addr *bound, const struct in6_addr *gid);
-bool rfv_cm_address_in_scope(const struct rfv_cm_address *address,
-			     const struct rfv_device *device);
-u16 rfv_cm_random_port(void);
-
-/* port.c */
-struct rfv_cm_port *rfv_cm_port_get(struct rfv_device *device);
-void rfv_cm_port_check_addresses(struct rfv_cm_port *port);
-void rfv_cm_end_link(struct rfv_cm_end *end, struct rfv_cm_port *port);
-void rfv_cm_end_check_address(struct rfv_cm_end *end, const struct in6_addr *gid);
-void rfv_cm_end_fail(struct rfv_cm_end *end, int error);
-void rfv_cm_end_stop(struct rfv_cm_end *end);
-void rfv_cm_end_show(const struct rfv_cm_end *end, struct seq_file *seq);
+/* The reason for a connection whose request closed while it was being accepted. */
+static inline int rfv_cm_request_error(const struct rfv_request *request)
+{
+	return request->object.reason ?: -ECONNABORTED;
+}
 
 static inline void rfv_cm_port_put(struct rfv_cm_port *port)
 {
 	rfv_object_unpin(&port->object);
 }
 
-/* listener.c */
+/* address.c */
+int rfv_cm_address_parse(struct rfv_cm_address *address, const struct sockaddr *sockaddr);
+void rfv_cm_address_store(struct sockaddr_storage *sockaddr, const struct in6_addr *gid, u16 port,
+			  const struct rfv_device *device);
+u16 rfv_cm_address_port(const struct sockaddr_storage *sockaddr);
+bool rfv_cm_address_is_unicast(const struct in6_addr *gid);
+bool rfv_cm_address_covers(const struct in6_addr *bound, const struct in6_addr *gid);
+bool rfv_cm_address_in_scope(const struct rfv_cm_address *address,
+			     const struct rfv_device *device);
+u16 rfv_cm_random_port(void);
+
+/* backlog.c */
+struct rfv_cm_backlog *rfv_cm_backlog_create(unsigned int slots);
+void rfv_cm_backlog_put(struct rfv_cm_backlog *backlog);
+void rfv_cm_backlog_add(struct rfv_cm_backlog *backlog, struct rfv_request *request);
+struct rfv_request *rfv_cm_backlog_take(struct rfv_cm_backlog *backlog);
+void rfv_cm_backlog_remove(struct rfv_request *request);
+bool rfv_cm_slot_take(struct rfv_listener *listener);
+void rfv_cm_slot_free(struct rfv_cm_backlog *slot);
+
+/* listen_table.c */
+int rfv_cm_listen_table_add(struct rfv_listener *listener);
+void rfv_cm_listen_table_publish(struct rfv_listener *listener);
+void rfv_cm_listen_table_remove(struct rfv_listener *listener);
 struct rfv_listener *rfv_cm_listener_enter(const struct rfv_device *device,
 					   const struct in6_addr *gid, u16 port);
 bool rfv_cm_listener_covers(const struct rfv_listener *listener, const struct rfv_device *device);
 void rfv_cm_listener_wait_for_port(const struct rfv_listener *listener);
-bool rfv_cm_listeners_add_device(struct rfv_device *device);
-void rfv_cm_listeners_check_addresses(struct rfv_device *device);
+bool rfv_cm_listeners_visit(struct rfv_device *device,
+			    bool (*visit)(struct rfv_listener *, struct rfv_device *));
 void rfv_cm_listeners_close_net(const struct net *net);
 
+/* end.c */
+void rfv_cm_end_link(struct rfv_cm_end *end, struct rfv_cm_port *port);
+void rfv_cm_end_fail(struct rfv_cm_end *end, int error);
+void rfv_cm_end_check_address(struct rfv_cm_end *end, const struct in6_addr *gid);
+void rfv_cm_port_check_addresses(struct rfv_cm_port *port);
+void rfv_cm_end_show(const struct rfv_cm_end *end, struct seq_file *seq);
+bool rfv_cm_conn_decide(struct rfv_conn *conn, enum rfv_conn_phase phase);
+bool rfv_cm_conn_establish(struct rfv_conn *conn);
+void rfv_cm_conn_refused(struct rfv_conn *conn, u16 reason, const void *data, size_t length);
+void rfv_cm_conn_replied(struct rfv_conn *conn);
+
+/* ib/handshake.c */
+void rfv_cm_end_stop(struct rfv_cm_end *end);
+
 /* request.c */
-struct rfv_cm_backlog *rfv_cm_backlog_create(unsigned int slots);
-void rfv_cm_backlog_put(struct rfv_cm_backlog *backlog);
-struct rfv_request *rfv_cm_backlog_take(struct rfv_cm_backlog *backlog);
-void rfv_cm_slot_free(struct rfv_cm_backlog *slot);
 struct rfv_request *rfv_cm_request_alloc(struct rfv_listener *listener,
 					 struct rfv_device *device);
 int rfv_cm_request_publish(struct rfv_request *request);
 void rfv_cm_request_offer(struct rfv_request *request, struct rfv_listener *listener);
 int rfv_cm_request_claim(struct rfv_request *request);
-int rfv_cm_request_error(const struct rfv_request *request);
 int rfv_cm_request_refuse(struct rfv_request *request, u16 reason, const void *data,
 			  size_t length, const struct in6_addr *redirect);
 
-/* conn.c */
-bool rfv_cm_conn_establish(struct rfv_conn *conn);
-void rfv_cm_conn_refused(struct rfv_conn *conn, u16 reason, const void *data, size_t length);
-void rfv_cm_conn_replied(struct rfv_conn *conn);
-
-/* binding.c */
-bool rfv_cm_listener_add_device(struct rfv_listener *listener, struct rfv_device *device);
+/* port.c */
+struct rfv_cm_port *rfv_cm_port_get(struct rfv_device *device);
 
 /* offload.c */
 int rfv_cm_offload_request(struct rfv_listener *listener, struct rfv_device *device,
@@ -261,5 +277,12 @@ int rfv_cm_offload_request(struct rfv_listener *listener, struct rfv_device *dev
 int rfv_cm_offload_connect(struct rfv_conn *conn, struct rfv_offload_params *params);
 int rfv_cm_offload_accept(struct rfv_conn *conn, struct rfv_request *request,
 			  struct rfv_offload_params *params);
+
+/* binding.c */
+bool rfv_cm_listener_add_device(struct rfv_listener *listener, struct rfv_device *device);
+
+/* listener.c */
+bool rfv_cm_listeners_add_device(struct rfv_device *device);
+void rfv_cm_listeners_check_addresses(struct rfv_device *device);
 
 #endif /* _RFV_CM_OBJECTS_H */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Ports, and the requests and connections that end on them.
+ * Ports: the CM's presence on each device.
  *
  * A port is an object of the CM's own client, so it closes with its device or
  * with the module. Ends pin it only until they stop, which needs no ULP.
@@ -9,7 +9,7 @@
 #include <linux/sched/mm.h>
 #include <linux/seq_file.h>
 
-#include "protocol.h"
+#include "ib/protocol.h"
 
 /* Room for the MADs of a burst of connects, and a bound on what a flood can queue. */
 #define MAD_QUEUE_LIMIT	8192
@@ -59,8 +59,9 @@ static void port_show(struct rfv_object *object, struct seq_file *seq)
 	struct rfv_cm_port *port = port_of(object);
 
 	/* Without the lock: a listing may be a little out of date. */
-	seq_printf(seq, " timewait %u disconnecting %u", data_race(port->nr_lingering),
-		   data_race(port->nr_disconnecting));
+	seq_printf(seq, " timewait %u", data_race(port->nr_lingering));
+	/* Likewise. */
+	seq_printf(seq, " disconnecting %u", data_race(port->nr_disconnecting));
 }
 
 static const struct rfv_class port_class = {
@@ -73,7 +74,7 @@ static const struct rfv_class port_class = {
 
 static void port_timer_expired(struct rfv_timer *timer)
 {
-	struct rfv_cm_port *port = container_of(timer, struct rfv_cm_port, timer);
+	struct rfv_cm_port *port = container_of(timer, struct rfv_cm_port, deadlines.timer);
 
 	mutex_lock(&port->lock);
 	rfv_cm_timers_run(port);
@@ -119,8 +120,7 @@ static struct rfv_cm_port *port_create(struct rfv_device *device)
 	INIT_LIST_HEAD(&port->lingering);
 	INIT_LIST_HEAD(&port->disconnecting);
 	INIT_LIST_HEAD(&port->unresolved);
-	timerqueue_init_head(&port->timers);
-	rfv_timer_init(&port->timer, &port->object, port_timer_expired, true);
+	rfv_deadlines_init(&port->deadlines, &port->object, port_timer_expired);
 
 	err = rfv_object_publish(&port->object);
 	if (err) {
@@ -182,85 +182,4 @@ struct rfv_cm_port *rfv_cm_port_get(struct rfv_device *device)
 	mutex_unlock(&attach_lock);
 	memalloc_noio_restore(noio);
 	return port;
-}
-
-/*
- * Close the ends whose address has gone. Each that is checked goes to the back of the list,
- * where new ones go too. The provider is asked without the lock, and not twice in a row.
- */
-void rfv_cm_port_check_addresses(struct rfv_cm_port *port)
-{
-	struct rfv_device *device = rfv_cm_device(port);
-	bool asked = false, present = false;
-	struct rfv_cm_end *end;
-	struct in6_addr gid;
-
-	mutex_lock(&port->lock);
-	port->sweep++;
-	while ((end = list_first_entry_or_null(&port->ends, struct rfv_cm_end, node)) &&
-	       end->sweep != port->sweep) {
-		if (!asked || !ipv6_addr_equal(&end->gid, &gid)) {
-			gid = end->gid;
-			asked = true;
-			mutex_unlock(&port->lock);
-			present = rfv_device_has_address(device, &gid);
-			cond_resched();
-			mutex_lock(&port->lock);
-			continue;
-		}
-		end->sweep = port->sweep;
-		list_move_tail(&end->node, &port->ends);
-		if (!present)
-			rfv_cm_end_fail(end, rfv_cm_address_error(device));
-	}
-	mutex_unlock(&port->lock);
-}
-
-/* List the end of an object that is entered. The caller's pin on @port stays its own. */
-void rfv_cm_end_link(struct rfv_cm_end *end, struct rfv_cm_port *port)
-{
-	lockdep_assert_held(&port->lock);
-	rfv_object_pin(&port->object);
-	end->port = port;
-	end->sweep = port->sweep;
-	list_add_tail(&end->node, &port->ends);
-	port->peak_ends = max(port->peak_ends, ++port->nr_ends);
-}
-
-/* After linking: an address that went since it was chosen has escaped the sweep. */
-void rfv_cm_end_check_address(struct rfv_cm_end *end, const struct in6_addr *gid)
-{
-	if (!rfv_device_has_address(end->object->device, gid))
-		rfv_cm_end_fail(end, rfv_cm_address_error(end->object->device));
-}
-
-/* Close an end's object for a reason that is not the ULP's. Any context. */
-void rfv_cm_end_fail(struct rfv_cm_end *end, int error)
-{
-	if (!rfv_is_open(end->object))
-		return;
-	WRITE_ONCE(end->overtaken, true);
-	rfv_close(end->object, error);
-}
-
-/* From the stop operation of the end's object: tell the peer, and let go of the port. */
-void rfv_cm_end_stop(struct rfv_cm_end *end)
-{
-	struct rfv_cm_port *port = end->port;
-
-	if (!port)
-		return;
-	mutex_lock(&port->lock);
-	if (end->record)
-		rfv_cm_raise(end->record, RFV_CM_ON_CLOSE, 0);
-	list_del(&end->node);
-	port->nr_ends--;
-	mutex_unlock(&port->lock);
-	rfv_cm_port_put(port);
-}
-
-/* A redirect may be changing the addresses: a listing can be torn, but no worse. */
-void rfv_cm_end_show(const struct rfv_cm_end *end, struct seq_file *seq)
-{
-	seq_printf(seq, " local %pISpc remote %pISpc", &end->info.local, &end->info.remote);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Requests, and the backlog that bounds them.
+ * Requests, and the ways of refusing one.
  *
  * However a request closes, its stop operation sends the refusal. That is why
  * rejecting needs no memory and works in any context, and why a request that
@@ -11,87 +11,9 @@
 
 #include "objects.h"
 
-static atomic_t half_open = ATOMIC_INIT(0);
-
-struct rfv_cm_backlog *rfv_cm_backlog_create(unsigned int slots)
-{
-	struct rfv_cm_backlog *backlog = rfv_zalloc(sizeof(*backlog), GFP_KERNEL);
-
-	if (!backlog)
-		return NULL;
-	kref_init(&backlog->kref);
-	atomic_set(&backlog->free_slots, min_t(unsigned int, slots, INT_MAX));
-	spin_lock_init(&backlog->lock);
-	INIT_LIST_HEAD(&backlog->queue);
-	return backlog;
-}
-
-static void backlog_free(struct kref *kref)
-{
-	kfree(container_of(kref, struct rfv_cm_backlog, kref));
-}
-
-void rfv_cm_backlog_put(struct rfv_cm_backlog *backlog)
-{
-	kref_put(&backlog->kref, backlog_free);
-}
-
-/* The oldest request that the ULP has not seen, with its creator's reference; or NULL. */
-struct rfv_request *rfv_cm_backlog_take(struct rfv_cm_backlog *backlog)
-{
-	struct rfv_request *request;
-
-	spin_lock(&backlog->lock);
-	request = list_first_entry_or_null(&backlog->queue, struct rfv_request, queue_node);
-	if (request)
-		list_del_init(&request->queue_node);
-	spin_unlock(&backlog->lock);
-	return request;
-}
-
-static bool slot_take(struct rfv_listener *listener)
-{
-	struct rfv_cm_backlog *backlog = listener->backlog;
-
-	if (atomic_dec_if_positive(&backlog->free_slots) < 0) {
-		rfv_cm_drop(RFV_CM_DROP_BACKLOG, listener->local.port);
-		return false;
-	}
-	kref_get(&backlog->kref);
-	if (atomic_inc_return(&half_open) > READ_ONCE(rfv_cm_limits.max_half_open)) {
-		rfv_cm_slot_free(backlog);
-		rfv_cm_drop(RFV_CM_DROP_HALF_OPEN, listener->local.port);
-		return false;
-	}
-	return true;
-}
-
-/* Any context. NULL is ignored. */
-void rfv_cm_slot_free(struct rfv_cm_backlog *slot)
-{
-	if (!slot)
-		return;
-	atomic_dec(&half_open);
-	atomic_inc(&slot->free_slots);
-	rfv_cm_backlog_put(slot);
-}
-
 static struct rfv_request *request_of(struct rfv_object *object)
 {
 	return container_of(object, struct rfv_request, object);
-}
-
-/* Or withdrawn requests would pile up behind a request callback that is stuck. */
-static void leave_queue(struct rfv_request *request)
-{
-	bool queued;
-
-	spin_lock(&request->slot->lock);
-	queued = !list_empty(&request->queue_node);
-	list_del_init(&request->queue_node);
-	spin_unlock(&request->slot->lock);
-	if (queued)
-		rfv_put(request, RFV_CREATOR);
 }
 
 static void request_stop(struct rfv_object *object)
@@ -100,7 +22,7 @@ static void request_stop(struct rfv_object *object)
 
 	/* First, so that a peer which hears the refusal and tries again finds room. */
 	if (request->slot) {
-		leave_queue(request);
+		rfv_cm_backlog_remove(request);
 		rfv_cm_slot_free(request->slot);
 	}
 	if (request->offload)
@@ -129,7 +51,7 @@ struct rfv_request *rfv_cm_request_alloc(struct rfv_listener *listener, struct r
 	const struct rfv_owner owner = { .client = listener->object.client };
 	struct rfv_request *request;
 
-	if (!slot_take(listener))
+	if (!rfv_cm_slot_take(listener))
 		return ERR_PTR(-EBUSY);
 	request = rfv_object_alloc(&request_class, sizeof(*request), &owner, device);
 	if (IS_ERR(request)) {
@@ -159,22 +81,18 @@ int rfv_cm_request_publish(struct rfv_request *request)
 
 /*
  * Queue a linked request for the ULP. The listener is entered. So is the request:
- * this leaves its gate, and takes over its creator's reference.
+ * this leaves it, and takes over its creator's reference.
  */
 void rfv_cm_request_offer(struct rfv_request *request, struct rfv_listener *listener)
 {
-	struct rfv_cm_backlog *backlog = listener->backlog;
-
 	rfv_cm_end_check_address(&request->end, &request->end.gid);
 	rfv_cm_count(RFV_CM_REQUESTS);
-	spin_lock(&backlog->lock);
-	list_add_tail(&request->queue_node, &backlog->queue);
-	spin_unlock(&backlog->lock);
+	rfv_cm_backlog_add(listener->backlog, request);
 	rfv_object_leave(&request->object);
 	rfv_object_notify(&listener->object);
 }
 
-/* Win the right to answer a request. With 0, the caller is inside its gate. */
+/* Win the right to answer a request. With 0, the caller has entered it. */
 int rfv_cm_request_claim(struct rfv_request *request)
 {
 	if (!rfv_object_enter(&request->object))
@@ -183,12 +101,6 @@ int rfv_cm_request_claim(struct rfv_request *request)
 		return 0;
 	rfv_object_leave(&request->object);
 	return -ESHUTDOWN;
-}
-
-/* The reason for a connection whose request closed while it was being accepted. */
-int rfv_cm_request_error(const struct rfv_request *request)
-{
-	return request->object.reason ?: -ECONNABORTED;
 }
 
 int rfv_cm_request_refuse(struct rfv_request *request, u16 reason, const void *data,

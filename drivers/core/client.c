@@ -11,10 +11,6 @@
 /* Between reports of a stuck unregister, after the first. */
 #define RFV_STUCK_REPEAT	(30 * HZ)
 
-static unsigned int max_objects = 1 << 20;
-module_param(max_objects, uint, 0644);
-MODULE_PARM_DESC(max_objects, "The most objects that one client may have");
-
 static unsigned int stuck_ms = 5000;
 module_param(stuck_ms, uint, 0644);
 MODULE_PARM_DESC(stuck_ms, "How long an unregister waits before it names what is held");
@@ -22,25 +18,6 @@ MODULE_PARM_DESC(stuck_ms, "How long an unregister waits before it names what is
 /* Guards rfv_clients; nothing is allocated under it. */
 DEFINE_MUTEX(rfv_clients_lock);
 LIST_HEAD(rfv_clients);
-
-/* Count one more object, which unregister will wait for. */
-int rfv_client_charge(struct rfv_client *client)
-{
-	if (!refcount_inc_not_zero(&client->live))
-		return -ESHUTDOWN;
-	if (refcount_read(&client->live) - 1 > READ_ONCE(max_objects)) {
-		rfv_count(&rfv_core_counters, RFV_OBJECTS_REFUSED);
-		rfv_client_uncharge(client);
-		return -ENOSPC;
-	}
-	return 0;
-}
-
-void rfv_client_uncharge(struct rfv_client *client)
-{
-	if (refcount_dec_and_test(&client->live))
-		complete(&client->idle);
-}
 
 /* Destroying a workqueue also waits for its last function to return. */
 static void rfv_client_free(struct rfv_client *client)
@@ -68,7 +45,7 @@ struct rfv_client *rfv_client_register(const char *name)
 	strscpy(client->name, name, sizeof(client->name));
 	refcount_set(&client->live, 1);
 	init_completion(&client->idle);
-	rfv_scope_init(&client->scope);
+	rfv_close_set_init(&client->members);
 	mutex_init(&client->objects_lock);
 	INIT_LIST_HEAD(&client->objects);
 	spin_lock_init(&client->shared_lock);
@@ -138,7 +115,7 @@ void rfv_client_unregister(struct rfv_client *client)
 		return;
 	}
 
-	rfv_scope_close(&client->scope, -ESHUTDOWN);
+	rfv_close_set_close(&client->members, -ESHUTDOWN);
 	rfv_client_uncharge(client);
 	while (!wait_for_completion_timeout(&client->idle, patience)) {
 		rfv_client_report_stuck(client);

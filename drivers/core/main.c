@@ -7,36 +7,31 @@
 
 #include "core.h"
 
-#define CREATE_TRACE_POINTS
-#include "trace.h"
-
-struct workqueue_struct *rfv_stop_wq;
-struct workqueue_struct *rfv_timer_wq;
+static const char *const counter_names[RFV_CORE_COUNTERS] = {
+	[RFV_MISUSE_PUT] = "misuse_put",
+	[RFV_MISUSE_GET] = "misuse_get",
+	[RFV_MISUSE_ATOMIC] = "misuse_atomic",
+	[RFV_MISUSE_UNREGISTER] = "misuse_unregister",
+	[RFV_MISUSE_MAPPING] = "misuse_mapping",
+	[RFV_OBJECTS_REFUSED] = "objects_refused",
+	[RFV_ALLOCATIONS_FAILED] = "allocations_failed",
+};
 
 static int __init rfv_core_init(void)
 {
-	int err = -ENOMEM;
+	int err = rfv_workers_init();
 
-	/* Unbound like the callbacks, so that one worker can take an object through both. */
-	rfv_stop_wq = alloc_workqueue("rfv_stop", WQ_MEM_RECLAIM | WQ_UNBOUND, 0);
-	if (!rfv_stop_wq)
-		return err;
-	rfv_timer_wq = alloc_workqueue("rfv_timer", WQ_MEM_RECLAIM, 0);
-	if (!rfv_timer_wq)
-		goto err_stop_wq;
-	err = rfv_diag_init();
 	if (err)
-		goto err_timer_wq;
+		return err;
+	err = rfv_counters_init(&rfv_core_counters, NULL, "core", counter_names, RFV_CORE_COUNTERS);
+	if (err) {
+		rfv_workers_exit();
+		return err;
+	}
 	rfv_timers_init();
 	rfv_mappings_init();
 	rfv_debugfs_init();
 	return 0;
-
-err_timer_wq:
-	destroy_workqueue(rfv_timer_wq);
-err_stop_wq:
-	destroy_workqueue(rfv_stop_wq);
-	return err;
 }
 module_init(rfv_core_init);
 
@@ -44,9 +39,8 @@ static void __exit rfv_core_exit(void)
 {
 	rfv_debugfs_exit();
 	rfv_timers_exit();
-	destroy_workqueue(rfv_timer_wq);
-	destroy_workqueue(rfv_stop_wq);
-	rfv_diag_exit();
+	rfv_workers_exit();
+	rfv_counters_destroy(&rfv_core_counters);
 	xa_destroy(&rfv_devices);
 }
 module_exit(rfv_core_exit);

@@ -5,7 +5,6 @@
 #include <linux/seq_file.h>
 #include <net/ipv6.h>
 #include <refverbs/diag.h>
-#include <refverbs/provider.h>
 
 #include "fabric.h"
 
@@ -174,7 +173,7 @@ void rfv_host_tell(struct rfv_node *node, unsigned int news, const struct rfv_po
 	if (news & RFV_NEWS_PORT)
 		rfv_adapter_set_port(node->adapter, attr);
 	if (news & RFV_NEWS_PATHS)
-		rfv_device_raise(rfv_adapter_device(node->adapter), RFV_DEVICE_PATHS_CHANGED);
+		rfv_adapter_raise(node->adapter, RFV_DEVICE_PATHS_CHANGED);
 }
 
 /* Give a host of a fabric that is not running yet its adapter, and so its device. */

@@ -6,6 +6,7 @@
 #include <rdma/ib_pack.h>
 #include <refverbs/compat.h>
 #include <refverbs/diag.h>
+#include <refverbs/wire.h>
 
 #include "packet.h"
 
@@ -16,8 +17,6 @@
 #define GRH_CLASS		GENMASK(27, 20)
 #define GRH_FLOW		GENMASK(19, 0)
 #define GRH_NEXT_IS_BTH		0x1b
-
-#define QPN_MASK		GENMASK(23, 0)
 
 /* x^16 + x^12 + x^3 + x + 1, with the bits reversed. */
 #define VCRC_POLYNOMIAL		0xd008
@@ -31,18 +30,9 @@ struct grh {
 	struct in6_addr dgid;
 };
 
-struct bth {
-	u8 opcode;
-	u8 flags;
-	__be16 pkey;
-	__be32 qpn;
-	__be32 psn;
-};
-
 struct datagram {
-	struct bth bth;
-	__be32 qkey;
-	__be32 source_qpn;
+	struct rfv_bth bth;
+	struct rfv_deth deth;
 	u8 mad[IB_MGMT_MAD_SIZE];
 };
 
@@ -109,18 +99,13 @@ struct rfv_ib_packet *rfv_ib_packet_of_mad(const struct rfv_endpoint *to, u32 qp
 	struct rfv_ib_packet *packet;
 	struct datagram *datagram;
 
-	packet = rfv_ib_packet_alloc(&to->path, sizeof(*datagram), !qpn);
+	packet = rfv_ib_packet_alloc(&to->path, sizeof(*datagram), qpn == RFV_SMI_QPN);
 	if (!packet)
 		return NULL;
 
 	datagram = rfv_ib_packet_transport(packet, NULL);
-	datagram->bth = (struct bth) {
-		.opcode = IB_OPCODE_UD_SEND_ONLY,
-		.pkey = cpu_to_be16(to->path.pkey),
-		.qpn = cpu_to_be32(to->qpn),
-	};
-	datagram->qkey = cpu_to_be32(to->qkey);
-	datagram->source_qpn = cpu_to_be32(qpn);
+	datagram->bth = rfv_bth_make(IB_OPCODE_UD_SEND_ONLY, 0, to->path.pkey, to->qpn, 0, false);
+	datagram->deth = rfv_deth_make(to->qkey, qpn);
 	memcpy(datagram->mad, mad, sizeof(datagram->mad));
 	return packet;
 }
@@ -150,9 +135,7 @@ void rfv_ib_packet_source(struct rfv_ib_packet *packet, struct rfv_path *path)
 /* The QP that a packet is for. */
 u32 rfv_ib_packet_qpn(struct rfv_ib_packet *packet)
 {
-	const struct bth *bth = rfv_ib_packet_transport(packet, NULL);
-
-	return be32_get_bits(bth->qpn, QPN_MASK);
+	return rfv_bth_qpn(rfv_ib_packet_transport(packet, NULL));
 }
 
 /* The MAD inside, or NULL unless this is a whole one for QP 0 or 1, as @qpn says. */
@@ -161,9 +144,9 @@ void *rfv_ib_packet_mad(struct rfv_ib_packet *packet, u32 qpn)
 	unsigned int length;
 	struct datagram *datagram = rfv_ib_packet_transport(packet, &length);
 
-	if (length != sizeof(*datagram) || datagram->bth.opcode != IB_OPCODE_UD_SEND_ONLY ||
-	    rfv_ib_packet_qpn(packet) != qpn ||
-	    (qpn && datagram->qkey != cpu_to_be32(IB_QP1_QKEY)))
+	if (length != sizeof(*datagram) || rfv_bth_qpn(&datagram->bth) != qpn ||
+	    rfv_bth_opcode(&datagram->bth) != IB_OPCODE_UD_SEND_ONLY ||
+	    (qpn != RFV_SMI_QPN && datagram->deth.qkey != cpu_to_be32(IB_QP1_QKEY)))
 		return NULL;
 	return datagram->mad;
 }
@@ -179,7 +162,7 @@ void rfv_ib_packet_turn(struct rfv_ib_packet *packet)
 	swap(lrh->slid, lrh->dlid);
 	if (grh)
 		swap(grh->sgid, grh->dgid);
-	swap(datagram->bth.qpn, datagram->source_qpn);
+	swap(datagram->bth.qpn, datagram->deth.source_qpn);
 }
 
 /* The ICRC reads as ones each field that a switch or a router may change. */
@@ -187,8 +170,8 @@ static u32 invariant_crc(struct rfv_ib_packet *packet)
 {
 	struct rfv_lrh lrh = *rfv_ib_packet_lrh(packet);
 	unsigned int length;
-	const struct bth *transport = rfv_ib_packet_transport(packet, &length);
-	struct bth bth = *transport;
+	const struct rfv_bth *transport = rfv_ib_packet_transport(packet, &length);
+	struct rfv_bth bth = *transport;
 	u32 crc;
 
 	if (grh_of(packet)) {
@@ -203,7 +186,7 @@ static u32 invariant_crc(struct rfv_ib_packet *packet)
 		lrh.vl_version |= RFV_LRH_VL;
 		crc = crc32_le(~0, (u8 *)&lrh, sizeof(lrh));
 	}
-	bth.qpn |= ~cpu_to_be32(QPN_MASK);
+	bth.qpn |= ~cpu_to_be32(RFV_24_BITS);
 	crc = crc32_le(crc, (u8 *)&bth, sizeof(bth));
 	return ~crc32_le(crc, (const u8 *)(transport + 1), length - sizeof(bth));
 }

@@ -9,6 +9,7 @@
 #include <linux/module.h>
 #include <linux/nsproxy.h>
 
+#include "compat.h"
 #include "roce.h"
 
 static ssize_t roce_add_store(struct config_item *item, const char *line, size_t length)
@@ -52,13 +53,14 @@ static struct configfs_subsystem roce_subsystem = {
 
 static int __init roce_init(void)
 {
-	int err = rfv_icrc_init();
+	int err = rfv_crc32_init();
 
 	if (err)
 		return err;
+	rfv_icrc_init();
 	err = rfv_roce_links_init();
 	if (err)
-		goto exit_icrc;
+		goto exit_crc32;
 	config_group_init_type_name(&roce_subsystem.su_group, KBUILD_MODNAME, &roce_type);
 	err = configfs_register_subsystem(&roce_subsystem);
 	if (err)
@@ -67,8 +69,8 @@ static int __init roce_init(void)
 
 exit_links:
 	rfv_roce_links_exit();
-exit_icrc:
-	rfv_icrc_exit();
+exit_crc32:
+	rfv_crc32_exit();
 	return err;
 }
 module_init(roce_init);
@@ -77,7 +79,7 @@ static void __exit roce_exit(void)
 {
 	configfs_unregister_subsystem(&roce_subsystem);
 	rfv_roce_links_exit();
-	rfv_icrc_exit();
+	rfv_crc32_exit();
 }
 module_exit(roce_exit);
 

@@ -7,22 +7,17 @@
  * It is computed in two steps, because a flow's packets of one length share
  * their IP and UDP headers, and so the first step.
  */
-#include <crypto/hash.h>
 #include <linux/crc32.h>
 #include <linux/crc32poly.h>
 #include <linux/highmem.h>
 
+#include "compat.h"
 #include "icrc.h"
 
 /* The CRC's register after the eight bytes of ones. */
 #define ICRC_PREFIX		0xdebb20e3
 /* The byte of the BTH that holds the congestion bits. */
 #define BTH_VARIANT_BYTE	4
-/* Vector code needs an aligned block of 64 bytes, and falls back to tables below this. */
-#define ACCELERATED_MIN		80
-
-/* crc32_le() is table-driven on x86; only the crypto API reaches the vector code. */
-static struct crypto_shash *crc32_tfm __read_mostly;
 
 /*
  * By the value of the BTH's variant byte: the change to the CRC's first state that has
@@ -48,38 +43,18 @@ static u32 crc_rewind(u32 crc, unsigned int count)
 	return crc;
 }
 
-static __always_inline u32 crc_accelerated(u32 crc, const void *data, unsigned int length)
-{
-	u8 space[sizeof(struct shash_desc) + sizeof(crc)] __aligned(__alignof__(struct shash_desc));
-	struct shash_desc *desc = (struct shash_desc *)space;
-	u32 *state = shash_desc_ctx(desc);
-
-	desc->tfm = crc32_tfm;
-	*state = crc;
-	if (unlikely(crypto_shash_update(desc, data, length)))
-		return crc32_le(crc, data, length);
-	return *state;
-}
-
-static __always_inline u32 crc_update(u32 crc, const void *data, unsigned int length)
-{
-	if (length >= ACCELERATED_MIN)
-		return crc_accelerated(crc, data, length);
-	return length ? crc32_le(crc, data, length) : crc;
-}
-
 static u32 crc_fragment(u32 crc, const skb_frag_t *frag, unsigned int length)
 {
 	unsigned int offset, size, done;
 	struct page *page;
 
 	if (!IS_ENABLED(CONFIG_HIGHMEM))
-		return crc_update(crc, skb_frag_address(frag), length);
+		return rfv_crc32(crc, skb_frag_address(frag), length);
 
 	skb_frag_foreach_page(frag, skb_frag_off(frag), length, page, offset, size, done) {
 		void *data = kmap_local_page(page);
 
-		crc = crc_update(crc, data + offset, size);
+		crc = rfv_crc32(crc, data + offset, size);
 		kunmap_local(data);
 	}
 	return crc;
@@ -115,7 +90,7 @@ u32 rfv_icrc(u32 seed, const struct sk_buff *skb)
 	unsigned int left = skb->len - RFV_ICRC_SIZE;
 	unsigned int piece = min(left, skb_headlen(skb));
 	const skb_frag_t *frag = skb_shinfo(skb)->frags;
-	u32 crc = crc_update(seed ^ variant_masks[skb->data[BTH_VARIANT_BYTE]], skb->data, piece);
+	u32 crc = rfv_crc32(seed ^ variant_masks[skb->data[BTH_VARIANT_BYTE]], skb->data, piece);
 
 	for (left -= piece; left; left -= piece, frag++) {
 		piece = min(left, skb_frag_size(frag));
@@ -124,27 +99,11 @@ u32 rfv_icrc(u32 seed, const struct sk_buff *skb)
 	return ~crc;
 }
 
-int rfv_icrc_init(void)
+void rfv_icrc_init(void)
 {
 	for (unsigned int byte = 0; byte <= U8_MAX; byte++) {
 		variant_masks[byte] = crc_rewind(byte ^ U8_MAX, BTH_VARIANT_BYTE);
 		rfv_icrc_id_masks[0][byte] = id_mask(byte);
 		rfv_icrc_id_masks[1][byte] = id_mask(byte << 8);
 	}
-
-	crc32_tfm = crypto_alloc_shash("crc32", 0, 0);
-	if (IS_ERR(crc32_tfm))
-		return PTR_ERR(crc32_tfm);
-
-	/* crc_accelerated() takes the driver's state to be the bare register. */
-	if (crypto_shash_descsize(crc32_tfm) != sizeof(u32)) {
-		crypto_free_shash(crc32_tfm);
-		return -EOPNOTSUPP;
-	}
-	return 0;
-}
-
-void rfv_icrc_exit(void)
-{
-	crypto_free_shash(crc32_tfm);
 }

@@ -13,7 +13,6 @@
 #include <linux/rtnetlink.h>
 #include <linux/seq_file.h>
 #include <net/addrconf.h>
-#include <refverbs/provider.h>
 
 #include "roce.h"
 
@@ -213,7 +212,7 @@ static int addresses_changed(const struct net_device *netdev)
 	guard(rcu)();
 	link = link_on(netdev);
 	if (link)
-		rfv_device_raise(rfv_adapter_device(link->adapter), RFV_DEVICE_ADDRESSES_CHANGED);
+		rfv_adapter_raise(link->adapter, RFV_DEVICE_ADDRESSES_CHANGED);
 	return NOTIFY_DONE;
 }
 

@@ -58,12 +58,12 @@ struct roce_link {
 };
 
 /**
- * struct roce_trail - where the latest of a series of packets went
- * @mark: how far the backlog of @cpu reached after it
+ * struct roce_backlog_mark - where the latest of a series of packets went
+ * @tail: how far the backlog of @cpu reached after it
  * @cpu: where it was sent
  */
-struct roce_trail {
-	u32 mark;
+struct roce_backlog_mark {
+	u32 tail;
 	u32 cpu;
 };
 
@@ -88,8 +88,8 @@ struct roce_flow {
 	struct neighbour *neighbour;
 	u32 cookie;
 	u32 seed;
-	struct roce_trail requests;
-	struct roce_trail responses;
+	struct roce_backlog_mark requests;
+	struct roce_backlog_mark responses;
 	u16 length;
 	u8 refusals;
 	bool congested : 1;

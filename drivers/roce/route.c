@@ -20,11 +20,6 @@ static __be32 gid_ipv4(const struct in6_addr *gid)
 	return gid->s6_addr32[3];
 }
 
-static bool gid_is_any(const struct in6_addr *gid)
-{
-	return ipv6_addr_v4mapped(gid) ? !gid_ipv4(gid) : ipv6_addr_any(gid);
-}
-
 static bool has_ipv4_address(const struct net_device *netdev, __be32 address)
 {
 	const struct net_device *owner;
@@ -126,7 +121,7 @@ static struct dst_entry *lookup(struct roce_link *link, struct rfv_path *path, _
 	struct in6_addr source = path->sgid;
 	struct dst_entry *dst = NULL;
 
-	if (gid_is_any(&path->dgid))
+	if (rfv_gid_is_any(&path->dgid))
 		return NULL;
 	if (ipv6_addr_v4mapped(&path->dgid))
 		dst = lookup_ipv4(dev_net(netdev), oif, path, port);
@@ -148,7 +143,7 @@ static struct dst_entry *recall(struct roce_link *link, const struct rfv_path *p
 	struct rfv_flow *latest;
 
 	/* With PREEMPT_RT, we could have preempted a sender that is changing the flow. */
-	if (IS_ENABLED(CONFIG_PREEMPT_RT) || gid_is_any(&path->sgid))
+	if (IS_ENABLED(CONFIG_PREEMPT_RT) || rfv_gid_is_any(&path->sgid))
 		return NULL;
 	rcu_read_lock();
 	/* Turning softirqs back on instead would make the caller run those of a busy QP. */
@@ -166,11 +161,11 @@ int rfv_roce_route(void *priv, const struct in6_addr *sgid, const struct in6_add
 {
 	bool ipv4 = ipv6_addr_v4mapped(dgid);
 	struct roce_link *link = priv;
-	bool bound = !gid_is_any(sgid) || (ipv6_addr_type(dgid) & IPV6_ADDR_LINKLOCAL);
+	bool bound = !rfv_gid_is_any(sgid) || (ipv6_addr_type(dgid) & IPV6_ADDR_LINKLOCAL);
 	struct dst_entry *dst;
 	bool local, by_name;
 
-	if (!gid_is_any(sgid)) {
+	if (!rfv_gid_is_any(sgid)) {
 		if (ipv6_addr_v4mapped(sgid) != ipv4 || !rfv_roce_has_address(link, sgid))
 			return -EADDRNOTAVAIL;
 		path->sgid = *sgid;

@@ -270,29 +270,29 @@ static bool offer(struct roce_link *link, struct roce_flow *flow, struct sk_buff
  * moves only when the old backlog has passed its last packet.
  */
 #ifdef CONFIG_RPS
-static void mark_backlog(struct roce_trail *trail)
+static void mark_backlog(struct roce_backlog_mark *mark)
 {
-	trail->cpu = smp_processor_id();
-	trail->mark = READ_ONCE(this_cpu_ptr(&softnet_data)->input_queue_tail);
+	mark->cpu = smp_processor_id();
+	mark->tail = READ_ONCE(this_cpu_ptr(&softnet_data)->input_queue_tail);
 }
 
-static bool would_overtake(const struct roce_trail *trail)
+static bool would_overtake(const struct roce_backlog_mark *mark)
 {
-	const struct softnet_data *old = &per_cpu(softnet_data, trail->cpu);
+	const struct softnet_data *old = &per_cpu(softnet_data, mark->cpu);
 	u32 head;
 
-	if (likely(trail->cpu == smp_processor_id()))
+	if (likely(mark->cpu == smp_processor_id()))
 		return false;
 	head = READ_ONCE(old->input_queue_head);
 	/* However old the mark is, it counts only while it lies within the backlog. */
-	return trail->mark - head - 1 < READ_ONCE(old->input_queue_tail) - head;
+	return mark->tail - head - 1 < READ_ONCE(old->input_queue_tail) - head;
 }
 #else
-static void mark_backlog(struct roce_trail *trail)
+static void mark_backlog(struct roce_backlog_mark *mark)
 {
 }
 
-static bool would_overtake(const struct roce_trail *trail)
+static bool would_overtake(const struct roce_backlog_mark *mark)
 {
 	return false;
 }
@@ -302,7 +302,7 @@ static bool would_overtake(const struct roce_trail *trail)
  * Requests and responses are numbered apart, and may pass each other. They often leave
  * from different CPUs: the one that posts, and the one that receives. A chunk has one kind.
  */
-static struct roce_trail *trail_of(struct roce_flow *flow, const struct sk_buff_head *chunk)
+static struct roce_backlog_mark *backlog_mark_of(struct roce_flow *flow, const struct sk_buff_head *chunk)
 {
 	u8 opcode = __skb_peek(chunk)->data[0];
 
@@ -348,16 +348,16 @@ static int transmit_chunk(struct roce_link *link, struct rfv_flow *qp_flow,
 
 int rfv_roce_transmit(void *priv, struct rfv_flow *qp_flow, struct sk_buff_head *chunk)
 {
-	struct roce_trail *trail = trail_of(roce_flow_of(qp_flow), chunk);
+	struct roce_backlog_mark *mark = backlog_mark_of(roce_flow_of(qp_flow), chunk);
 	int err;
 
-	if (would_overtake(trail)) {
+	if (would_overtake(mark)) {
 		/* The wait is a softirq's at most, so have the engine try again at once. */
 		rfv_flow_ready(qp_flow);
 		return -EBUSY;
 	}
 	err = transmit_chunk(priv, qp_flow, chunk);
-	mark_backlog(trail);
+	mark_backlog(mark);
 	return err;
 }
 

@@ -5,18 +5,14 @@
 #include <linux/module.h>
 #include <linux/random.h>
 #include <linux/seq_file.h>
-#include <refverbs/connector.h>
 
-#include "fault.h"
-#include "soft.h"
+#include "rc/rc.h"
 
 #define MAX_HEADROOM	1024
 
 static bool scramble;
 module_param(scramble, bool, 0644);
 MODULE_PARM_DESC(scramble, "Give new devices opaque mapped addresses, to check ULPs");
-
-DEFINE_STATIC_KEY_FALSE(rfv_soft_filtering);
 
 /* A file's xarrays share one lock class, but only this one is used with interrupts off. */
 static struct lock_class_key segments_class;
@@ -170,26 +166,11 @@ free_adapter:
 }
 EXPORT_SYMBOL_GPL(rfv_adapter_create);
 
-static void replace_filter(struct rfv_adapter *adapter, struct rfv_filter *filter)
-{
-	struct rfv_filter *old;
-
-	if (filter)
-		static_branch_inc(&rfv_soft_filtering);
-	old = unrcu_pointer(xchg(&adapter->filter, RCU_INITIALIZER(filter)));
-	if (!old)
-		return;
-
-	synchronize_rcu();
-	old->detach(old);
-	static_branch_dec(&rfv_soft_filtering);
-}
-
 void rfv_adapter_destroy(struct rfv_adapter *adapter)
 {
 	rfv_device_unregister(adapter->device);
 	cancel_delayed_work_sync(&adapter->keep_alive_work);
-	replace_filter(adapter, NULL);
+	rfv_soft_replace_filter(adapter, NULL);
 	rfv_soft_qp_table_destroy(adapter);
 	WARN_ON(!xa_empty(&adapter->regions) || !xa_empty(&adapter->segments));
 	rfv_counters_destroy(&adapter->counters);
@@ -217,6 +198,12 @@ void rfv_adapter_set_port(struct rfv_adapter *adapter, const struct rfv_port_att
 }
 EXPORT_SYMBOL_GPL(rfv_adapter_set_port);
 
+void rfv_adapter_raise(struct rfv_adapter *adapter, enum rfv_device_event event)
+{
+	rfv_device_raise(adapter->device, event);
+}
+EXPORT_SYMBOL_GPL(rfv_adapter_raise);
+
 int rfv_adapter_set_filter(struct rfv_device *device, struct rfv_filter *filter)
 {
 	int error = -ENODEV;
@@ -224,54 +211,10 @@ int rfv_adapter_set_filter(struct rfv_device *device, struct rfv_filter *filter)
 	if (!rfv_device_enter(device))
 		return error;
 	if (device->ops == &plain_ops || device->ops == &scrambled_ops) {
-		replace_filter(device->priv, filter);
+		rfv_soft_replace_filter(device->priv, filter);
 		error = 0;
 	}
 	rfv_device_leave(device);
 	return error;
 }
 EXPORT_SYMBOL_GPL(rfv_adapter_set_filter);
-
-void rfv_soft_apply_filter(struct rfv_adapter *adapter, const struct rfv_path *path, u32 qpn,
-			   struct sk_buff_head *packets)
-{
-	struct rfv_filter *filter = rcu_dereference_bh(adapter->filter);
-
-	if (filter && !skb_queue_empty(packets))
-		filter->apply(filter, adapter, path, qpn, packets);
-}
-
-int rfv_adapter_send(struct rfv_adapter *adapter, const struct rfv_path *path, u32 qpn,
-		     struct sk_buff *skb)
-{
-	return adapter->ops->send(adapter->link, path, qpn, skb);
-}
-EXPORT_SYMBOL_GPL(rfv_adapter_send);
-
-static int __init rfv_soft_init(void)
-{
-	int error;
-
-	rfv_engine_build_table();
-	rfv_packet_build_table();
-	error = rfv_soft_qps_init();
-	if (error)
-		return error;
-	error = rfv_fault_control_init();
-	if (error)
-		rfv_soft_qps_exit();
-	return error;
-}
-
-/* Every adapter has gone with its link's module. */
-static void __exit rfv_soft_exit(void)
-{
-	rfv_fault_control_exit();
-	rfv_soft_qps_exit();
-}
-
-module_init(rfv_soft_init);
-module_exit(rfv_soft_exit);
-
-MODULE_DESCRIPTION("Refverbs software adapter");
-MODULE_LICENSE("GPL");

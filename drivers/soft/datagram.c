@@ -3,7 +3,7 @@
  * Datagrams: those of datagram QPs, and MADs. Nothing is ever sent again, so they need
  * no engine: each is copied and handed to the link, and then it is complete.
  */
-#include "soft.h"
+#include "qp.h"
 
 /* Requests in one run. */
 #define DATAGRAM_BUDGET	64
@@ -101,7 +101,7 @@ void rfv_datagram_run(struct rfv_soft_qp *qp)
 		int error;
 
 		if (!budget--) {
-			rfv_timer_arm(&qp->kick, 0);
+			rfv_timer_arm(&qp->run_soon, 0);
 			return;
 		}
 

@@ -7,7 +7,7 @@
 #include <linux/overflow.h>
 #include <linux/random.h>
 
-#include "soft.h"
+#include "qp.h"
 
 #define REMOTE_RIGHTS	(RFV_ACCESS_REMOTE_READ | RFV_ACCESS_REMOTE_WRITE | \
 			 RFV_ACCESS_REMOTE_ATOMIC)

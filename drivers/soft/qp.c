@@ -6,7 +6,7 @@
 #include <linux/export.h>
 #include <linux/jiffies.h>
 
-#include "soft.h"
+#include "rc/rc.h"
 
 static struct kmem_cache *qp_cache __ro_after_init;
 
@@ -24,7 +24,7 @@ void rfv_soft_send_doorbell(struct rfv_qp *base)
 
 	/* The network stack cannot be entered with interrupts off. */
 	if (irqs_disabled() || in_hardirq()) {
-		rfv_timer_arm(&qp->kick, 0);
+		rfv_timer_arm(&qp->run_soon, 0);
 		return;
 	}
 	spin_lock_bh(&qp->lock);
@@ -40,14 +40,14 @@ void rfv_flow_ready(struct rfv_flow *flow)
 	if (!rfv_object_enter(object))
 		return;
 	WRITE_ONCE(qp->engine.link_ready, true);
-	rfv_timer_arm(&qp->kick, 0);
+	rfv_timer_arm(&qp->run_soon, 0);
 	rfv_object_leave(object);
 }
 EXPORT_SYMBOL_GPL(rfv_flow_ready);
 
-static void kick_expired(struct rfv_timer *timer)
+static void run_soon_expired(struct rfv_timer *timer)
 {
-	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, kick);
+	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, run_soon);
 
 	spin_lock_bh(&qp->lock);
 	qp->engine.ack_deferred = false;
@@ -55,47 +55,29 @@ static void kick_expired(struct rfv_timer *timer)
 	spin_unlock_bh(&qp->lock);
 }
 
-static void lull_expired(struct rfv_timer *timer)
+static void delayed_ack_expired(struct rfv_timer *timer)
 {
-	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, lull);
+	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, delayed_ack);
 
 	spin_lock_bh(&qp->lock);
-	qp->engine.lull = RFV_LULL_IDLE;
+	qp->engine.delayed_ack = RFV_DELAYED_ACK_IDLE;
 	run(qp);
 	spin_unlock_bh(&qp->lock);
 }
 
-static void clock_expired(struct rfv_timer *timer)
+static void retry_timer_expired(struct rfv_timer *timer)
 {
-	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, clock);
+	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, retry_timer);
 
 	spin_lock_bh(&qp->lock);
-	qp->clock_set = false;
+	qp->timer_armed = false;
 	qp->engine.paused = false;
-	if (qp->engine.lull == RFV_LULL_DUE)
-		qp->engine.lull = RFV_LULL_LATE;
+	if (qp->engine.delayed_ack == RFV_DELAYED_ACK_DUE)
+		qp->engine.delayed_ack = RFV_DELAYED_ACK_LATE;
 	if (qp->connected && !qp->failed)
 		rfv_completer_tick(qp);
 	run(qp);
 	spin_unlock_bh(&qp->lock);
-}
-
-/* Send nothing until the next tick. */
-void rfv_soft_pause(struct rfv_soft_qp *qp, enum rfv_soft_counter reason)
-{
-	rfv_soft_count(qp, reason);
-	qp->engine.paused = true;
-	rfv_soft_set_clock(qp, jiffies + 1);
-}
-
-/* Fail a request and close the QP. The rewind discards what is staged. */
-void rfv_soft_fail_send(struct rfv_soft_qp *qp, u32 slot, int error)
-{
-	lockdep_assert_held(&qp->lock);
-
-	qp->failed = true;
-	qp->requester.rewind_due = true;
-	rfv_qp_send_fail(qp->base, slot, error);
 }
 
 int rfv_soft_qp_create(struct rfv_qp *base)
@@ -121,9 +103,9 @@ int rfv_soft_qp_create(struct rfv_qp *base)
 	qp->build_flags = rfv_object_serves_reclaim(&base->object) ? RFV_BUILD_RESERVES : 0;
 	qp->flow.qpn = base->qpn;
 	rfv_engine_init(&qp->engine);
-	rfv_timer_init(&qp->clock, &base->object, clock_expired, false);
-	rfv_timer_init(&qp->kick, &base->object, kick_expired, false);
-	rfv_timer_init(&qp->lull, &base->object, lull_expired, true);
+	rfv_timer_init(&qp->retry_timer, &base->object, retry_timer_expired, false);
+	rfv_timer_init(&qp->run_soon, &base->object, run_soon_expired, false);
+	rfv_timer_init(&qp->delayed_ack, &base->object, delayed_ack_expired, true);
 	base->priv = qp;
 	return 0;
 }
@@ -143,7 +125,7 @@ static void start_requester(struct rfv_requester *req, const struct rfv_qp_peer 
 	req->next = req->oldest;
 	req->fresh_psn = peer->send_psn;
 	req->asked_psn = peer->send_psn;
-	req->window = RFV_SEND_WINDOW;
+	rfv_window_init(&req->window);
 	req->max_reads = peer->max_reads_out;
 	req->max_retries = peer->retries;
 	req->max_rnr_retries = peer->rnr_retries;
@@ -161,7 +143,7 @@ static void start_responder(struct rfv_responder *resp, const struct rfv_qp_peer
 	resp->syndrome = RFV_ACK;
 	resp->rnr_delay = peer->rnr_delay;
 	resp->max_replies = peer->max_reads_in;
-	rfv_responder_hurry(resp);
+	rfv_ack_hurry(resp);
 }
 
 int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer)
@@ -190,7 +172,7 @@ int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer)
 	return 0;
 }
 
-/* The gate is empty and the timers are cancelled, so this is alone with the QP. */
+/* All have left the QP and the timers are cancelled, so this is alone with it. */
 void rfv_soft_qp_destroy(struct rfv_qp *base)
 {
 	struct rfv_soft_qp *qp = base->priv;

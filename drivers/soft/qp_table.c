@@ -6,7 +6,7 @@
  *
  * The xarray's lock guards both. rfv_soft_qp_find() reads them under RCU.
  */
-#include "soft.h"
+#include "adapter.h"
 
 /* The first numbers are for MADs, and the last is for multicast. */
 static bool is_ordinary(u32 qpn)
@@ -86,7 +86,7 @@ static void visit_qp(struct rfv_qp *base, void (*visit)(struct rfv_soft_qp *qp))
 	}
 }
 
-/* Visit each open QP, at least once, inside its gate. Sleeps. Returns false if there is none. */
+/* Enter and visit each open QP, at least once. Sleeps. Returns false if there is none. */
 bool rfv_soft_qp_table_visit(struct rfv_adapter *adapter, void (*visit)(struct rfv_soft_qp *qp))
 {
 	struct rfv_qp *base;

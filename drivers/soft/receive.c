@@ -5,7 +5,7 @@
 #include <linux/export.h>
 #include <net/ipv6.h>
 
-#include "soft.h"
+#include "rc/rc.h"
 #include "trace.h"
 
 /* Find a QP and enter it. The core frees its half only after a grace period. */

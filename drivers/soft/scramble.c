@@ -4,7 +4,7 @@
  * software adapter alone. An address is a segment's number, an offset, and nothing of
  * the CPU's but the place in a page. Numbers are not soon used again.
  */
-#include "soft.h"
+#include "adapter.h"
 
 #define SEGMENT_SHIFT	36
 

@@ -7,7 +7,7 @@
 
 #include <linux/tracepoint.h>
 
-#include "engine.h"
+#include "rc/engine.h"
 #include "wire.h"
 
 TRACE_DEFINE_ENUM(RFV_EVENT_IDLE);

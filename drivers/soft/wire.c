@@ -8,15 +8,6 @@
 
 #include "wire.h"
 
-/* The BTH's three words. */
-#define BTH0_OPCODE	GENMASK(31, 24)
-#define BTH0_SOLICITED	BIT(23)
-#define BTH0_MIGRATED	BIT(22)
-#define BTH0_PAD	GENMASK(21, 20)
-#define BTH0_VERSION	GENMASK(19, 16)
-#define BTH0_PKEY	GENMASK(15, 0)
-#define BTH2_WANTS_ACK	BIT(31)
-
 #define AETH_SYNDROME	GENMASK(31, 24)
 
 #define MAX_HEADERS	(RFV_BTH_SIZE + 28)
@@ -70,7 +61,7 @@ void __init rfv_packet_build_table(void)
 		u32 traits = opcode_traits[opcode];
 
 		header_sizes[opcode] = RFV_BTH_SIZE +
-				       (traits & RFV_DETH ? 8 : 0) +
+				       (traits & RFV_DETH ? sizeof(struct rfv_deth) : 0) +
 				       (traits & RFV_RETH ? 16 : 0) +
 				       (traits & RFV_ATOMIC_ETH ? 28 : 0) +
 				       (traits & RFV_AETH ? 4 : 0) +
@@ -108,8 +99,11 @@ static void parse_extensions(struct rfv_packet *packet, const u8 *cursor)
 	u32 traits = packet->traits;
 
 	if (traits & RFV_DETH) {
-		packet->key = take32(&cursor);
-		packet->source_qpn = take32(&cursor) & RFV_24_BITS;
+		const struct rfv_deth *deth = (const struct rfv_deth *)cursor;
+
+		packet->key = be32_to_cpu(deth->qkey);
+		packet->source_qpn = be32_get_bits(deth->source_qpn, RFV_24_BITS);
+		cursor += sizeof(*deth);
 	}
 	if (traits & (RFV_RETH | RFV_ATOMIC_ETH)) {
 		packet->addr = take64(&cursor);
@@ -133,6 +127,7 @@ static void parse_extensions(struct rfv_packet *packet, const u8 *cursor)
  */
 int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb)
 {
+	const struct rfv_bth *bth;
 	u8 copy[MAX_HEADERS];
 	const u8 *cursor;
 	u32 word, bare;
@@ -140,29 +135,28 @@ int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb)
 	if (skb->len < RFV_BTH_SIZE + RFV_ICRC_SIZE || !IS_ALIGNED(skb->len, 4))
 		return -EMSGSIZE;
 
-	cursor = skb_header_pointer(skb, 0, RFV_BTH_SIZE, copy);
-	if (!cursor)
+	bth = skb_header_pointer(skb, 0, sizeof(*bth), copy);
+	if (!bth)
 		return -EMSGSIZE;
 
-	word = take32(&cursor);
-	packet->opcode = FIELD_GET(BTH0_OPCODE, word);
+	word = be32_to_cpu(bth->control);
+	packet->opcode = FIELD_GET(RFV_BTH_OPCODE, word);
 	packet->traits = opcode_traits[packet->opcode];
 	packet->offset = header_sizes[packet->opcode];
-	if (!packet->traits || FIELD_GET(BTH0_VERSION, word))
+	if (!packet->traits || FIELD_GET(RFV_BTH_VERSION, word))
 		return -EOPNOTSUPP;
 
-	bare = packet->offset + FIELD_GET(BTH0_PAD, word) + RFV_ICRC_SIZE;
+	bare = packet->offset + FIELD_GET(RFV_BTH_PAD, word) + RFV_ICRC_SIZE;
 	if (skb->len < bare || (skb->len > bare && !(packet->traits & RFV_PAYLOAD)))
 		return -EMSGSIZE;
 
 	packet->skb = skb;
 	packet->length = skb->len - bare;
-	packet->solicited = word & BTH0_SOLICITED;
-	packet->pkey = FIELD_GET(BTH0_PKEY, word);
-	packet->qpn = take32(&cursor) & RFV_24_BITS;
-	word = take32(&cursor);
-	packet->wants_ack = word & BTH2_WANTS_ACK;
-	packet->psn = word & RFV_24_BITS;
+	packet->solicited = word & RFV_BTH_SOLICITED;
+	packet->pkey = FIELD_GET(RFV_BTH_PKEY, word);
+	packet->qpn = rfv_bth_qpn(bth);
+	packet->wants_ack = be32_to_cpu(bth->psn) & RFV_BTH_WANTS_ACK;
+	packet->psn = rfv_bth_psn(bth);
 	packet->value = 0;
 	if (packet->offset == RFV_BTH_SIZE)
 		return 0;
@@ -176,19 +170,19 @@ int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb)
 
 static void write_headers(u8 *cursor, const struct rfv_packet *packet, u32 pad)
 {
+	u32 flags = RFV_BTH_MIGRATED | FIELD_PREP(RFV_BTH_PAD, pad) |
+		    (packet->solicited ? RFV_BTH_SOLICITED : 0);
 	u32 traits = opcode_traits[packet->opcode];
 
-	give32(&cursor, FIELD_PREP(BTH0_OPCODE, packet->opcode) | BTH0_MIGRATED |
-			(packet->solicited ? BTH0_SOLICITED : 0) |
-			FIELD_PREP(BTH0_PAD, pad) | packet->pkey);
-	give32(&cursor, packet->qpn & RFV_24_BITS);
-	give32(&cursor, (packet->psn & RFV_24_BITS) | (packet->wants_ack ? BTH2_WANTS_ACK : 0));
+	*(struct rfv_bth *)cursor = rfv_bth_make(packet->opcode, flags, packet->pkey, packet->qpn,
+						 packet->psn, packet->wants_ack);
 	if (header_sizes[packet->opcode] == RFV_BTH_SIZE)
 		return;
 
+	cursor += RFV_BTH_SIZE;
 	if (traits & RFV_DETH) {
-		give32(&cursor, packet->key);
-		give32(&cursor, packet->source_qpn);
+		*(struct rfv_deth *)cursor = rfv_deth_make(packet->key, packet->source_qpn);
+		cursor += sizeof(struct rfv_deth);
 	}
 	if (traits & (RFV_RETH | RFV_ATOMIC_ETH)) {
 		give64(&cursor, packet->addr);

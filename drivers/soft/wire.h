@@ -8,9 +8,7 @@
 #include <linux/bitops.h>
 #include <rdma/ib_pack.h>
 #include <refverbs/link.h>
-
-/* QP numbers and sequence numbers have 24 bits on the wire. */
-#define RFV_24_BITS	GENMASK(23, 0)
+#include <refverbs/wire.h>
 
 /* What an opcode says about its packet. */
 enum rfv_trait {
@@ -150,12 +148,12 @@ static inline bool rfv_psn_before(u32 psn, u32 other)
 /* These two work on a packet that has been built. */
 static inline u32 rfv_packet_psn(const struct sk_buff *skb)
 {
-	return get_unaligned_be24(skb->data + 9);
+	return rfv_bth_psn((const struct rfv_bth *)skb->data);
 }
 
 static inline void rfv_packet_ask_for_ack(struct sk_buff *skb)
 {
-	skb->data[8] |= BIT(7);
+	((struct rfv_bth *)skb->data)->psn |= cpu_to_be32(RFV_BTH_WANTS_ACK);
 }
 
 /* Two P_Keys match if they name one partition, and one of them is a full member. */

@@ -6,9 +6,12 @@
  * Three counts take an object to its end. Each starts at one, and whoever takes
  * it to zero starts the next stage, so nobody ever waits:
  *
- *   the gate	open + calls inside + children not stopped	-> stop
- *   busy	not stopped + callbacks due + children not closed -> closed()
- *   the kref	not closed + holders + children + pins		-> release()
+ *   active		open + calls inside + children not stopped		-> stop
+ *   close_blockers	not stopped + callbacks due + children not closed	-> closed()
+ *   kref		not closed + holders + children + pins			-> release()
+ *
+ * To "enter" an object is to take an active reference, as on a kernfs node. That
+ * fails once the object is closed.
  */
 #ifndef _REFVERBS_CLASS_H
 #define _REFVERBS_CLASS_H
@@ -19,6 +22,7 @@
 #include <linux/refcount.h>
 #include <linux/spinlock.h>
 #include <linux/timer.h>
+#include <linux/timerqueue.h>
 #include <linux/workqueue.h>
 #include <refverbs/object.h>
 
@@ -49,7 +53,7 @@ enum rfv_state {
  *	parent's holders: the parent's last put must still close both
  * @may_wait: @notify may wait for other callbacks, and gets workers of its own
  * @stop: make the fence. Called once for a published object, on the stack's
- *	worker, when it is closed, its gate is empty, its children have stopped
+ *	worker, when it is closed, nobody has it entered, its children have stopped
  *	and its timers are cancelled. The device and the parents have not stopped.
  *	May sleep, but not for a ULP, a peer or memory.
  * @notify: make the ULP's callbacks, after rfv_object_notify(); on the client's
@@ -74,21 +78,21 @@ struct rfv_class {
 };
 
 /* What objects close with: a client, a device, or a parent. */
-struct rfv_scope {
+struct rfv_close_set {
 	spinlock_t lock;		/* @members, @sealed */
 	struct list_head members;
 	bool sealed;
 };
 
-/* An object's membership of one scope. */
-struct rfv_tie {
+/* An object's place in one close set. */
+struct rfv_close_member {
 	struct list_head node;
-	struct rfv_object *member;
+	struct rfv_object *object;
 };
 
 /* An object's hold on one of its parents. */
 struct rfv_parent_tie {
-	struct rfv_tie tie;
+	struct rfv_close_member in_parent;
 	struct rfv_object *parent;
 	struct rfv_parent_tie *next;
 };
@@ -125,11 +129,11 @@ struct rfv_object {
 	int reason;
 	/* private: */
 	enum rfv_state state;
-	refcount_t gate;
-	refcount_t busy;
+	refcount_t active;
+	refcount_t close_blockers;
 	struct kref kref;
 	spinlock_t lock;		/* @state, @reason, the holds, the next two */
-	bool doomed;			/* closed while still new */
+	bool closed_early;		/* closed while still new */
 	bool notify_due;
 	bool noio;
 	unsigned int builder_scope;	/* while new: for memalloc_noio_restore() */
@@ -138,11 +142,11 @@ struct rfv_object {
 	void (*closed)(struct rfv_object *object, int reason);
 	void (*release)(void *context);
 	struct task_struct *runner;	/* who is in one of its callbacks */
-	struct rfv_scope children;
+	struct rfv_close_set children;
 	struct rfv_parent_tie *parents;
 	struct rfv_parent_tie named_parent;
-	struct rfv_tie client_tie;
-	struct rfv_tie device_tie;
+	struct rfv_close_member in_client;
+	struct rfv_close_member in_device;
 	struct list_head client_node;
 	struct rfv_timer *timers;
 	struct work_struct stop_work;
@@ -206,7 +210,7 @@ void rfv_object_discard(struct rfv_object *object);
  * rfv_object_enter() - keep an open object from stopping, for a short while
  * @object: held, borrowed, pinned, or found in a table under RCU or its lock
  *
- * Inside the gate the object's memory, its parents, the provider and its half of
+ * While it is entered the object's memory, its parents, the provider and its half of
  * the object all exist. Device removal waits for those inside, so never run or
  * wait for ULP code there, and allocate only in a NOIO scope.
  *
@@ -217,7 +221,7 @@ static inline bool __must_check rfv_object_enter(struct rfv_object *object)
 {
 	/* Pairs with the release in rfv_object_set_state(): it is fully built. */
 	return smp_load_acquire(&object->state) == RFV_OPEN &&
-	       refcount_inc_not_zero(&object->gate);
+	       refcount_inc_not_zero(&object->active);
 }
 
 /**
@@ -234,7 +238,7 @@ static inline bool rfv_object_serves_reclaim(const struct rfv_object *object)
 	return READ_ONCE(object->noio);
 }
 
-void rfv_object_gate_emptied(struct rfv_object *object);
+void rfv_object_quiesced(struct rfv_object *object);
 
 /**
  * rfv_object_leave() - undo rfv_object_enter()
@@ -244,8 +248,8 @@ void rfv_object_gate_emptied(struct rfv_object *object);
  */
 static inline void rfv_object_leave(struct rfv_object *object)
 {
-	if (refcount_dec_and_test(&object->gate))
-		rfv_object_gate_emptied(object);
+	if (refcount_dec_and_test(&object->active))
+		rfv_object_quiesced(object);
 }
 
 /**
@@ -313,14 +317,14 @@ void rfv_object_callback_end(struct rfv_object *object);
  * rfv_object_wait_stopped() - wait for a closed object's stop, which needs no ULP
  * @object: held or pinned
  *
- * Context: Process context; sleeps. Not inside a gate, nor in a stop operation.
+ * Context: Process context; sleeps. Not with an object entered, nor in a stop operation.
  */
 void rfv_object_wait_stopped(struct rfv_object *object);
 
 /**
  * struct rfv_timer - the one way to run stack code later on an object's behalf
  *
- * Its function runs inside the object's gate, so never after the object closes,
+ * Its function runs with the object entered, so never after the object closes,
  * and the core cancels it before the stop. It may lie in the provider's half.
  */
 struct rfv_timer {
@@ -366,5 +370,61 @@ void rfv_timer_init(struct rfv_timer *timer, struct rfv_object *object,
  * Return: False, and nothing is armed, if the object is not open.
  */
 bool rfv_timer_arm(struct rfv_timer *timer, unsigned long delay);
+
+/**
+ * struct rfv_deadlines - many deadlines that share one timer, and so one worker
+ * @timer: armed for the earliest
+ * @queue: in jiffies. The user has a lock that guards it, and holds that for each call.
+ */
+struct rfv_deadlines {
+	struct rfv_timer timer;
+	struct timerqueue_head queue;
+};
+
+/**
+ * rfv_deadlines_init() - give a new object a queue of deadlines
+ * @deadlines: valid until the object's stop operation is called
+ * @object: not yet published
+ * @expired: may sleep. It calls rfv_deadlines_take_due() until that returns NULL, or
+ *	else arms the timer again.
+ *
+ * Context: Process context.
+ */
+void rfv_deadlines_init(struct rfv_deadlines *deadlines, struct rfv_object *object,
+			void (*expired)(struct rfv_timer *timer));
+
+/**
+ * rfv_deadline_set() - set a deadline, or move it
+ * @deadlines: the queue
+ * @deadline: from timerqueue_init(); lent until it is cleared or taken
+ * @delay: in jiffies
+ *
+ * Context: Any context.
+ */
+void rfv_deadline_set(struct rfv_deadlines *deadlines, struct timerqueue_node *deadline,
+		      unsigned long delay);
+
+/**
+ * rfv_deadline_clear() - take a deadline out of its queue, if it is in it
+ * @deadlines: the queue
+ * @deadline: the caller's again
+ *
+ * Context: Any context.
+ */
+static inline void rfv_deadline_clear(struct rfv_deadlines *deadlines,
+				      struct timerqueue_node *deadline)
+{
+	if (timerqueue_node_queued(deadline))
+		timerqueue_del(&deadlines->queue, deadline);
+}
+
+/**
+ * rfv_deadlines_take_due() - take a deadline that has come, or arm the timer for the next
+ * @deadlines: the queue
+ *
+ * Context: Any context.
+ * Return: The deadline, which is the caller's again; or NULL.
+ */
+struct timerqueue_node *rfv_deadlines_take_due(struct rfv_deadlines *deadlines);
 
 #endif /* _REFVERBS_CLASS_H */

@@ -6,6 +6,7 @@
 #define _REFVERBS_COMPAT_H
 
 #include <linux/compiler.h>
+#include <linux/interrupt.h>
 #include <linux/version.h>
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 12, 0)
@@ -23,5 +24,11 @@
 #ifndef __uninitialized
 #define __uninitialized
 #endif
+
+/* A bottom half: a function that is run in a softirq, and never on two CPUs at once. */
+#define rfv_bh			tasklet_struct
+#define rfv_bh_init		tasklet_setup
+#define rfv_bh_schedule		tasklet_schedule
+#define rfv_bh_finish		tasklet_kill
 
 #endif /* _REFVERBS_COMPAT_H */

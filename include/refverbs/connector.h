@@ -9,25 +9,6 @@
 #include <refverbs/provider.h>
 
 /**
- * rfv_device_enter() - keep a device's provider from going, for a short while
- * @device: held or borrowed
- *
- * Removal waits for those inside, so never run or wait for ULP code there.
- *
- * Context: Any context.
- * Return: False if the device is not registered.
- */
-bool __must_check rfv_device_enter(struct rfv_device *device);
-
-/**
- * rfv_device_leave() - undo rfv_device_enter()
- * @device: held or borrowed
- *
- * Context: Any context.
- */
-void rfv_device_leave(struct rfv_device *device);
-
-/**
  * rfv_device_select() - find the first registered device that suits
  * @suits: called for each in turn, oldest first, with no lock held; may sleep
  * @data: for @suits
@@ -60,7 +41,7 @@ int rfv_device_try_route(struct rfv_device *device, const struct in6_addr *sgid,
  * @device: held or borrowed
  * @attr: copied
  * @first_packet: optional: see rfv_qp_first_packet(). It runs in any context,
- *	inside the gate and under the provider's locks.
+ *	with the QP entered and under the provider's locks.
  *
  * The provider's half exists on return. Receive completions are held back until
  * rfv_qp_release_receives(), even after the stop.

@@ -133,6 +133,20 @@ struct rfv_endpoint {
 };
 
 /**
+ * rfv_gid_is_any() - whether a GID is the wildcard address of IPv6 or of IPv4
+ * @gid: the GID
+ *
+ * Context: Any context.
+ * Return: True if so.
+ */
+static inline bool rfv_gid_is_any(const struct in6_addr *gid)
+{
+	const __be32 *words = gid->s6_addr32;
+
+	return !(words[0] | words[1] | words[3]) && (!words[2] || words[2] == htonl(0xffff));
+}
+
+/**
  * rfv_device_find() - look a device up by name
  * @name: its name
  *

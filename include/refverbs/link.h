@@ -23,11 +23,12 @@
 #include <linux/skbuff.h>
 #include <refverbs/compat.h>
 #include <refverbs/device.h>
+#include <refverbs/wire.h>
 
 struct rfv_adapter;
 struct seq_file;
 
-#define RFV_BTH_SIZE		12
+#define RFV_BTH_SIZE		((int)sizeof(struct rfv_bth))
 #define RFV_ICRC_SIZE		4
 /* The most that a packet with a full payload adds to it: BTH, RETH, immediate, ICRC. */
 #define RFV_PACKET_OVERHEAD	(RFV_BTH_SIZE + 16 + 4 + RFV_ICRC_SIZE)
@@ -177,7 +178,7 @@ struct rfv_adapter *rfv_adapter_create(const struct rfv_adapter_attr *attr);
 void rfv_adapter_destroy(struct rfv_adapter *adapter);
 
 /**
- * rfv_adapter_device() - an adapter's device, for rfv_device_raise() and the like
+ * rfv_adapter_device() - an adapter's device
  * @adapter: the caller's
  *
  * Context: Any context.
@@ -193,6 +194,15 @@ struct rfv_device *rfv_adapter_device(const struct rfv_adapter *adapter);
  * Context: Any context; one call at a time.
  */
 void rfv_adapter_set_port(struct rfv_adapter *adapter, const struct rfv_port_attr *port);
+
+/**
+ * rfv_adapter_raise() - tell the device's monitors that addresses or paths have changed
+ * @adapter: the caller's
+ * @event: %RFV_DEVICE_ADDRESSES_CHANGED or %RFV_DEVICE_PATHS_CHANGED
+ *
+ * Context: Any context.
+ */
+void rfv_adapter_raise(struct rfv_adapter *adapter, enum rfv_device_event event);
 
 /**
  * rfv_adapter_receive() - hand an adapter one packet

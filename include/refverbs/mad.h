@@ -75,7 +75,7 @@ struct rfv_mad_transaction {
 	u8 state;
 	bool is_query;			/* it lies in a struct rfv_path_query */
 	bool remembered;		/* @target came from the cache */
-	u8 hops;			/* redirects so far, and entries in @trail */
+	u8 hops;			/* redirects so far, and entries in @visited */
 	int status;
 	unsigned int retries_left;
 	unsigned int epoch;		/* of the port's paths, when it set out from @to */
@@ -83,7 +83,7 @@ struct rfv_mad_transaction {
 	struct timerqueue_node deadline;
 	struct list_head finished_node;
 	struct rfv_endpoint target;	/* where it is sent now */
-	struct rfv_mad_place trail[RFV_MAD_MAX_REDIRECTS];
+	struct rfv_mad_place visited[RFV_MAD_MAX_REDIRECTS];
 	u32 next_qpn;			/* of the target that @lookup is about */
 	struct rfv_path_query *lookup;	/* the query that it waits for, and owns */
 	struct rfv_mad_transaction *waiter; /* whose @lookup this is */

@@ -131,8 +131,8 @@ struct rfv_qp_peer {
  *	port comes back through rfv_mad_received().
  * @offload: optional: the provider makes whole connections itself
  *
- * Operations on an object are called inside its gate. The destroy operations are
- * called once the gate is empty, after those of the object's children, and may
+ * Operations on an object are called with it entered. The destroy operations are
+ * called once all have left it, after those of the object's children, and may
  * sleep, but not for a ULP, a peer or memory. None is called after
  * rfv_device_unregister() returns.
  */
@@ -176,7 +176,7 @@ struct rfv_provider_ops {
 /**
  * struct rfv_device - a device
  * @attr: its name and limits
- * @ops: usable inside its gate, or that of one of its objects
+ * @ops: usable while it, or one of its objects, is entered
  * @priv: the provider's
  * @net: on IP networks, its namespace, only for comparing; the provider removes
  *	the device before that goes. NULL on InfiniBand.
@@ -194,9 +194,9 @@ struct rfv_device {
 	bool present;
 	bool maps;			/* the provider has a map operation */
 	struct kref kref;
-	refcount_t gate;		/* present + calls inside + objects not stopped */
+	refcount_t active;		/* present + calls inside + objects not stopped */
 	struct completion idle;
-	struct rfv_scope objects;
+	struct rfv_close_set objects;
 	spinlock_t port_lock;		/* @port */
 	struct rfv_port_attr port;
 	u32 index;
@@ -237,6 +237,25 @@ int rfv_device_register(struct rfv_device *device);
  * operation takes.
  */
 void rfv_device_unregister(struct rfv_device *device);
+
+/**
+ * rfv_device_enter() - keep a device's provider from going, for a short while
+ * @device: held or borrowed
+ *
+ * Removal waits for those inside, so never run or wait for ULP code there.
+ *
+ * Context: Any context.
+ * Return: False if the device is not registered.
+ */
+bool __must_check rfv_device_enter(struct rfv_device *device);
+
+/**
+ * rfv_device_leave() - undo rfv_device_enter()
+ * @device: held or borrowed
+ *
+ * Context: Any context.
+ */
+void rfv_device_leave(struct rfv_device *device);
 
 /**
  * rfv_device_set_port() - publish the port's state, and tell monitors if it changed

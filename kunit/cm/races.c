@@ -440,7 +440,7 @@ static void start_removal(struct bench *bench)
 	rfv_put(newest, RFV_CREATOR);
 }
 
-/* Between the first packet and its callback, inside one stay in the gate. */
+/* Between the first packet and its callback, without leaving the object. */
 static void only_the_close_of_the_ulp_cancels_established(struct kunit *test)
 {
 	const struct overtaking *by = test->param_value;

@@ -58,7 +58,7 @@ static void class_has_one_server_until_it_closes(struct kunit *test)
 
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_try_agent(f, &attr)), -EADDRINUSE);
 
-	/* Being inside its gate keeps the first from stopping, and so in the table. */
+	/* Entering it keeps the first from stopping, and so in the table. */
 	KUNIT_ASSERT_TRUE(test, rfv_object_enter(rfv_as_object(first)));
 	rfv_close(first, 0);
 	KUNIT_EXPECT_FALSE(test, IS_ERR(rfv_try_agent(f, &attr)));

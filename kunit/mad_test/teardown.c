@@ -154,7 +154,7 @@ static void receive_on_cue(struct work_struct *work)
 	preempt_enable();
 }
 
-/* The agent's lock holds another CPU's receive inside the gate, while the agent closes. */
+/* The agent's lock holds another CPU's receive in the entered agent, while the agent closes. */
 static void close_during_receive(struct fixture *f, struct receiver *receiver)
 {
 	INIT_WORK(&receiver->work, receive_on_cue);
@@ -166,7 +166,7 @@ static void close_during_receive(struct fixture *f, struct receiver *receiver)
 
 	spin_lock_irq(&f->agent->lock);
 	WRITE_ONCE(receiver->go, true);
-	while (refcount_read(&f->agent->object.gate) < 2)
+	while (refcount_read(&f->agent->object.active) < 2)
 		cpu_relax();
 	rfv_close(f->agent, 0);
 	spin_unlock_irq(&f->agent->lock);
@@ -202,8 +202,8 @@ static void response_that_would_wait_again_arms_no_timer_after_close(struct kuni
 		KUNIT_EXPECT_EQ(test, rfv_result(call), -ECANCELED);
 		rfv_await_count(f, &f->closed, 1);
 		KUNIT_EXPECT_EQ(test, rfv_counter(f, busy ? "busy" : "redirects_received"), 1);
-		KUNIT_EXPECT_FALSE(test, timer_pending(&f->agent->timer.timer));
-		KUNIT_EXPECT_FALSE(test, work_pending(&f->agent->timer.work));
+		KUNIT_EXPECT_FALSE(test, timer_pending(&f->agent->deadlines.timer.timer));
+		KUNIT_EXPECT_FALSE(test, work_pending(&f->agent->deadlines.timer.work));
 		KUNIT_EXPECT_EQ(test, f->sent + f->routes, 1);
 		rfv_fixture_restart(f);
 	}

@@ -414,7 +414,7 @@ void expire(struct host *host)
 	spin_lock_bh(&qp->lock);
 	qp->requester.deadline = jiffies;
 	spin_unlock_bh(&qp->lock);
-	qp->clock.expired(&qp->clock);
+	qp->retry_timer.expired(&qp->retry_timer);
 	rfv_object_leave(&host->qp->object);
 }
 

@@ -6,7 +6,7 @@
 #define _RFV_SOFT_TEST_BENCH_H
 
 #include "../mock.h"
-#include "../../drivers/soft/soft.h"
+#include "../../drivers/soft/rc/rc.h"
 
 #define MEMORY		SZ_128K
 #define DEPTH		255

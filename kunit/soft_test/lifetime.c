@@ -7,7 +7,7 @@
 
 #include "bench.h"
 
-/* Give the stop every chance to overtake the caller, which is still inside the gate. */
+/* Give the stop every chance to overtake the caller, which has not left the QP. */
 static void put_last_reference(struct host *host)
 {
 	rfv_put(host->qp, "test");
@@ -38,7 +38,7 @@ static void the_last_put_comes_during_a_retry(struct kunit *test)
 	put_in_next_transmit(a);
 	spin_lock_bh(&soft_qp(a)->lock);
 	soft_qp(a)->requester.deadline = jiffies;
-	rfv_timer_arm(&soft_qp(a)->clock, 1);
+	rfv_timer_arm(&soft_qp(a)->retry_timer, 1);
 	spin_unlock_bh(&soft_qp(a)->lock);
 	expect_released(a, 0);
 	expect_wc(a, &a->sends, -ECANCELED);

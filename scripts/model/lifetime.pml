@@ -22,11 +22,11 @@
 byte without;
 
 /* struct rfv_object */
-byte state[2], gate[2], busy[2], kref[2], holders[2];
-bit doomed[2], sealed[2], stop_queued[2], finish_queued[2];
+byte state[2], active[2], close_blockers[2], kref[2], holders[2];
+bit closed_early[2], sealed[2], stop_queued[2], finish_queued[2];
 bit in_client[2], in_device[2], in_parent, has_parent, cm_holds;
 /* struct rfv_client, struct rfv_device */
-byte live = 1, device_gate = 1;
+byte live = 1, device_active = 1;
 bit client_sealed, device_sealed, present = 1;
 /* struct rfv_wq, struct rfv_cq_source, struct rfv_cq */
 byte posted, completed;
@@ -44,7 +44,7 @@ bit kept;	/* a callback has kept the connection */
 inline close_locked(o) {
 	touch(o);
 	if
-	:: state[o] == NEW -> doomed[o] = 1
+	:: state[o] == NEW -> closed_early[o] = 1
 	:: state[o] == OPEN || (without == 1 && state[o] == STOPPED) ->
 		state[o] = CLOSING; stop_queued[o] = 1
 	:: else
@@ -58,8 +58,8 @@ inline count_down(count, queued) {
 }
 
 inline unpin(o)   { d_step { touch(o); count_down(kref[o], finish_queued[o]) } }
-inline unblock(o) { d_step { touch(o); count_down(busy[o], finish_queued[o]) } }
-inline leave(o)   { d_step { touch(o); count_down(gate[o], stop_queued[o]) } }
+inline unblock(o) { d_step { touch(o); count_down(close_blockers[o], finish_queued[o]) } }
+inline leave(o)   { d_step { touch(o); count_down(active[o], stop_queued[o]) } }
 inline get(o)     { d_step { touch(o); assert(kref[o] > 0); kref[o]++; holders[o]++ } }
 
 inline put(o) {
@@ -74,13 +74,13 @@ inline put(o) {
 /* The state is read first, so the object may close before the count is taken. */
 inline enter(o, ok) {
 	d_step { touch(o); ok = state[o] == OPEN }
-	d_step { if :: ok && (gate[o] || without == 3) -> gate[o]++ :: else -> ok = 0 fi }
+	d_step { if :: ok && (active[o] || without == 3) -> active[o]++ :: else -> ok = 0 fi }
 }
 
 inline untie(o) {
 	d_step { in_client[o] = 0; in_device[o] = 0; if :: o == CONN -> in_parent = 0 :: else fi }
 	if :: o == CONN && has_parent && without != 4 -> leave(CQ) :: else fi;
-	device_gate--
+	device_active--
 }
 
 inline unblock_parents(o) {
@@ -90,7 +90,7 @@ inline unblock_parents(o) {
 inline free(o) {
 	if :: o == CONN && has_parent && without != 6 -> put(CQ) :: else fi;
 	d_step {
-		state[o] = ABSENT; gate[o] = 0; busy[o] = 0; kref[o] = 0; doomed[o] = 0;
+		state[o] = ABSENT; active[o] = 0; close_blockers[o] = 0; kref[o] = 0; closed_early[o] = 0;
 		if :: without != 7 || !was_open[o] -> live-- :: else fi
 	}
 }
@@ -98,10 +98,10 @@ inline free(o) {
 /* rfv_object_alloc(), rfv_object_add_parent(), the provider, rfv_object_publish(). */
 inline create(o, ok) {
 	d_step {
-		ok = live && present && device_gate;
+		ok = live && present && device_active;
 		if
-		:: ok -> live++; device_gate++;
-			 state[o] = NEW; gate[o] = 1; busy[o] = 1; kref[o] = 1
+		:: ok -> live++; device_active++;
+			 state[o] = NEW; active[o] = 1; close_blockers[o] = 1; kref[o] = 1
 		:: else
 		fi
 	}
@@ -115,8 +115,8 @@ inline create(o, ok) {
 			if
 			:: atomic { ok && !sealed[CQ] ->
 				in_parent = 1; has_parent = 1;
-				if :: without == 4 -> gate[CQ]-- :: else fi;
-				if :: without != 5 -> busy[CQ]++ :: else fi;
+				if :: without == 4 -> active[CQ]-- :: else fi;
+				if :: without != 5 -> close_blockers[CQ]++ :: else fi;
 				if :: without != 6 -> get(CQ) :: else fi }
 			:: atomic { ok && sealed[CQ] -> ok = 0; leave(CQ) }
 			:: !ok
@@ -126,7 +126,7 @@ inline create(o, ok) {
 		d_step { if :: ok -> provider(); assert(o == CQ || half[CQ]); half[o] = 1 :: else fi }
 		atomic {
 			if
-			:: ok && (!doomed[o] || without == 8) ->
+			:: ok && (!closed_early[o] || without == 8) ->
 				state[o] = OPEN; was_open[o] = 1; kref[o]++; holders[o] = 1;
 				mapped = o == CONN && present;
 				if :: o == CONN -> get(o); cm_holds = 1 :: skip fi
@@ -161,7 +161,7 @@ inline cq_detach() {
 		stopped = 1;
 		if
 		:: completed == 0 && (!serving || without == 9) -> ready = 0
-		:: else -> busy[CONN]++; ready = 1; if :: without != 10 -> cq_schedule() :: else fi
+		:: else -> close_blockers[CONN]++; ready = 1; if :: without != 10 -> cq_schedule() :: else fi
 		fi
 	}
 }
@@ -193,7 +193,7 @@ inline cq_deliver(last) {
 	od;
 	atomic {
 		serving = 0;
-		if :: last -> count_down(busy[CONN], finish_queued[CONN]) :: else fi;
+		if :: last -> count_down(close_blockers[CONN], finish_queued[CONN]) :: else fi;
 		last = 0; polling = 0;
 		if :: without != 11 -> cq_schedule() :: else fi
 	}
@@ -231,7 +231,7 @@ proctype packet() {
 	bit ok;
 
 	d_step { half[CONN] && state[CONN] == OPEN }
-	d_step { ok = gate[CONN] || without == 3; if :: ok && without != 12 -> gate[CONN]++ :: else fi }
+	d_step { ok = active[CONN] || without == 3; if :: ok && without != 12 -> active[CONN]++ :: else fi }
 	if
 	:: ok ->
 		atomic {
@@ -260,7 +260,7 @@ proctype stop_work(bit o) {
 			:: else
 			fi
 		}
-		d_step { gate[o]--; go = gate[o] == 0 }
+		d_step { active[o]--; go = active[o] == 0 }
 	   :: else
 	   fi;
 	   if
@@ -319,7 +319,7 @@ proctype finish_work(bit o) {
 	od
 }
 
-inline scope_close(has_cq, has_conn) {
+inline close_set_close(has_cq, has_conn) {
 	d_step { if :: has_cq -> has_cq = 0; close_locked(CQ) :: else fi }
 	d_step { if :: has_conn -> has_conn = 0; close_locked(CONN) :: else fi }
 }
@@ -328,8 +328,8 @@ proctype device_unregister() {
 	if
 	:: skip
 	:: present = 0;
-	   atomic { device_sealed = 1; scope_close(in_device[CQ], in_device[CONN]); device_gate-- }
-	   device_gate == 0 || without == 15;
+	   atomic { device_sealed = 1; close_set_close(in_device[CQ], in_device[CONN]); device_active-- }
+	   device_active == 0 || without == 15;
 	   if :: without == 16 -> state[CONN] == ABSENT || state[CONN] == CLOSED :: else fi;
 	   d_step {
 		if :: without != 14 -> mapped = 0 :: else fi;
@@ -344,7 +344,7 @@ proctype client_unregister() {
 	:: skip
 	:: atomic {
 		client_sealed = 1;
-		if :: without != 17 -> scope_close(in_client[CQ], in_client[CONN]) :: else fi;
+		if :: without != 17 -> close_set_close(in_client[CQ], in_client[CONN]) :: else fi;
 		live--
 	   }
 	   d_step {

@@ -90,7 +90,7 @@ void rfv_cm_dreqs_flush(struct rfv_cm_port *port)
 		if (record->dreqs_sent)
 			continue;
 		record->dreqs_sent++;
-		err = device->ops->send_mad(device, RFV_CM_QPN, &record->cm, &record->last);
+		err = device->ops->send_mad(device, RFV_GSI_QPN, &record->cm, &record->last);
 		rfv_cm_count(err ? RFV_CM_SEND_ERRORS : RFV_CM_SENT);
 		cond_resched();
 	}

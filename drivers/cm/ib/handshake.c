@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The steps of making a connection that are taken in the ULP's own threads. The
- * QP is connected here, outside the port's lock, because that may wait for memory.
+ * The steps of making and ending a connection that are taken in the ULP's threads and in its
+ * stop. The QP is connected here, outside the port's lock, because that may wait for memory.
  */
 #include <linux/random.h>
 
@@ -15,10 +15,10 @@ void rfv_cm_connect(struct rfv_conn *conn, struct rfv_cm_record *record,
 
 	record->local_qpn = conn->qp.qpn;
 	record->path_known = !rfv_cm_on_ib(port);
-	record->cm.qpn = RFV_CM_QPN;
+	record->cm.qpn = RFV_GSI_QPN;
 	record->cm.qkey = IB_QP1_QKEY;
 	record->qp.path.traffic_class = params->traffic_class;
-	record->qp.recv_psn = get_random_u32() & RFV_CM_PSN_MASK;
+	record->qp.recv_psn = get_random_u32() & RFV_24_BITS;
 	record->qp.max_reads_out = params->max_reads_out;
 	record->qp.max_reads_in = params->max_reads_in;
 	record->qp.retries = params->retries;
@@ -96,11 +96,27 @@ static void confirm(struct rfv_conn *conn)
 		raise_if_attached(conn, RFV_CM_ON_READY);
 }
 
-/* From the notify operation, inside the gate: a REP has come, or data ahead of the RTU. */
+/* From the notify operation, with it entered: a REP has come, or data ahead of the RTU. */
 void rfv_cm_continue(struct rfv_conn *conn)
 {
 	if (conn->accepted)
 		raise_if_attached(conn, RFV_CM_ON_DATA);
 	else
 		confirm(conn);
+}
+
+/* From the stop operation of the end's object: tell the peer, and let go of the port. */
+void rfv_cm_end_stop(struct rfv_cm_end *end)
+{
+	struct rfv_cm_port *port = end->port;
+
+	if (!port)
+		return;
+	mutex_lock(&port->lock);
+	if (end->record)
+		rfv_cm_raise(end->record, RFV_CM_ON_CLOSE, 0);
+	list_del(&end->node);
+	port->nr_ends--;
+	mutex_unlock(&port->lock);
+	rfv_cm_port_put(port);
 }

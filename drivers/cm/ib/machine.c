@@ -9,11 +9,14 @@
  * Local errors only close the ULP's object. The peer is told on the CLOSE event
  * that its stop raises, so a DREQ always follows the QP's last ack.
  */
-#include "inspect.h"
+#include "../inspect.h"
 #include "protocol.h"
 
 #define CREATE_TRACE_POINTS
 #include "trace.h"
+
+/* Timers that are handled before others get the port's lock and the worker. */
+#define TIMER_BATCH	64
 
 static const char *const state_names[RFV_CM_NR_STATES] = {
 	[RFV_CM_IDLE]		= "IDLE",
@@ -77,7 +80,7 @@ static void transmit(struct rfv_cm_input *in, const struct rfv_endpoint *to,
 	 * hear. The provider stays for as long as an end has not stopped.
 	 */
 	if (err == -ENODEV && in->record && in->record->end)
-		err = device->ops->send_mad(device, RFV_CM_QPN, to, mad);
+		err = device->ops->send_mad(device, RFV_GSI_QPN, to, mad);
 	rfv_cm_count(err ? RFV_CM_SEND_ERRORS : RFV_CM_SENT);
 }
 
@@ -215,7 +218,7 @@ static enum rfv_cm_event take_rep(struct rfv_cm_input *in)
 	struct rfv_cm_record *record = in->record;
 	struct rfv_conn_info *info = &record->end->info;
 
-	rfv_cm_record_meet(record, rep);
+	rfv_cm_record_set_peer(record, rep);
 	record->qp.max_reads_out = min(record->qp.max_reads_out, rep->reads_in);
 	record->qp.max_reads_in = min(record->qp.max_reads_in, rep->reads_out);
 	info->max_reads_out = record->qp.max_reads_out;
@@ -239,7 +242,7 @@ static enum rfv_cm_event send_rtu(struct rfv_cm_input *in)
 
 static enum rfv_cm_event take_req(struct rfv_cm_input *in)
 {
-	rfv_cm_record_meet(in->record, in->message);
+	rfv_cm_record_set_peer(in->record, in->message);
 	rfv_cm_timer_set(in->record, RFV_CM_ANSWER_MS);
 	return RFV_CM_NO_EVENT;
 }
@@ -305,7 +308,7 @@ static enum rfv_cm_event reject_req(struct rfv_cm_input *in)
 	if (refusal.reason == IB_CM_REJ_PORT_CM_REDIRECT) {
 		rfv_redirect_pack(&info, &(struct rfv_redirect_target){
 			.gid = request->redirect,
-			.qpn = RFV_CM_QPN,
+			.qpn = RFV_GSI_QPN,
 			.pkey = in->record->qp.path.pkey,
 			.qkey = IB_QP1_QKEY,
 		});
@@ -678,6 +681,52 @@ bool rfv_cm_cell_can_happen(enum rfv_cm_state state, enum rfv_cm_event event)
 	return table[state][event].action != never;
 }
 
+static void evict(struct rfv_cm_record *record)
+{
+	rfv_cm_count(RFV_CM_EVICTED);
+	rfv_cm_raise(record, RFV_CM_ON_GIVE_UP, 0);
+}
+
+static void record_linger(struct rfv_cm_record *record)
+{
+	struct rfv_cm_port *port = record->port;
+
+	list_add_tail(&record->linger_node, &port->lingering);
+	port->nr_lingering++;
+	while (port->nr_lingering > READ_ONCE(rfv_cm_limits.max_timewait))
+		evict(list_first_entry(&port->lingering, struct rfv_cm_record, linger_node));
+}
+
+/*
+ * After an event: a record that is no longer live lets go of the ULP's object,
+ * which is closed by then, and lingers or is freed. It may be gone afterwards.
+ */
+static void settle(struct rfv_cm_record *record)
+{
+	struct rfv_cm_port *port = record->port;
+
+	lockdep_assert_held(&port->lock);
+	if (rfv_cm_is_live(record))
+		return;
+
+	if (record->end) {
+		rfv_cm_query_cancel(record);
+		rfv_cm_record_drop_end(record);
+	}
+	if (record->state == RFV_CM_DREQ_SENT) {
+		record = rfv_cm_dreq_excess(port);
+		if (record)
+			evict(record);
+		return;
+	}
+	if (record->turn != RFV_CM_NOT_IN_LINE)
+		rfv_cm_dreq_leave_line(record);
+	if (record->state == RFV_CM_IDLE)
+		rfv_cm_record_remove(record);
+	else if (list_empty(&record->linger_node))
+		record_linger(record);
+}
+
 /* Run an event, and those that follow from it. The record may be gone afterwards. */
 void rfv_cm_dispatch(struct rfv_cm_input *in, enum rfv_cm_event event)
 {
@@ -701,7 +750,7 @@ void rfv_cm_dispatch(struct rfv_cm_input *in, enum rfv_cm_event event)
 	} while (event != RFV_CM_NO_EVENT);
 
 	if (record)
-		rfv_cm_record_settle(record);
+		settle(record);
 }
 
 /* An event that is no message. */
@@ -710,4 +759,17 @@ void rfv_cm_raise(struct rfv_cm_record *record, enum rfv_cm_event event, int err
 	struct rfv_cm_input in = { .port = record->port, .record = record, .error = error };
 
 	rfv_cm_dispatch(&in, event);
+}
+
+void rfv_cm_timers_run(struct rfv_cm_port *port)
+{
+	lockdep_assert_held(&port->lock);
+	for (unsigned int count = 0; count < TIMER_BATCH; count++) {
+		struct timerqueue_node *due = rfv_deadlines_take_due(&port->deadlines);
+
+		if (!due)
+			return;
+		rfv_cm_raise(container_of(due, struct rfv_cm_record, timer), RFV_CM_ON_TIMER, 0);
+	}
+	rfv_timer_arm(&port->deadlines.timer, 0);
 }

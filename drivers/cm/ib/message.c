@@ -4,6 +4,7 @@
  */
 #include <linux/log2.h>
 #include <rdma/ib_mad.h>
+#include <rdma/ib_verbs.h>
 #include <rdma/ibta_vol1_c12.h>
 
 #include "protocol.h"
@@ -16,7 +17,6 @@
 #define MAX_CM_RETRIES		15
 #define PACKET_RATE_2_5_GBPS	2
 #define TARGET_ACK_DELAY	15	/* 134 ms: acks come from software */
-#define MTU_CODE_SHIFT		7	/* 1 stands for 256 bytes */
 #define MAX_REJECT_INFO		72
 #define IP_HOP_LIMIT		64
 
@@ -44,20 +44,16 @@ static unsigned int decode_time(u8 exponent)
 	return DIV_ROUND_UP_ULL(4096ULL << exponent, NSEC_PER_MSEC);
 }
 
-static u8 encode_mtu(u16 mtu)
-{
-	return ilog2(mtu) - MTU_CODE_SHIFT;
-}
-
+/* 0 for a code that means nothing. */
 static u16 decode_mtu(u8 code)
 {
-	return code >= IB_MTU_256 && code <= IB_MTU_4096 ? 1 << (code + MTU_CODE_SHIFT) : 0;
+	return max(ib_mtu_enum_to_int(code), 0);
 }
 
 /* The additional information of a REJ for the MTU: one that would do. */
 u8 rfv_cm_mtu_info(u16 mtu)
 {
-	return encode_mtu(mtu) << 4;
+	return ib_mtu_int_to_enum(mtu) << 4;
 }
 
 u16 rfv_cm_acceptable_mtu(const struct rfv_cm_message *rej)
@@ -280,7 +276,7 @@ void rfv_cm_address_req(struct rfv_cm_record *record)
 	req->hdr.tid = record->tid;
 	IBA_SET(CM_REQ_LOCAL_COMM_ID, req, record->local_id);
 	IBA_SET(CM_REQ_PARTITION_KEY, req, path->pkey);
-	IBA_SET(CM_REQ_PATH_PACKET_PAYLOAD_MTU, req, encode_mtu(path->mtu));
+	IBA_SET(CM_REQ_PATH_PACKET_PAYLOAD_MTU, req, ib_mtu_int_to_enum(path->mtu));
 	IBA_SET(CM_REQ_PRIMARY_LOCAL_PORT_LID, req, on_ib ? path->slid : permissive);
 	IBA_SET(CM_REQ_PRIMARY_REMOTE_PORT_LID, req, on_ib ? path->dlid : permissive);
 	memcpy(IBA_GET_MEM_PTR(CM_REQ_PRIMARY_LOCAL_PORT_GID, req), &path->sgid,

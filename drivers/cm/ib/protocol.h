@@ -12,12 +12,10 @@
 #include <rdma/ib_cm.h>
 #include <refverbs/mad.h>
 
-#include "objects.h"
-#include "states.h"
+#include "../objects.h"
+#include "../states.h"
 
 #define RFV_CM_CLASS_VERSION	2
-#define RFV_CM_QPN		1
-#define RFV_CM_PSN_MASK		GENMASK(23, 0)
 #define RFV_CM_RNR_DELAY	16	/* 2.56 ms */
 
 /* Which message a REJ or an MRA is about. */
@@ -66,7 +64,7 @@ struct rfv_cm_record {
 	struct rb_node id_node;
 	struct rfv_cm_entry request_entry;
 	struct rfv_cm_entry qp_entry;
-	struct timerqueue_node timer;	/* in jiffies */
+	struct timerqueue_node timer;	/* among the port's deadlines */
 	struct list_head linger_node;
 	struct list_head query_node;
 	struct rfv_cm_query *query;
@@ -77,8 +75,15 @@ struct rfv_cm_record {
 	bool cm_fixed;			/* the CM is not at the end of @qp.path */
 	bool path_known;
 	u8 attempts;
-	u8 redirects;			/* and entries in @end's trail */
+	u8 redirects;			/* and entries in @end's list of visited places */
 	u16 mtu_limit;			/* the peer's, or 0 */
+};
+
+/* Apart from its record, so that the record need not wait for a cancelled query. */
+struct rfv_cm_query {
+	struct rfv_path_query query;
+	struct rfv_cm_port *port;
+	struct rfv_cm_record *record;	/* NULL once cancelled */
 };
 
 /* A message's fields, as far as its kind has them. The pointers are into the MAD. */
@@ -143,22 +148,22 @@ static inline bool rfv_cm_is_live(const struct rfv_cm_record *record)
 	return record->state > RFV_CM_IDLE && record->state <= RFV_CM_ESTABLISHED;
 }
 
-static inline struct rfv_device *rfv_cm_device(const struct rfv_cm_port *port)
-{
-	return port->object.device;
-}
-
 static inline bool rfv_cm_on_ib(const struct rfv_cm_port *port)
 {
 	return rfv_cm_device(port)->attr.transport == RFV_TRANSPORT_IB;
 }
 
-/* machine.c */
-void rfv_cm_dispatch(struct rfv_cm_input *in, enum rfv_cm_event event);
-void rfv_cm_raise(struct rfv_cm_record *record, enum rfv_cm_event event, int error);
-void rfv_cm_refuse(struct rfv_cm_input *in, const struct rfv_cm_refusal *refusal);
-bool rfv_cm_table_is_complete(void);
-bool rfv_cm_cell_can_happen(enum rfv_cm_state state, enum rfv_cm_event event);
+static inline void rfv_cm_timer_set(struct rfv_cm_record *record, unsigned int delay_ms)
+{
+	lockdep_assert_held(&record->port->lock);
+	rfv_deadline_set(&record->port->deadlines, &record->timer, msecs_to_jiffies(delay_ms));
+}
+
+static inline void rfv_cm_timer_clear(struct rfv_cm_record *record)
+{
+	lockdep_assert_held(&record->port->lock);
+	rfv_deadline_clear(&record->port->deadlines, &record->timer);
+}
 
 /* message.c */
 bool rfv_cm_parse(struct rfv_cm_message *message, const struct ib_mad *mad);
@@ -183,16 +188,14 @@ struct rfv_cm_record *rfv_cm_record_alloc(struct rfv_cm_port *port);
 void rfv_cm_record_free(struct rfv_cm_record *record);
 void rfv_cm_record_add(struct rfv_cm_record *record, struct rfv_cm_end *end);
 void rfv_cm_record_renumber(struct rfv_cm_record *record);
-void rfv_cm_record_meet(struct rfv_cm_record *record, const struct rfv_cm_message *message);
-void rfv_cm_record_settle(struct rfv_cm_record *record);
+void rfv_cm_record_set_peer(struct rfv_cm_record *record, const struct rfv_cm_message *message);
+void rfv_cm_record_drop_end(struct rfv_cm_record *record);
+void rfv_cm_record_remove(struct rfv_cm_record *record);
 struct rfv_cm_record *rfv_cm_find(struct rfv_cm_port *port, u32 local_id);
 struct rfv_cm_record *rfv_cm_find_request(struct rfv_cm_port *port, const struct rfv_path *from,
 					  u32 remote_id);
 struct rfv_cm_record *rfv_cm_find_qp(struct rfv_cm_port *port, const struct rfv_path *path,
 				     const struct rfv_cm_message *message);
-void rfv_cm_timer_set(struct rfv_cm_record *record, unsigned int delay_ms);
-void rfv_cm_timer_clear(struct rfv_cm_record *record);
-void rfv_cm_timers_run(struct rfv_cm_port *port);
 void rfv_cm_records_free(struct rfv_cm_port *port);
 
 /* disconnect.c */
@@ -202,22 +205,32 @@ void rfv_cm_dreq_leave_line(struct rfv_cm_record *record);
 struct rfv_cm_record *rfv_cm_dreq_excess(struct rfv_cm_port *port);
 void rfv_cm_dreqs_flush(struct rfv_cm_port *port);
 
-/* setup.c */
+/* path.c */
+void rfv_cm_query_start(struct rfv_cm_record *record);
+void rfv_cm_query_cancel(struct rfv_cm_record *record);
+enum rfv_cm_event rfv_cm_path_arrive(struct rfv_cm_input *in);
+int rfv_cm_redirect_read(struct rfv_cm_input *in);
+void rfv_cm_redirect_follow(struct rfv_cm_input *in);
+
+/* machine.c */
+void rfv_cm_dispatch(struct rfv_cm_input *in, enum rfv_cm_event event);
+void rfv_cm_raise(struct rfv_cm_record *record, enum rfv_cm_event event, int error);
+void rfv_cm_refuse(struct rfv_cm_input *in, const struct rfv_cm_refusal *refusal);
+void rfv_cm_timers_run(struct rfv_cm_port *port);
+bool rfv_cm_table_is_complete(void);
+bool rfv_cm_cell_can_happen(enum rfv_cm_state state, enum rfv_cm_event event);
+
+/* resolve.c */
+void rfv_cm_queries_run(struct rfv_cm_port *port);
+void rfv_cm_paths_changed(struct rfv_cm_port *port);
+void rfv_cm_port_changed(struct rfv_cm_port *port);
+
+/* handshake.c */
 void rfv_cm_connect(struct rfv_conn *conn, struct rfv_cm_record *record,
 		    const struct rfv_offload_params *params);
 int rfv_cm_accept(struct rfv_conn *conn, struct rfv_request *request,
 		  const struct rfv_offload_params *params);
 void rfv_cm_continue(struct rfv_conn *conn);
-
-/* path.c */
-void rfv_cm_query_start(struct rfv_cm_record *record);
-void rfv_cm_query_cancel(struct rfv_cm_record *record);
-void rfv_cm_queries_run(struct rfv_cm_port *port);
-enum rfv_cm_event rfv_cm_path_arrive(struct rfv_cm_input *in);
-int rfv_cm_redirect_read(struct rfv_cm_input *in);
-void rfv_cm_redirect_follow(struct rfv_cm_input *in);
-void rfv_cm_paths_changed(struct rfv_cm_port *port);
-void rfv_cm_port_changed(struct rfv_cm_port *port);
 
 /* receive.c */
 void rfv_cm_receive(struct rfv_mad_agent *agent, const struct ib_mad *mad,

@@ -195,7 +195,7 @@ static void describe_request(struct rfv_request *request, const struct rfv_cm_me
 		.path = *path,
 		.qpn = req->qpn,
 		.send_psn = req->psn,
-		.recv_psn = get_random_u32() & RFV_CM_PSN_MASK,
+		.recv_psn = get_random_u32() & RFV_24_BITS,
 		.ack_timeout = req->ack_timeout,
 		.retries = req->retries,
 		.rnr_retries = req->rnr_retries,
@@ -298,7 +298,7 @@ static bool offers_bad_qp(const struct rfv_cm_message *message)
 {
 	if (message->event != RFV_CM_ON_REQ && message->event != RFV_CM_ON_REP)
 		return false;
-	return message->qpn <= RFV_CM_QPN || message->qpn == IB_MULTICAST_QPN;
+	return message->qpn <= RFV_GSI_QPN || message->qpn == IB_MULTICAST_QPN;
 }
 
 void rfv_cm_receive(struct rfv_mad_agent *agent, const struct ib_mad *mad,

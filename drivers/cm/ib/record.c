@@ -1,17 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Records: finding them, their timers, and how they end.
+ * Records: making them, finding them and freeing them.
  *
  * The indexes are balanced trees. Entering one needs no memory, so it cannot fail,
  * and no choice of IDs by a peer makes a lookup slow.
  */
-#include <linux/jiffies.h>
 #include <linux/random.h>
 
 #include "protocol.h"
-
-/* Timers that are handled before others get the port's lock and the worker. */
-#define TIMER_BATCH	64
 
 static struct kmem_cache *record_cache __ro_after_init;
 
@@ -164,7 +160,7 @@ void rfv_cm_record_renumber(struct rfv_cm_record *record)
 }
 
 /* Learn who the peer is, from its REQ or REP. */
-void rfv_cm_record_meet(struct rfv_cm_record *record, const struct rfv_cm_message *message)
+void rfv_cm_record_set_peer(struct rfv_cm_record *record, const struct rfv_cm_message *message)
 {
 	struct rfv_cm_port *port = record->port;
 
@@ -183,7 +179,16 @@ void rfv_cm_record_meet(struct rfv_cm_record *record, const struct rfv_cm_messag
 	}
 }
 
-static void record_free(struct rfv_cm_record *record)
+/* The record is no longer live, and its end's object is closed. */
+void rfv_cm_record_drop_end(struct rfv_cm_record *record)
+{
+	record->end->record = NULL;
+	record->end = NULL;
+	index_remove(&record->qp_entry, &record->port->by_qp);
+}
+
+/* Take a record that has no end from its port, and free it. */
+void rfv_cm_record_remove(struct rfv_cm_record *record)
 {
 	struct rfv_cm_port *port = record->port;
 
@@ -197,55 +202,6 @@ static void record_free(struct rfv_cm_record *record)
 	rfv_cm_record_free(record);
 }
 
-static void evict(struct rfv_cm_record *record)
-{
-	rfv_cm_count(RFV_CM_EVICTED);
-	rfv_cm_raise(record, RFV_CM_ON_GIVE_UP, 0);
-}
-
-static void record_linger(struct rfv_cm_record *record)
-{
-	struct rfv_cm_port *port = record->port;
-
-	list_add_tail(&record->linger_node, &port->lingering);
-	port->nr_lingering++;
-	while (port->nr_lingering > READ_ONCE(rfv_cm_limits.max_timewait))
-		evict(list_first_entry(&port->lingering, struct rfv_cm_record, linger_node));
-}
-
-/*
- * After an event: a record that is no longer live lets go of the ULP's object,
- * which is closed by then, and lingers or is freed. It may be gone afterwards.
- */
-void rfv_cm_record_settle(struct rfv_cm_record *record)
-{
-	struct rfv_cm_port *port = record->port;
-	struct rfv_cm_end *end = record->end;
-
-	lockdep_assert_held(&port->lock);
-	if (rfv_cm_is_live(record))
-		return;
-
-	if (end) {
-		end->record = NULL;
-		record->end = NULL;
-		rfv_cm_query_cancel(record);
-		index_remove(&record->qp_entry, &port->by_qp);
-	}
-	if (record->state == RFV_CM_DREQ_SENT) {
-		record = rfv_cm_dreq_excess(port);
-		if (record)
-			evict(record);
-		return;
-	}
-	if (record->turn != RFV_CM_NOT_IN_LINE)
-		rfv_cm_dreq_leave_line(record);
-	if (record->state == RFV_CM_IDLE)
-		record_free(record);
-	else if (list_empty(&record->linger_node))
-		record_linger(record);
-}
-
 /* When the port is released. Every end has stopped, so all that is left lingers. */
 void rfv_cm_records_free(struct rfv_cm_port *port)
 {
@@ -254,42 +210,6 @@ void rfv_cm_records_free(struct rfv_cm_port *port)
 	rbtree_postorder_for_each_entry_safe(record, next, &port->by_id, id_node) {
 		WARN_ON_ONCE(record->end);
 		rfv_cm_record_free(record);
-	}
-}
-
-void rfv_cm_timer_clear(struct rfv_cm_record *record)
-{
-	lockdep_assert_held(&record->port->lock);
-	if (timerqueue_node_queued(&record->timer))
-		timerqueue_del(&record->port->timers, &record->timer);
-}
-
-/* One timer serves the port, so thousands that expire together take one worker. */
-void rfv_cm_timer_set(struct rfv_cm_record *record, unsigned int delay_ms)
-{
-	unsigned long delay = msecs_to_jiffies(delay_ms);
-	struct rfv_cm_port *port = record->port;
-
-	rfv_cm_timer_clear(record);
-	record->timer.expires = get_jiffies_64() + delay;
-	if (timerqueue_add(&port->timers, &record->timer))
-		rfv_timer_arm(&port->timer, delay);
-}
-
-void rfv_cm_timers_run(struct rfv_cm_port *port)
-{
-	unsigned int budget = TIMER_BATCH;
-	struct timerqueue_node *next;
-	s64 now = get_jiffies_64();
-
-	lockdep_assert_held(&port->lock);
-	while ((next = timerqueue_getnext(&port->timers))) {
-		if (next->expires > now || !budget--) {
-			rfv_timer_arm(&port->timer, max_t(s64, next->expires - now, 0));
-			return;
-		}
-		timerqueue_del(&port->timers, next);
-		rfv_cm_raise(container_of(next, struct rfv_cm_record, timer), RFV_CM_ON_TIMER, 0);
 	}
 }
 

@@ -86,7 +86,7 @@ static void detach(struct rfv_mad_agent *agent)
 	xa_cmpxchg(&port->agents, agent->number, agent, NULL, 0);
 }
 
-/* Requests and transactions are added inside the gate, so these are the last. */
+/* Requests and transactions are added to an entered agent, so these are the last. */
 static void agent_stop(struct rfv_object *object)
 {
 	struct rfv_mad_agent *agent = agent_of(object);
@@ -156,9 +156,8 @@ struct rfv_mad_agent *rfv_mad_agent_create(const struct rfv_owner *owner,
 	spin_lock_init(&agent->lock);
 	INIT_LIST_HEAD(&agent->requests);
 	agent->transactions = RB_ROOT;
-	timerqueue_init_head(&agent->deadlines);
 	INIT_LIST_HEAD(&agent->finished);
-	rfv_timer_init(&agent->timer, &agent->object, rfv_transaction_expire, true);
+	rfv_deadlines_init(&agent->deadlines, &agent->object, rfv_transaction_expire);
 
 	err = attach(agent) ?: rfv_object_publish(&agent->object);
 	if (err) {

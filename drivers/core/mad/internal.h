@@ -16,9 +16,8 @@
 #include <linux/xarray.h>
 #include <refverbs/connector.h>
 #include <refverbs/mad.h>
+#include <refverbs/wire.h>
 
-#define RFV_SMI_QPN		0
-#define RFV_GSI_QPN		1
 #define RFV_PKEY_FULL		0x8000	/* the rest of a P_Key names the partition */
 #define RFV_SUBNET_PREFIX_BITS	64
 #define RFV_MAD_SENDER_BITS	6
@@ -66,7 +65,7 @@ struct rfv_redirect_cache {
 /* The MAD layer's half of a device. */
 struct rfv_mad_port {
 	struct rfv_device *device;
-	struct rfv_counters counters;	/* usable inside the device's gate, or an agent's */
+	struct rfv_counters counters;	/* usable with the device or an agent entered */
 	struct xarray agents;		/* by number; read under RCU */
 	u32 next_number;
 	spinlock_t lock;		/* @servers, @qps, @next_qpn, @refusals, @nr_refusals */
@@ -86,7 +85,6 @@ struct rfv_mad_agent {
 	u32 qpn;
 	u32 number;			/* the high half of its transaction IDs */
 	struct list_head server_node;
-	struct rfv_timer timer;
 
 	spinlock_t lock;		/* all below, and the agent's transactions */
 	struct list_head requests;
@@ -95,7 +93,7 @@ struct rfv_mad_agent {
 	struct rfv_redirect_target redirect;	/* of the whole class, unless its QP is 0 */
 	u32 next_id;
 	struct rb_root transactions;	/* by ID: all that are neither idle nor finished */
-	struct timerqueue_head deadlines; /* in jiffies */
+	struct rfv_deadlines deadlines;
 	struct list_head finished;
 };
 
@@ -151,16 +149,35 @@ static inline struct rfv_path_query *rfv_query_of(struct rfv_mad_transaction *tr
 	return container_of(transaction, struct rfv_path_query, transaction);
 }
 
+static inline bool rfv_transaction_is_for_sa(const struct rfv_mad_transaction *t)
+{
+	return t->mad.mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM;
+}
+
+/* Such a lookup is answered where others are redirected, so the cache is not for it. */
+static inline bool rfv_transaction_looks_for_sa(const struct rfv_mad_transaction *t)
+{
+	return t->waiter && rfv_transaction_is_for_sa(t->waiter);
+}
+
+static inline bool rfv_transaction_asks_provider(const struct rfv_mad_agent *agent,
+						 const struct rfv_mad_transaction *t)
+{
+	return t->is_query && !rfv_mad_port_is_ib(agent->port);
+}
+
 /* wire.c */
 bool rfv_mad_is_response(const struct ib_mad_hdr *hdr);
 bool rfv_mad_is_redirect(const struct ib_mad_hdr *hdr);
 bool rfv_mad_is_refusal(const struct ib_mad_hdr *hdr);
 bool rfv_redirect_fits(const struct rfv_redirect_target *target);
 
-/* port.c */
+/* address.c */
 int rfv_mad_port_pkey(struct rfv_mad_port *port, u16 pkey);
 struct rfv_mad_place rfv_mad_port_place(const struct rfv_mad_port *port,
 					const struct rfv_endpoint *endpoint);
+
+/* port.c */
 int rfv_mad_port_send(struct rfv_mad_port *port, u32 qpn, const struct rfv_endpoint *to,
 		      const struct ib_mad *mad);
 void rfv_mad_port_refuse(struct rfv_mad_port *port, const struct rfv_endpoint *from,
@@ -174,14 +191,17 @@ void rfv_mad_server_enqueue(struct rfv_mad_agent *agent, const struct rfv_endpoi
 			    const struct ib_mad *mad);
 bool rfv_mad_server_deliver(struct rfv_mad_agent *agent);
 
-/* transaction.c */
-int rfv_transaction_submit(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
-			   bool is_query);
+/* pending.c */
+struct rfv_mad_transaction *rfv_transaction_find(struct rfv_mad_agent *agent, __be64 id);
+void rfv_transaction_enlist(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
+void rfv_transaction_delist(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
 void rfv_transaction_begin(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
 void rfv_transaction_aim(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 			 const struct rfv_endpoint *target);
 void rfv_transaction_set_state(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 			       enum rfv_transaction_state state);
+
+/* transaction.c */
 bool rfv_transaction_respond(struct rfv_mad_agent *agent, u32 qpn,
 			     const struct rfv_endpoint *from, const struct ib_mad *mad);
 void rfv_transaction_expire(struct rfv_timer *timer);
@@ -195,8 +215,6 @@ int rfv_path_query_parse(struct rfv_mad_port *port, struct rfv_path_query *query
 bool rfv_path_query_is_for(const struct ib_mad *mad, const struct in6_addr *gid);
 
 /* redirect.c */
-void rfv_redirect_recall(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
-void rfv_redirect_remember(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
 bool rfv_redirect_fall_back(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
 int rfv_redirect_follow(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 			const struct ib_mad *response);
@@ -205,30 +223,10 @@ int rfv_redirect_resolved(struct rfv_mad_agent *agent, struct rfv_mad_transactio
 
 /* redirect_cache.c */
 
-/*
- * All of a request that its final address can depend on: the service that it is
- * for, and what the new path inherits or a responder echoes. It has no padding.
- */
-struct rfv_redirect_key {
-	struct rfv_mad_place origin;
-	struct in6_addr sgid;
-	u32 flow_label;
-	u16 slid;
-	u16 sl;
-	u16 traffic_class;
-	u8 hop_limit;
-	u8 mgmt_class;
-	u8 class_version;
-	u8 oui[3];
-};
-
 void rfv_redirect_cache_init(struct rfv_redirect_cache *cache);
 void rfv_redirect_cache_destroy(struct rfv_redirect_cache *cache);
-bool rfv_redirect_cache_find(struct rfv_redirect_cache *cache, const struct rfv_redirect_key *key,
-			     struct rfv_endpoint *target);
-void rfv_redirect_cache_store(struct rfv_redirect_cache *cache, const struct rfv_redirect_key *key,
-			      const struct rfv_endpoint *target, unsigned int epoch);
-void rfv_redirect_cache_forget(struct rfv_redirect_cache *cache,
-			       const struct rfv_redirect_key *key);
+void rfv_redirect_recall(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
+void rfv_redirect_remember(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
+bool rfv_redirect_forget(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
 
 #endif /* _RFV_MAD_INTERNAL_H */

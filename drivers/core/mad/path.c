@@ -122,15 +122,3 @@ bool rfv_path_query_is_for(const struct ib_mad *mad, const struct in6_addr *gid)
 	       request->sa.comp_mask & IB_SA_PATH_REC_DGID &&
 	       ipv6_addr_equal(&request->record.dgid, gid);
 }
-
-int rfv_path_query_start(struct rfv_mad_agent *agent, struct rfv_path_query *query)
-{
-	return query->done ? rfv_transaction_submit(agent, &query->transaction, true) : -EINVAL;
-}
-EXPORT_SYMBOL_GPL(rfv_path_query_start);
-
-void rfv_path_query_cancel(struct rfv_mad_agent *agent, struct rfv_path_query *query)
-{
-	rfv_mad_cancel(agent, &query->transaction);
-}
-EXPORT_SYMBOL_GPL(rfv_path_query_cancel);

@@ -13,8 +13,8 @@ int rfv_mad_port_create(struct rfv_device *device);
 void rfv_mad_port_destroy(struct rfv_device *device);
 
 /*
- * Register before the device's gate opens, and unregister once it has emptied:
- * the gate is what keeps the counters alive for their users. Both sleep.
+ * Register before the device can be entered, and unregister once all have left:
+ * being inside is what keeps the counters alive for their users. Both sleep.
  */
 int rfv_mad_port_register(struct rfv_device *device);
 void rfv_mad_port_unregister(struct rfv_device *device);

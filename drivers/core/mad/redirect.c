@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Following redirects, for a requester that need not know of them. All of it
- * runs under the agent's lock and inside its gate.
+ * runs under the agent's lock and with the agent entered.
  *
  * A redirect by GID makes its transaction wait for a path query, its lookup. That
  * goes to the SA, which may be redirected by GID in its turn. The path to the new
@@ -12,86 +12,10 @@
 
 #include "internal.h"
 
-static bool is_for_sa(const struct rfv_mad_transaction *t)
-{
-	return t->mad.mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM;
-}
-
-/* Such a lookup is answered where others are redirected, so the cache is not for it. */
-static bool looks_for_sa(const struct rfv_mad_transaction *t)
-{
-	return t->waiter && is_for_sa(t->waiter);
-}
-
-static struct rfv_redirect_key key_of(struct rfv_mad_agent *agent,
-				      const struct rfv_mad_transaction *t)
-{
-	const struct ib_vendor_mad *mad = (const void *)&t->mad;
-	const struct rfv_path *path = &t->to.path;
-	struct rfv_redirect_key key = {
-		.origin = rfv_mad_port_place(agent->port, &t->to),
-		.sgid = path->sgid,
-		.flow_label = path->flow_label,
-		.slid = path->slid,
-		.sl = path->sl,
-		.traffic_class = path->traffic_class,
-		.hop_limit = path->hop_limit,
-		.mgmt_class = mad->mad_hdr.mgmt_class,
-		.class_version = mad->mad_hdr.class_version,
-	};
-
-	lockdep_assert_held(&agent->lock);
-
-	if (rfv_mad_data_offset(key.mgmt_class) == IB_MGMT_VENDOR_HDR)
-		memcpy(key.oui, mad->oui, sizeof(key.oui));
-	return key;
-}
-
-/* For a transaction that sets out: skips the redirects that are known to come. */
-void rfv_redirect_recall(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
-{
-	struct rfv_redirect_key key = key_of(agent, t);
-	struct rfv_mad_port *port = agent->port;
-
-	t->hops = 0;
-	t->epoch = atomic_read(&port->cache.epoch);
-	t->remembered = !looks_for_sa(t) && rfv_redirect_cache_find(&port->cache, &key, &t->target);
-	if (t->remembered)
-		rfv_count(&port->counters, RFV_MAD_REDIRECTS_RECALLED);
-}
-
-/* For a transaction that has its answer: only a target that answers is worth keeping. */
-void rfv_redirect_remember(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
-{
-	struct rfv_redirect_key key;
-	struct rfv_mad_place end;
-
-	if (!t->hops || looks_for_sa(t))
-		return;
-
-	key = key_of(agent, t);
-	end = rfv_mad_port_place(agent->port, &t->target);
-	if (memcmp(&end, &key.origin, sizeof(end)))
-		rfv_redirect_cache_store(&agent->port->cache, &key, &t->target, t->epoch);
-}
-
-/* The target has failed or moved on. Returns whether it came from the cache. */
-static bool forget(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
-{
-	struct rfv_redirect_key key = key_of(agent, t);
-
-	if (!t->remembered)
-		return false;
-
-	t->remembered = false;
-	rfv_redirect_cache_forget(&agent->port->cache, &key);
-	return true;
-}
-
 /* Returns whether the transaction starts again from its original address; once at most. */
 bool rfv_redirect_fall_back(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
 {
-	if (!forget(agent, t))
+	if (!rfv_redirect_forget(agent, t))
 		return false;
 
 	rfv_count(&agent->port->counters, RFV_MAD_FALLBACKS);
@@ -106,7 +30,7 @@ static int move_to(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 	struct rfv_mad_place place = rfv_mad_port_place(agent->port, target);
 
 	for (unsigned int i = 0; i < t->hops; i++)
-		if (!memcmp(&place, &t->trail[i], sizeof(place)))
+		if (!memcmp(&place, &t->visited[i], sizeof(place)))
 			return -ELOOP;
 
 	rfv_transaction_aim(agent, t, target);
@@ -156,7 +80,7 @@ static int follow_gid(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t
 	struct rfv_path_query *lookup;
 	int err;
 
-	if (looks_for_sa(t))
+	if (rfv_transaction_looks_for_sa(t))
 		return -EDEADLK;
 
 	lookup = rfv_zalloc(sizeof(*lookup), GFP_ATOMIC | __GFP_NOWARN);
@@ -169,7 +93,7 @@ static int follow_gid(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t
 	lookup->path.dgid = redirect->gid;
 	lookup->path.pkey = redirect->pkey;
 	lookup->timeout_ms = t->timeout_ms;
-	err = rfv_path_query_prepare(agent->port, lookup, is_for_sa(t) ? &t->target : NULL);
+	err = rfv_path_query_prepare(agent->port, lookup, rfv_transaction_is_for_sa(t) ? &t->target : NULL);
 	if (err) {
 		kfree(lookup);
 		return err;
@@ -193,7 +117,7 @@ int rfv_redirect_follow(struct rfv_mad_agent *agent, struct rfv_mad_transaction 
 	int err;
 
 	rfv_count(&agent->port->counters, RFV_MAD_REDIRECTS_RECEIVED);
-	forget(agent, t);
+	rfv_redirect_forget(agent, t);
 
 	err = rfv_redirect_unpack(agent->object.device, (const void *)response + offset, &redirect);
 	if (err)
@@ -201,7 +125,7 @@ int rfv_redirect_follow(struct rfv_mad_agent *agent, struct rfv_mad_transaction 
 	if (t->hops == RFV_MAD_MAX_REDIRECTS)
 		return -EMLINK;
 
-	t->trail[t->hops++] = rfv_mad_port_place(agent->port, &t->target);
+	t->visited[t->hops++] = rfv_mad_port_place(agent->port, &t->target);
 	return redirect.lid ? follow_lid(agent, t, &redirect) : follow_gid(agent, t, &redirect);
 }
 

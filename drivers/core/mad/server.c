@@ -40,7 +40,7 @@ static bool is_urgent(const struct rfv_mad_agent *agent)
 	return rfv_object_serves_reclaim(&agent->object) && agent->nr_requests < MAX_URGENT;
 }
 
-/* Call inside the agent's gate. */
+/* Call with the agent entered. */
 void rfv_mad_server_enqueue(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
 			    const struct ib_mad *mad)
 {

@@ -5,7 +5,6 @@
  * A transaction brings all the memory that it needs, and changes only under its
  * agent's lock. Once that lock is dropped it may end and be freed at any moment,
  * so what is sent is a copy, and whoever comes back looks it up again by its ID.
- * It gets a new ID for each target, which makes answers from earlier ones stale.
  */
 #include <net/ipv6.h>
 #include <rdma/ib_smi.h>
@@ -18,108 +17,6 @@ struct packet {
 	struct ib_mad mad;
 };
 
-static struct rfv_mad_transaction *transaction_of(const struct rb_node *node)
-{
-	return rb_entry(node, struct rfv_mad_transaction, id_node);
-}
-
-static int compare_id(const void *id, const struct rb_node *node)
-{
-	return memcmp(id, &transaction_of(node)->mad.mad_hdr.tid, sizeof(__be64));
-}
-
-static int compare_nodes(struct rb_node *a, const struct rb_node *b)
-{
-	return compare_id(&transaction_of(a)->mad.mad_hdr.tid, b);
-}
-
-static struct rfv_mad_transaction *find(struct rfv_mad_agent *agent, __be64 id)
-{
-	struct rb_node *node;
-
-	lockdep_assert_held(&agent->lock);
-
-	node = rb_find(&id, &agent->transactions, compare_id);
-	return node ? transaction_of(node) : NULL;
-}
-
-static void assign_id(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
-{
-	do {
-		t->mad.mad_hdr.tid = cpu_to_be64((u64)agent->number << 32 | agent->next_id++);
-	} while (rb_find_add(&t->id_node, &agent->transactions, compare_nodes));
-}
-
-static void clear_deadline(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
-{
-	if (timerqueue_node_queued(&t->deadline))
-		timerqueue_del(&agent->deadlines, &t->deadline);
-}
-
-static void set_deadline(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
-			 unsigned long delay)
-{
-	t->deadline.expires = get_jiffies_64() + delay;
-	/* The timer is armed for the first deadline, and rearms itself for the next. */
-	if (timerqueue_add(&agent->deadlines, &t->deadline))
-		rfv_timer_arm(&agent->timer, delay);
-}
-
-/* The one writer of a transaction's state, which decides its deadline. */
-void rfv_transaction_set_state(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
-			       enum rfv_transaction_state state)
-{
-	lockdep_assert_held(&agent->lock);
-
-	t->state = state;
-	clear_deadline(agent, t);
-	if (state == RFV_TRANSACTION_SENT)
-		set_deadline(agent, t, msecs_to_jiffies(t->timeout_ms) + 1);
-	else if (state == RFV_TRANSACTION_UNSENT || state == RFV_TRANSACTION_ROUTING)
-		set_deadline(agent, t, 0);
-}
-
-/* Has the timer send a transaction to a new target, with all its retries. */
-void rfv_transaction_aim(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
-			 const struct rfv_endpoint *target)
-{
-	rb_erase(&t->id_node, &agent->transactions);
-	assign_id(agent, t);
-	t->target = *target;
-	t->retries_left = t->retries;
-	rfv_transaction_set_state(agent, t, RFV_TRANSACTION_UNSENT);
-}
-
-static bool asks_provider(struct rfv_mad_agent *agent, const struct rfv_mad_transaction *t)
-{
-	return t->is_query && !rfv_mad_port_is_ib(agent->port);
-}
-
-static void enlist(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
-{
-	lockdep_assert_held(&agent->lock);
-
-	timerqueue_init(&t->deadline);
-	assign_id(agent, t);
-	t->target = t->to;
-	t->retries_left = t->retries;
-	rfv_redirect_recall(agent, t);
-}
-
-/* Starts an idle transaction, leaving its first step to the timer. */
-void rfv_transaction_begin(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
-{
-	enlist(agent, t);
-	rfv_transaction_set_state(agent, t, asks_provider(agent, t) ? RFV_TRANSACTION_ROUTING :
-								      RFV_TRANSACTION_UNSENT);
-}
-
-static void delist(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
-{
-	rb_erase(&t->id_node, &agent->transactions);
-	rfv_transaction_set_state(agent, t, RFV_TRANSACTION_FINISHED);
-}
-
 /*
  * Ends a transaction. A lookup has no callback: its end lets its waiter go on, or
  * ends that too.
@@ -130,7 +27,7 @@ static void finish(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t, i
 	while (t->lookup)
 		t = &t->lookup->transaction;
 
-	delist(agent, t);
+	rfv_transaction_delist(agent, t);
 	while (t->waiter) {
 		struct rfv_mad_transaction *waiter = t->waiter;
 
@@ -141,7 +38,7 @@ static void finish(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t, i
 		if (!status)
 			return;
 		t = waiter;
-		delist(agent, t);
+		rfv_transaction_delist(agent, t);
 	}
 
 	t->status = status;
@@ -178,8 +75,7 @@ static int check_request(const struct rfv_mad_agent *agent, const struct rfv_mad
 }
 
 /* Starts a transaction for its owner, and spares the first try a worker's delay. */
-int rfv_transaction_submit(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
-			   bool is_query)
+static int submit(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t, bool is_query)
 {
 	struct packet packet;
 	bool staged = false;
@@ -196,10 +92,10 @@ int rfv_transaction_submit(struct rfv_mad_agent *agent, struct rfv_mad_transacti
 	else
 		err = check_request(agent, t);
 
-	if (!err && asks_provider(agent, t)) {
+	if (!err && rfv_transaction_asks_provider(agent, t)) {
 		rfv_transaction_begin(agent, t);
 	} else if (!err) {
-		enlist(agent, t);
+		rfv_transaction_enlist(agent, t);
 		stage(agent, t, &packet);
 		staged = true;
 	}
@@ -213,7 +109,7 @@ int rfv_transaction_submit(struct rfv_mad_agent *agent, struct rfv_mad_transacti
 
 int rfv_mad_transact(struct rfv_mad_agent *agent, struct rfv_mad_transaction *transaction)
 {
-	return rfv_transaction_submit(agent, transaction, false);
+	return submit(agent, transaction, false);
 }
 EXPORT_SYMBOL_GPL(rfv_mad_transact);
 
@@ -276,7 +172,7 @@ static void take_response(struct rfv_mad_agent *agent, struct rfv_mad_transactio
 	finish(agent, t, status);
 }
 
-/* Call inside the agent's gate. False if the response matches no request. */
+/* Call with the agent entered. False if the response matches no request. */
 bool rfv_transaction_respond(struct rfv_mad_agent *agent, u32 qpn,
 			     const struct rfv_endpoint *from, const struct ib_mad *mad)
 {
@@ -286,7 +182,7 @@ bool rfv_transaction_respond(struct rfv_mad_agent *agent, u32 qpn,
 	bool matched;
 
 	spin_lock_irqsave(&agent->lock, flags);
-	t = find(agent, hdr->tid);
+	t = rfv_transaction_find(agent, hdr->tid);
 	matched = t && t->state == RFV_TRANSACTION_SENT && qpn == source_qpn(agent, &t->mad) &&
 		  hdr->mgmt_class == t->mad.mad_hdr.mgmt_class &&
 		  hdr->class_version == t->mad.mad_hdr.class_version;
@@ -306,12 +202,11 @@ static void route(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
 	__be64 id = t->mad.mad_hdr.tid;
 	int err;
 
-	clear_deadline(agent, t);
 	spin_unlock_irq(&agent->lock);
 	err = rfv_device_route(agent->object.device, &wanted.sgid, &wanted.dgid, &path);
 	spin_lock_irq(&agent->lock);
 
-	t = find(agent, id);
+	t = rfv_transaction_find(agent, id);
 	if (!t)
 		return;
 	if (!err)
@@ -335,34 +230,16 @@ static bool time_out(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
 	return false;
 }
 
-/* Returns a transaction whose deadline has come, or arms the timer for the next. */
-static struct rfv_mad_transaction *next_due(struct rfv_mad_agent *agent)
-{
-	struct timerqueue_node *first = timerqueue_getnext(&agent->deadlines);
-	s64 delay;
-
-	lockdep_assert_held(&agent->lock);
-
-	if (!first)
-		return NULL;
-
-	delay = first->expires - get_jiffies_64();
-	if (delay <= 0)
-		return container_of(first, struct rfv_mad_transaction, deadline);
-
-	rfv_timer_arm(&agent->timer, delay);
-	return NULL;
-}
-
-/* The agent's timer: on the stack's worker, inside the gate. */
+/* The agent's timer: on the stack's worker, with the agent entered. */
 void rfv_transaction_expire(struct rfv_timer *timer)
 {
-	struct rfv_mad_agent *agent = container_of(timer, struct rfv_mad_agent, timer);
-	struct rfv_mad_transaction *t;
+	struct rfv_mad_agent *agent = container_of(timer, struct rfv_mad_agent, deadlines.timer);
+	struct timerqueue_node *due;
 	struct packet packet;
 
 	spin_lock_irq(&agent->lock);
-	while (rfv_is_open(&agent->object) && (t = next_due(agent))) {
+	while (rfv_is_open(&agent->object) && (due = rfv_deadlines_take_due(&agent->deadlines))) {
+		struct rfv_mad_transaction *t = container_of(due, typeof(*t), deadline);
 		bool staged = false;
 
 		if (t->state == RFV_TRANSACTION_ROUTING) {
@@ -408,7 +285,7 @@ bool rfv_transaction_deliver(struct rfv_mad_agent *agent)
 	return true;
 }
 
-/* Needs no gate: whatever this can still find, the stop has yet to notify for. */
+/* Enters nothing: whatever this can still find, the stop has yet to notify for. */
 void rfv_mad_cancel(struct rfv_mad_agent *agent, struct rfv_mad_transaction *transaction)
 {
 	unsigned long flags;
@@ -429,8 +306,21 @@ void rfv_transaction_cancel_all(struct rfv_mad_agent *agent)
 		spin_lock_irq(&agent->lock);
 		node = rb_first(&agent->transactions);
 		if (node)
-			finish(agent, transaction_of(node), -ECANCELED);
+			finish(agent, rb_entry(node, struct rfv_mad_transaction, id_node),
+			       -ECANCELED);
 		spin_unlock_irq(&agent->lock);
 		cond_resched();
 	} while (node);
 }
+
+int rfv_path_query_start(struct rfv_mad_agent *agent, struct rfv_path_query *query)
+{
+	return query->done ? submit(agent, &query->transaction, true) : -EINVAL;
+}
+EXPORT_SYMBOL_GPL(rfv_path_query_start);
+
+void rfv_path_query_cancel(struct rfv_mad_agent *agent, struct rfv_path_query *query)
+{
+	rfv_mad_cancel(agent, &query->transaction);
+}
+EXPORT_SYMBOL_GPL(rfv_path_query_cancel);

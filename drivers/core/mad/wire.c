@@ -12,7 +12,6 @@
 #define REDIRECT_TRAFFIC_CLASS	GENMASK(31, 24)
 #define REDIRECT_SL		GENMASK(23, 20)
 #define REDIRECT_FLOW_LABEL	GENMASK(19, 0)
-#define REDIRECT_QPN		GENMASK(23, 0)
 
 bool rfv_mad_is_response(const struct ib_mad_hdr *hdr)
 {
@@ -87,7 +86,7 @@ void rfv_redirect_pack(struct ib_class_port_info *info, const struct rfv_redirec
 				be32_encode_bits(target->flow_label, REDIRECT_FLOW_LABEL);
 	info->redirect_lid = cpu_to_be16(target->lid);
 	info->redirect_pkey = cpu_to_be16(target->pkey);
-	info->redirect_qp = be32_encode_bits(target->qpn, REDIRECT_QPN);
+	info->redirect_qp = be32_encode_bits(target->qpn, RFV_24_BITS);
 	info->redirect_qkey = cpu_to_be32(target->qkey);
 }
 EXPORT_SYMBOL_GPL(rfv_redirect_pack);
@@ -95,7 +94,7 @@ EXPORT_SYMBOL_GPL(rfv_redirect_pack);
 /* Whether rfv_redirect_pack() would keep all of it. */
 bool rfv_redirect_fits(const struct rfv_redirect_target *target)
 {
-	return target->qpn <= FIELD_MAX(REDIRECT_QPN) && target->sl <= FIELD_MAX(REDIRECT_SL) &&
+	return target->qpn <= FIELD_MAX(RFV_24_BITS) && target->sl <= FIELD_MAX(REDIRECT_SL) &&
 	       target->flow_label <= FIELD_MAX(REDIRECT_FLOW_LABEL);
 }
 
@@ -122,7 +121,7 @@ int rfv_redirect_unpack(struct rfv_device *device, const struct ib_class_port_in
 		return -EOPNOTSUPP;
 
 	*target = (struct rfv_redirect_target){
-		.qpn = be32_get_bits(info->redirect_qp, REDIRECT_QPN),
+		.qpn = be32_get_bits(info->redirect_qp, RFV_24_BITS),
 		.qkey = IB_QP1_QKEY,
 	};
 	memcpy(&target->gid, info->redirect_gid, sizeof(target->gid));

@@ -1,53 +1,54 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Scopes carry a close from a client, a device or a parent to its objects.
+ * A close set carries a close from a client, a device or a parent to its objects.
  *
- * An object joins its scopes before it is published, so a close either refuses
- * it or finds it. It leaves them before it is freed, so a member that is found
- * under the lock is still there to be closed.
+ * An object joins its sets before it is published, so a close either refuses it or finds
+ * it. It leaves them before it is freed, so a member that is found under the lock is
+ * still there to be closed.
  */
-#include "core.h"
+#include "object.h"
 
-void rfv_scope_init(struct rfv_scope *scope)
+void rfv_close_set_init(struct rfv_close_set *set)
 {
-	spin_lock_init(&scope->lock);
-	INIT_LIST_HEAD(&scope->members);
-	scope->sealed = false;
+	spin_lock_init(&set->lock);
+	INIT_LIST_HEAD(&set->members);
+	set->sealed = false;
 }
 
-bool rfv_scope_join(struct rfv_scope *scope, struct rfv_tie *tie, struct rfv_object *member)
+bool rfv_close_set_join(struct rfv_close_set *set, struct rfv_close_member *member,
+			struct rfv_object *object)
 {
 	bool open;
 
-	spin_lock(&scope->lock);
-	open = !scope->sealed;
+	spin_lock(&set->lock);
+	open = !set->sealed;
 	if (open) {
-		tie->member = member;
-		list_add_tail(&tie->node, &scope->members);
+		member->object = object;
+		list_add_tail(&member->node, &set->members);
 	}
-	spin_unlock(&scope->lock);
+	spin_unlock(&set->lock);
 	return open;
 }
 
-void rfv_scope_leave(struct rfv_scope *scope, struct rfv_tie *tie)
+void rfv_close_set_leave(struct rfv_close_set *set, struct rfv_close_member *member)
 {
-	if (!tie->member)
+	if (!member->object)
 		return;
-	spin_lock(&scope->lock);
-	list_del_init(&tie->node);
-	spin_unlock(&scope->lock);
+	spin_lock(&set->lock);
+	list_del_init(&member->node);
+	spin_unlock(&set->lock);
 }
 
-void rfv_scope_close(struct rfv_scope *scope, int reason)
+void rfv_close_set_close(struct rfv_close_set *set, int reason)
 {
-	struct rfv_tie *tie;
+	struct rfv_close_member *member;
 
-	spin_lock(&scope->lock);
-	scope->sealed = true;
-	while ((tie = list_first_entry_or_null(&scope->members, struct rfv_tie, node))) {
-		list_del_init(&tie->node);
-		rfv_close(tie->member, reason);
-		cond_resched_lock(&scope->lock);
+	spin_lock(&set->lock);
+	set->sealed = true;
+	while ((member = list_first_entry_or_null(&set->members, struct rfv_close_member, node))) {
+		list_del_init(&member->node);
+		rfv_close(member->object, reason);
+		cond_resched_lock(&set->lock);
 	}
-	spin_unlock(&scope->lock);
+	spin_unlock(&set->lock);
 }

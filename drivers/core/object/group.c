@@ -4,7 +4,7 @@
  */
 #include <linux/export.h>
 
-#include "core.h"
+#include "../core.h"
 
 struct rfv_group {
 	struct rfv_object object;

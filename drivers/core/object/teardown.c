@@ -2,16 +2,14 @@
 /*
  * An object's way from close to release, and the callbacks that it makes.
  *
- * Stopping runs on the stack's workers and needs no ULP; callbacks run on the
- * client's. Nothing here waits: each stage is queued by whoever removes the last
- * obstacle to it, and may free the object as soon as it is. So after dropping
- * one of the three counts, a function touches the object no more.
+ * Stopping runs on the stack's workers and needs no ULP; callbacks run on the client's.
+ * Nothing here waits: each stage is queued by whoever removes the last obstacle to it.
  */
 #include <linux/export.h>
 #include <linux/wait_bit.h>
 
-#include "core.h"
-#include "trace.h"
+#include "../trace.h"
+#include "object.h"
 
 static void rfv_object_advance(struct rfv_object *object, enum rfv_state state)
 {
@@ -37,32 +35,18 @@ static void rfv_object_stop(struct rfv_object *object)
 	rfv_object_unblock(object);
 }
 
-/* Queued by the close, and again when the gate empties, if it was not empty then. */
+/* Queued by the close, and again by the last active reference, if that is elsewhere. */
 static void rfv_object_stop_work(struct work_struct *work)
 {
 	struct rfv_object *object = container_of(work, struct rfv_object, stop_work);
 
 	if (!object->children.sealed) {
-		rfv_scope_close(&object->children, object->reason);
-		if (!refcount_dec_and_test(&object->gate))
+		rfv_close_set_close(&object->children, object->reason);
+		if (!refcount_dec_and_test(&object->active))
 			return;
 	}
 	rfv_object_stop(object);
 }
-
-/* The slow half of rfv_object_leave(). */
-void rfv_object_gate_emptied(struct rfv_object *object)
-{
-	queue_work(rfv_stop_wq, &object->stop_work);
-}
-EXPORT_SYMBOL_GPL(rfv_object_gate_emptied);
-
-void rfv_object_wait_stopped(struct rfv_object *object)
-{
-	/* Pairs with rfv_object_set_state(): what the stop did is visible. */
-	wait_var_event(&object->state, smp_load_acquire(&object->state) >= RFV_STOPPED);
-}
-EXPORT_SYMBOL_GPL(rfv_object_wait_stopped);
 
 static unsigned int rfv_callback_enter(struct rfv_object *object)
 {
@@ -94,25 +78,6 @@ void rfv_object_callback_end(struct rfv_object *object)
 }
 EXPORT_SYMBOL_GPL(rfv_object_callback_end);
 
-bool rfv_object_notify(struct rfv_object *object)
-{
-	struct rfv_client *client = object->client;
-	unsigned long flags;
-	bool running;
-
-	spin_lock_irqsave(&object->lock, flags);
-	running = object->state == RFV_OPEN || object->state == RFV_CLOSING;
-	if (running && !object->notify_due) {
-		object->notify_due = true;
-		rfv_object_block(object);
-		queue_work(object->class->may_wait ? client->work_wq : client->callback_wq,
-			   &object->notify_work);
-	}
-	spin_unlock_irqrestore(&object->lock, flags);
-	return running;
-}
-EXPORT_SYMBOL_GPL(rfv_object_notify);
-
 static void rfv_object_notify_work(struct work_struct *work)
 {
 	struct rfv_object *object = container_of(work, struct rfv_object, notify_work);
@@ -127,25 +92,6 @@ static void rfv_object_notify_work(struct work_struct *work)
 	rfv_callback_leave(object, noio);
 	rfv_object_unblock(object);
 }
-
-void rfv_object_unblock(struct rfv_object *object)
-{
-	if (refcount_dec_and_test(&object->busy))
-		queue_work(object->client->callback_wq, &object->finish_work);
-}
-
-static void rfv_object_unreferenced(struct kref *kref)
-{
-	struct rfv_object *object = container_of(kref, struct rfv_object, kref);
-
-	queue_work(object->client->callback_wq, &object->finish_work);
-}
-
-void rfv_object_unpin(struct rfv_object *object)
-{
-	kref_put(&object->kref, rfv_object_unreferenced);
-}
-EXPORT_SYMBOL_GPL(rfv_object_unpin);
 
 static void rfv_object_report_closed(struct rfv_object *object)
 {
@@ -184,7 +130,7 @@ static void rfv_object_release(struct kref *kref)
 	rfv_object_free(object);
 }
 
-/* Queued when the object is no longer busy, and again by its last kref, if that is elsewhere. */
+/* Queued by the last close blocker, and again by its last kref, if that is elsewhere. */
 static void rfv_object_finish_work(struct work_struct *work)
 {
 	struct rfv_object *object = container_of(work, struct rfv_object, finish_work);

@@ -2,26 +2,26 @@
 /*
  * Timers and deferred work that cannot outlive their object.
  *
- * Arming happens only inside the object's gate, and the stop only once the gate
- * is empty for good, so one cancellation is final. It waits at most for a
- * function that is about to find the gate shut.
+ * Arming needs an active reference, and the stop comes only once those are gone
+ * for good, so one cancellation is final. It waits at most for a
+ * function that is about to find the object closed.
  */
 #include <linux/export.h>
-#include <linux/interrupt.h>
+#include <refverbs/compat.h>
 
-#include "core.h"
+#include "object.h"
 
-/* Softirq timers that are due at once. Each keeps its object's gate entered. */
+/* Softirq timers that are due at once. Each has an active reference to its object. */
 struct rfv_due_timers {
 	struct llist_head timers;
-	struct tasklet_struct tasklet;
+	struct rfv_bh bh;
 };
 
 static DEFINE_PER_CPU(struct rfv_due_timers, rfv_due_timers);
 
-static void rfv_timers_run_due(struct tasklet_struct *tasklet)
+static void rfv_timers_run_due(struct rfv_bh *bh)
 {
-	struct rfv_due_timers *due = from_tasklet(due, tasklet, tasklet);
+	struct rfv_due_timers *due = container_of(bh, struct rfv_due_timers, bh);
 	struct rfv_timer *timer, *next;
 
 	llist_for_each_entry_safe(timer, next, llist_reverse_order(llist_del_all(&due->timers)),
@@ -34,7 +34,7 @@ static void rfv_timers_run_due(struct tasklet_struct *tasklet)
 	}
 }
 
-/* Return true if the caller's entry into the gate has been handed on. */
+/* Return true if the caller's active reference has been handed on. */
 static bool rfv_timer_make_due(struct rfv_timer *timer)
 {
 	struct rfv_due_timers *due = raw_cpu_ptr(&rfv_due_timers);
@@ -42,7 +42,7 @@ static bool rfv_timer_make_due(struct rfv_timer *timer)
 	if (atomic_xchg(&timer->queued, 1))
 		return false;
 	if (llist_add(&timer->node, &due->timers))
-		tasklet_schedule(&due->tasklet);
+		rfv_bh_schedule(&due->bh);
 	return true;
 }
 
@@ -51,7 +51,7 @@ void rfv_timers_init(void)
 	int cpu;
 
 	for_each_possible_cpu(cpu)
-		tasklet_setup(&per_cpu(rfv_due_timers, cpu).tasklet, rfv_timers_run_due);
+		rfv_bh_init(&per_cpu(rfv_due_timers, cpu).bh, rfv_timers_run_due);
 }
 
 void rfv_timers_exit(void)
@@ -59,7 +59,7 @@ void rfv_timers_exit(void)
 	int cpu;
 
 	for_each_possible_cpu(cpu)
-		tasklet_kill(&per_cpu(rfv_due_timers, cpu).tasklet);
+		rfv_bh_finish(&per_cpu(rfv_due_timers, cpu).bh);
 }
 
 static void rfv_timer_fire(struct timer_list *list)
@@ -136,3 +136,38 @@ void rfv_timers_cancel(struct rfv_object *object)
 			cancel_work_sync(&timer->work);
 	}
 }
+
+void rfv_deadlines_init(struct rfv_deadlines *deadlines, struct rfv_object *object,
+			void (*expired)(struct rfv_timer *timer))
+{
+	timerqueue_init_head(&deadlines->queue);
+	rfv_timer_init(&deadlines->timer, object, expired, true);
+}
+EXPORT_SYMBOL_GPL(rfv_deadlines_init);
+
+void rfv_deadline_set(struct rfv_deadlines *deadlines, struct timerqueue_node *deadline,
+		      unsigned long delay)
+{
+	rfv_deadline_clear(deadlines, deadline);
+	deadline->expires = get_jiffies_64() + delay;
+	if (timerqueue_add(&deadlines->queue, deadline))
+		rfv_timer_arm(&deadlines->timer, delay);
+}
+EXPORT_SYMBOL_GPL(rfv_deadline_set);
+
+struct timerqueue_node *rfv_deadlines_take_due(struct rfv_deadlines *deadlines)
+{
+	struct timerqueue_node *first = timerqueue_getnext(&deadlines->queue);
+	s64 delay;
+
+	if (!first)
+		return NULL;
+	delay = first->expires - get_jiffies_64();
+	if (delay > 0) {
+		rfv_timer_arm(&deadlines->timer, delay);
+		return NULL;
+	}
+	timerqueue_del(&deadlines->queue, first);
+	return first;
+}
+EXPORT_SYMBOL_GPL(rfv_deadlines_take_due);

@@ -4,7 +4,7 @@
  */
 #include <linux/export.h>
 
-#include "core.h"
+#include "../core.h"
 
 static const struct rfv_class rfv_ah_class = {
 	.name = "ah",

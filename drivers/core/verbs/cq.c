@@ -13,7 +13,7 @@
 #include <linux/export.h>
 #include <linux/seq_file.h>
 
-#include "queues.h"
+#include "verbs.h"
 
 /* Callbacks for one source before the next one's turn; for all, before others'. */
 #define RFV_CQ_BATCH	32U
@@ -29,13 +29,13 @@ static void rfv_cq_schedule(struct rfv_cq *cq)
 		return;
 
 	if (cq->poll == RFV_POLL_SOFTIRQ)
-		tasklet_schedule(&cq->tasklet);
+		rfv_bh_schedule(&cq->bh);
 	else
 		queue_work_on(cpu_online(cq->cpu) ? cq->cpu : WORK_CPU_UNBOUND,
 			      cq->object.client->completion_wq, &cq->work);
 }
 
-static void rfv_cq_line_up(struct rfv_cq_source *source)
+static void rfv_cq_enqueue(struct rfv_cq_source *source)
 {
 	struct rfv_cq *cq = source->cq;
 
@@ -48,29 +48,29 @@ static void rfv_cq_line_up(struct rfv_cq_source *source)
 }
 
 /* A source that has not stopped has new completions. */
-void rfv_cq_kick(struct rfv_cq_source *source)
+void rfv_cq_source_ready(struct rfv_cq_source *source)
 {
 	struct rfv_cq *cq = source->cq;
 	unsigned long flags;
 
 	spin_lock_irqsave(&cq->lock, flags);
 	if (!source->ready)
-		rfv_cq_line_up(source);
+		rfv_cq_enqueue(source);
 	spin_unlock_irqrestore(&cq->lock, flags);
 }
 
 void rfv_qp_expect_receive(struct rfv_qp *qp)
 {
-	/* The CQ is a parent, so it is not freed while the gate is entered. */
+	/* The CQ is a parent, so it is not freed while the QP is entered. */
 	if (!rfv_object_enter(&qp->object))
 		return;
 	if (qp->rq.source.cq->poll == RFV_POLL_SOFTIRQ)
-		tasklet_schedule(&qp->rq.source.cq->tasklet);
+		rfv_bh_schedule(&qp->rq.source.cq->bh);
 	rfv_object_leave(&qp->object);
 }
 EXPORT_SYMBOL_GPL(rfv_qp_expect_receive);
 
-void rfv_cq_release(struct rfv_cq_source *source)
+void rfv_cq_unhold(struct rfv_cq_source *source)
 {
 	struct rfv_cq *cq = source->cq;
 	unsigned long flags;
@@ -79,7 +79,7 @@ void rfv_cq_release(struct rfv_cq_source *source)
 	if (source->held) {
 		source->held = false;
 		if (source->ready)
-			rfv_cq_line_up(source);
+			rfv_cq_enqueue(source);
 	}
 	spin_unlock_irqrestore(&cq->lock, flags);
 }
@@ -96,7 +96,7 @@ void rfv_cq_detach(struct rfv_cq_source *source, bool empty)
 		source->ready = false;
 	} else {
 		rfv_object_block(source->object);
-		rfv_cq_line_up(source);
+		rfv_cq_enqueue(source);
 	}
 	spin_unlock_irq(&cq->lock);
 }
@@ -162,7 +162,7 @@ static unsigned int rfv_cq_run(struct rfv_cq *cq, unsigned int budget, bool only
 		cq->serving = NULL;
 		total += count;
 		if (count == batch)
-			rfv_cq_line_up(source);
+			rfv_cq_enqueue(source);
 		else if (last)
 			rfv_object_unblock(source->object);
 		if (&source->node == end)
@@ -176,9 +176,9 @@ out:
 	return total;
 }
 
-static void rfv_cq_tasklet(struct tasklet_struct *tasklet)
+static void rfv_cq_bh(struct rfv_bh *bh)
 {
-	rfv_cq_run(container_of(tasklet, struct rfv_cq, tasklet), RFV_CQ_BUDGET, false);
+	rfv_cq_run(container_of(bh, struct rfv_cq, bh), RFV_CQ_BUDGET, false);
 }
 
 static void rfv_cq_work(struct work_struct *work)
@@ -200,7 +200,7 @@ static void rfv_cq_free(struct rfv_object *object)
 	struct rfv_cq *cq = container_of(object, struct rfv_cq, object);
 
 	if (cq->poll == RFV_POLL_SOFTIRQ)
-		tasklet_kill(&cq->tasklet);
+		rfv_bh_finish(&cq->bh);
 	else
 		cancel_work_sync(&cq->work);
 }
@@ -248,7 +248,7 @@ struct rfv_cq *rfv_cq_create(const struct rfv_owner *owner, struct rfv_device *d
 	spin_lock_init(&cq->lock);
 	INIT_LIST_HEAD(&cq->ready);
 	INIT_LIST_HEAD(&cq->draining);
-	tasklet_setup(&cq->tasklet, rfv_cq_tasklet);
+	rfv_bh_init(&cq->bh, rfv_cq_bh);
 	INIT_WORK(&cq->work, rfv_cq_work);
 	return rfv_object_open(&cq->object);
 }

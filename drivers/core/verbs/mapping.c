@@ -4,7 +4,7 @@
  *
  * A mapping may outlive its device's memory, so the lists that track mappings
  * belong to no device. There is one for each CPU, to keep queues from sharing a
- * lock. A list's lock also stands in for the device's gate: removal marks the
+ * lock. A list's lock also stands in for entering the device: removal marks the
  * device gone and then passes through every list, so whoever holds a lock and
  * finds the device present, or the mapping listed, may call the provider.
  *
@@ -15,7 +15,7 @@
 #include <linux/highmem.h>
 #include <linux/sched/task_stack.h>
 
-#include "core.h"
+#include "../core.h"
 
 struct rfv_mapping_list {
 	spinlock_t lock;		/* @mappings, and their device fields */

@@ -5,7 +5,7 @@
 #include <linux/export.h>
 #include <linux/mm.h>
 
-#include "core.h"
+#include "verbs.h"
 
 /* The part of a key that its user may change, on every adapter. */
 #define RFV_KEY_TAG 0xffU

@@ -7,7 +7,7 @@
  */
 #include <linux/export.h>
 
-#include "core.h"
+#include "verbs.h"
 
 struct rfv_mr_pool {
 	struct rfv_object object;

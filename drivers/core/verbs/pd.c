@@ -4,7 +4,7 @@
  */
 #include <linux/export.h>
 
-#include "core.h"
+#include "verbs.h"
 
 static void rfv_pd_destroy(struct rfv_pd *pd)
 {

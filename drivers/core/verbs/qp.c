@@ -5,7 +5,7 @@
 #include <linux/export.h>
 #include <linux/seq_file.h>
 
-#include "queues.h"
+#include "verbs.h"
 
 #define RFV_RELIABLE_OPS (BIT(RFV_OP_SEND) | BIT(RFV_OP_WRITE) | BIT(RFV_OP_READ) | \
 			  BIT(RFV_OP_REGISTER) | BIT(RFV_OP_INVALIDATE))
@@ -201,14 +201,6 @@ void rfv_qp_discard(struct rfv_qp *qp)
 }
 EXPORT_SYMBOL_GPL(rfv_qp_discard);
 
-void rfv_qp_fail(struct rfv_qp *qp, int error)
-{
-	if (rfv_is_open(qp))
-		WRITE_ONCE(qp->failed, true);
-	rfv_close(qp, error);
-}
-EXPORT_SYMBOL_GPL(rfv_qp_fail);
-
 void rfv_qp_stop(struct rfv_qp *qp)
 {
 	qp->ops->qp_destroy(qp);
@@ -322,7 +314,7 @@ EXPORT_SYMBOL_GPL(rfv_qp_connect);
 
 void rfv_qp_release_receives(struct rfv_qp *qp)
 {
-	rfv_cq_release(&qp->rq.source);
+	rfv_cq_unhold(&qp->rq.source);
 }
 EXPORT_SYMBOL_GPL(rfv_qp_release_receives);
 

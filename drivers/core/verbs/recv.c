@@ -1,53 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Receive queues: posting and completion.
- *
- * A finished receive no longer needs its buffers' keys, so its immediate data or
- * invalidated key is kept in place of the first. That keeps a slot at 16 bytes.
  */
 #include <linux/export.h>
 
-#include "queues.h"
-
-int rfv_recv_check(const struct rfv_recv_wr *wr, u32 max_sges)
-{
-	u64 length = 0;
-	u32 i;
-
-	if (!wr->cqe || wr->num_sges > max_sges)
-		return -EINVAL;
-	for (i = 0; i < wr->num_sges; i++)
-		length += wr->sges[i].length;
-	return length > U32_MAX ? -EMSGSIZE : 0;
-}
-
-void rfv_recv_fill(struct rfv_recv_wqe *wqe, struct rfv_sge *sges, const struct rfv_recv_wr *wr)
-{
-	u32 i, length = 0;
-
-	for (i = 0; i < wr->num_sges; i++) {
-		sges[i] = wr->sges[i];
-		length += sges[i].length;
-	}
-	*wqe = (struct rfv_recv_wqe){
-		.cqe = wr->cqe,
-		.length = length,
-		.num_sges = wr->num_sges,
-		.opcode = RFV_OP_RECEIVE,
-	};
-}
-
-/* Describe a finished receive in @wc, and return whom to tell. */
-struct rfv_cqe *rfv_recv_result(struct rfv_wc *wc, const struct rfv_recv_wqe *wqe,
-				const struct rfv_sge *sges)
-{
-	wc->status = -wqe->error;
-	wc->opcode = wqe->opcode;
-	wc->flags = wqe->flags;
-	wc->length = wqe->error ? 0 : wqe->length;
-	wc->immediate = wqe->error ? 0 : sges->key;
-	return wqe->cqe;
-}
+#include "verbs.h"
 
 /* Add the chain at *@next to the ring, and leave there what was not accepted. */
 static int rfv_rq_append(struct rfv_wq *rq, const struct rfv_recv_wr **next)
@@ -145,7 +102,7 @@ void rfv_qp_recv_complete(struct rfv_qp *qp, enum rfv_opcode opcode, u32 length,
 		rfv_srq_retire_claimed(qp);
 	else	/* Pairs with rfv_rq_deliver(): the result, and the data, are in place. */
 		smp_store_release(&rq->done, rfv_ring_next(&rq->ring, rq->done));
-	rfv_cq_kick(&rq->source);
+	rfv_cq_source_ready(&rq->source);
 }
 EXPORT_SYMBOL_GPL(rfv_qp_recv_complete);
 

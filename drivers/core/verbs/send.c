@@ -7,7 +7,7 @@
  */
 #include <linux/export.h>
 
-#include "queues.h"
+#include "verbs.h"
 
 #define RFV_WR_COMMON (RFV_WR_UNSIGNALED | RFV_WR_FENCE)
 
@@ -238,7 +238,7 @@ static const struct rfv_send_wr *rfv_tickets_pop(struct rfv_qp *qp)
 	return wr;
 }
 
-/* Inside the gate: add @ticket, if any, to the line, and move what fits into the ring. */
+/* With the QP entered: queue @ticket, if any, and move what fits into the ring. */
 static void rfv_sq_feed(struct rfv_qp *qp, struct rfv_send_ticket *ticket)
 {
 	struct rfv_ring *ring = &qp->sq.ring;
@@ -312,7 +312,7 @@ void rfv_qp_send_complete(struct rfv_qp *qp, u32 count)
 	smp_store_release(&sq->done, index);
 	/* When the queue falls idle, no later report will come to free the silent slots. */
 	if (flags & RFV_WQE_REPORT || index == READ_ONCE(sq->ring.head))
-		rfv_cq_kick(&sq->source);
+		rfv_cq_source_ready(&sq->source);
 }
 EXPORT_SYMBOL_GPL(rfv_qp_send_complete);
 

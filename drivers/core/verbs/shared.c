@@ -6,7 +6,7 @@
  * client. It is made with no lock held, so two callers may both make one; the
  * loser's is put again.
  */
-#include "core.h"
+#include "verbs.h"
 
 #define RFV_SHARED "shared"
 

@@ -9,7 +9,7 @@
 #include <linux/export.h>
 #include <linux/seq_file.h>
 
-#include "queues.h"
+#include "verbs.h"
 
 static void rfv_srq_check_limit(struct rfv_srq *srq)
 {

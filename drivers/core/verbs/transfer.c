@@ -4,7 +4,7 @@
  */
 #include <linux/export.h>
 
-#include "core.h"
+#include "../core.h"
 
 /* The requests are followed by their SGEs. */
 struct rfv_transfer_state {

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What the files that implement CQs, QPs and SRQs share.
+ * What the files that implement the verbs share.
  */
-#ifndef _RFV_QUEUES_H
-#define _RFV_QUEUES_H
+#ifndef _RFV_VERBS_H
+#define _RFV_VERBS_H
 
-#include <linux/interrupt.h>
+#include <refverbs/compat.h>
 
-#include "core.h"
+#include "../core.h"
 
 /**
  * struct rfv_cq - a line of queues that have completions to deliver
@@ -19,7 +19,7 @@
  * @draining: likewise, for those that have stopped; they are served first
  * @polling: somebody is delivering. That excludes all others.
  * @serving: the source whose callbacks are running
- * @tasklet: delivers for %RFV_POLL_SOFTIRQ
+ * @bh: delivers for %RFV_POLL_SOFTIRQ
  * @work: delivers for the other kinds
  */
 struct rfv_cq {
@@ -31,7 +31,7 @@ struct rfv_cq {
 	struct list_head draining;
 	bool polling;
 	struct rfv_cq_source *serving;
-	struct tasklet_struct tasklet;
+	struct rfv_bh bh;
 	struct work_struct work;
 };
 
@@ -41,23 +41,38 @@ static inline u8 rfv_pack_error(int error)
 	return error < 0 && error >= -U8_MAX ? -error : EIO;
 }
 
+/* shared.c */
+#define RFV_SHARED_PD U32_MAX
+struct rfv_object *rfv_shared_find(struct rfv_client *client, struct rfv_device *device, u32 key);
+struct rfv_object *rfv_shared_adopt(struct rfv_object *object, u32 key);
+void rfv_shared_forget(struct rfv_object *object);
+
+/* pd.c */
+struct rfv_pd *rfv_pd_pin_default(struct rfv_client *client, struct rfv_device *device);
+
+/* mr.c */
+struct rfv_mr *rfv_mr_create_pooled(struct rfv_mr_pool *pool, struct rfv_pd *pd,
+				    unsigned int max_pages);
+
 /* cq.c */
 void rfv_cq_source_init(struct rfv_cq_source *source, struct rfv_object *object, struct rfv_cq *cq);
 int rfv_cq_attach(struct rfv_cq_source *source, struct rfv_object *object,
 		  struct rfv_parent_tie *tie, struct rfv_cq *cq, const struct rfv_cq_attr *shared);
-void rfv_cq_kick(struct rfv_cq_source *source);
-void rfv_cq_release(struct rfv_cq_source *source);
+void rfv_cq_source_ready(struct rfv_cq_source *source);
+void rfv_cq_unhold(struct rfv_cq_source *source);
 void rfv_cq_detach(struct rfv_cq_source *source, bool empty);
 
 /* send.c */
 unsigned int rfv_sq_deliver(struct rfv_cq_source *source, unsigned int budget, bool last);
 void rfv_sq_flush(struct rfv_qp *qp);
 
-/* recv.c */
+/* wq.c */
 int rfv_recv_check(const struct rfv_recv_wr *wr, u32 max_sges);
 void rfv_recv_fill(struct rfv_recv_wqe *wqe, struct rfv_sge *sges, const struct rfv_recv_wr *wr);
 struct rfv_cqe *rfv_recv_result(struct rfv_wc *wc, const struct rfv_recv_wqe *wqe,
 				const struct rfv_sge *sges);
+
+/* recv.c */
 unsigned int rfv_rq_deliver(struct rfv_cq_source *source, unsigned int budget, bool last);
 void rfv_rq_flush(struct rfv_qp *qp);
 
@@ -67,4 +82,4 @@ void rfv_srq_retire_claimed(struct rfv_qp *qp);
 unsigned int rfv_srq_deliver_to_qp(struct rfv_cq_source *source, unsigned int budget, bool last);
 void rfv_srq_flush_qp(struct rfv_qp *qp);
 
-#endif /* _RFV_QUEUES_H */
+#endif /* _RFV_VERBS_H */

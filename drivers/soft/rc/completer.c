@@ -8,9 +8,7 @@
  */
 #include <linux/jiffies.h>
 
-#include "soft.h"
-
-#define RNR_FOR_EVER	7
+#include "rc.h"
 
 /*
  * A responder sends one NAK for a gap, and none if the last packets are lost. So for
@@ -21,13 +19,6 @@
 #define PROBE_FRACTION	128
 #define MIN_PROBE	2U	/* jiffies; one could end at once */
 
-/*
- * All that follows a lost packet is sent in vain, so a loss narrows the window to two
- * chunks. It gains a chunk each time that this many packets have got through.
- */
-#define NARROW_WINDOW	(2 * RFV_CHUNK_PACKETS)
-#define WIDEN_PACKETS	512
-
 static const struct rfv_send_wqe *oldest_request(const struct rfv_soft_qp *qp)
 {
 	return &qp->base->sq.send[qp->requester.oldest.slot];
@@ -35,25 +26,25 @@ static const struct rfv_send_wqe *oldest_request(const struct rfv_soft_qp *qp)
 
 static bool may_probe(const struct rfv_requester *req)
 {
-	return req->lossy || !rfv_requester_has_asked(req);
+	return req->window.lossy || !rfv_requester_has_asked(req);
 }
 
-static __always_inline void set_clock(struct rfv_soft_qp *qp)
+static __always_inline void arm_timer(struct rfv_soft_qp *qp)
 {
 	const struct rfv_requester *req = &qp->requester;
 
 	if (req->recovery == RFV_RNR_WAIT)
-		rfv_soft_set_clock(qp, req->deadline);
+		rfv_soft_arm_timer(qp, req->deadline);
 	else if (!req->timeout || req->oldest.psn == req->fresh_psn)
 		return;
 	else if (may_probe(req) && time_before(req->probe_at, req->deadline))
-		rfv_soft_set_clock(qp, req->probe_at);
+		rfv_soft_arm_timer(qp, req->probe_at);
 	else
-		rfv_soft_set_clock(qp, req->deadline);
+		rfv_soft_arm_timer(qp, req->deadline);
 }
 
 /* Start to wait for the oldest packet's answer. */
-void rfv_completer_start_clock(struct rfv_soft_qp *qp)
+void rfv_completer_restart_timer(struct rfv_soft_qp *qp)
 {
 	struct rfv_requester *req = &qp->requester;
 	unsigned long now = jiffies;
@@ -61,7 +52,7 @@ void rfv_completer_start_clock(struct rfv_soft_qp *qp)
 	req->deadline = now + req->timeout;
 	req->probe_interval = max(req->timeout / PROBE_FRACTION, MIN_PROBE);
 	req->probe_at = now + req->probe_interval;
-	set_clock(qp);
+	arm_timer(qp);
 }
 
 static void move_oldest(struct rfv_requester *req, u32 psn)
@@ -69,15 +60,6 @@ static void move_oldest(struct rfv_requester *req, u32 psn)
 	req->oldest.psn = psn;
 	if (rfv_psn_before(req->next.psn, psn))
 		req->rewind_due = true;
-}
-
-static void recover(struct rfv_requester *req)
-{
-	u32 clean = req->oldest.psn - req->loss_psn;
-
-	req->lossy = clean <= RFV_LOSSY_PACKETS;
-	req->window = min_t(u32, NARROW_WINDOW + clean / WIDEN_PACKETS * RFV_CHUNK_PACKETS,
-			    RFV_SEND_WINDOW);
 }
 
 /* Everything before @psn has been answered, and that is news. */
@@ -89,9 +71,8 @@ static __always_inline void progress(struct rfv_soft_qp *qp, u32 psn)
 	req->recovery = RFV_FLOWING;
 	req->retries = 0;
 	req->rnr_retries = 0;
-	if (unlikely(req->lossy))
-		recover(req);
-	rfv_completer_start_clock(qp);
+	rfv_window_acked(&req->window, psn);
+	rfv_completer_restart_timer(qp);
 }
 
 /*
@@ -147,9 +128,7 @@ static bool use_retry(struct rfv_soft_qp *qp)
 		return false;
 	}
 	req->retries++;
-	req->lossy = true;
-	req->loss_psn = req->oldest.psn;
-	req->window = NARROW_WINDOW;
+	rfv_window_lost(&req->window, req->oldest.psn);
 	return true;
 }
 
@@ -161,7 +140,7 @@ static void gap(struct rfv_soft_qp *qp)
 	} else if (qp->requester.recovery == RFV_FLOWING && use_retry(qp)) {
 		rfv_soft_count(qp, RFV_SOFT_GAPS);
 		go_back(qp, RFV_REWOUND);
-		rfv_completer_start_clock(qp);
+		rfv_completer_restart_timer(qp);
 	}
 }
 
@@ -196,7 +175,8 @@ static void receiver_not_ready(struct rfv_soft_qp *qp, u8 delay)
 		rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
 		return;
 	}
-	if (req->max_rnr_retries != RNR_FOR_EVER && req->rnr_retries++ == req->max_rnr_retries) {
+	if (req->max_rnr_retries != RFV_RNR_FOR_EVER &&
+	    req->rnr_retries++ == req->max_rnr_retries) {
 		rfv_soft_fail_send(qp, req->oldest.slot, -ENOBUFS);
 		return;
 	}
@@ -205,7 +185,7 @@ static void receiver_not_ready(struct rfv_soft_qp *qp, u8 delay)
 	go_back(qp, RFV_RNR_WAIT);
 	req->retries = 0;
 	req->deadline = jiffies + rnr_jiffies(delay);
-	set_clock(qp);
+	arm_timer(qp);
 }
 
 /* Fail the request that owns @psn, which has been sent and not answered. */
@@ -290,7 +270,7 @@ static void receive_result(struct rfv_soft_qp *qp, const struct rfv_packet *pack
 		return;
 	}
 
-	/* Amid a READ that is going well, the clock need start over only once a tick. */
+	/* Amid a READ that is going well, the retry timer need start over only once a tick. */
 	if (!(packet->traits & RFV_LAST) && req->recovery == RFV_FLOWING &&
 	    time_after_eq(req->deadline, jiffies + req->timeout)) {
 		move_oldest(req, req->oldest.psn + 1);
@@ -330,7 +310,7 @@ void rfv_completer_receive(struct rfv_soft_qp *qp, const struct rfv_packet *pack
 	}
 }
 
-/* The QP's clock has expired, for this reason or another. */
+/* The QP's retry timer has expired, for this reason or another. */
 void rfv_completer_tick(struct rfv_soft_qp *qp)
 {
 	struct rfv_requester *req = &qp->requester;
@@ -341,7 +321,7 @@ void rfv_completer_tick(struct rfv_soft_qp *qp)
 	if (req->recovery == RFV_RNR_WAIT) {
 		if (time_after_eq(now, req->deadline)) {
 			go_back(qp, RFV_PROBING);
-			rfv_completer_start_clock(qp);
+			rfv_completer_restart_timer(qp);
 		}
 	} else if (!req->timeout || req->oldest.psn == req->fresh_psn) {
 		return;
@@ -350,12 +330,12 @@ void rfv_completer_tick(struct rfv_soft_qp *qp)
 		if (!use_retry(qp))
 			return;
 		go_back(qp, RFV_PROBING);
-		rfv_completer_start_clock(qp);
+		rfv_completer_restart_timer(qp);
 	} else if (may_probe(req) && time_after_eq(now, req->probe_at)) {
 		rfv_soft_count(qp, RFV_SOFT_PROBES);
 		go_back(qp, RFV_PROBING);
 		req->probe_interval *= 2;
 		req->probe_at = now + req->probe_interval;
 	}
-	set_clock(qp);
+	arm_timer(qp);
 }

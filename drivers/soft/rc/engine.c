@@ -9,12 +9,9 @@
  */
 #include <linux/cache.h>
 #include <linux/export.h>
-#include <linux/sched.h>
 
-#include "soft.h"
-
-#define CREATE_TRACE_POINTS
-#include "trace.h"
+#include "../trace.h"
+#include "rc.h"
 
 /* Events in one run: enough to stage and send one window. */
 #define ENGINE_BUDGET	(2 * RFV_SEND_WINDOW / RFV_CHUNK_PACKETS + 4)
@@ -164,7 +161,7 @@ static void engine_send(struct rfv_soft_qp *qp)
 	} else if (error == -EBUSY) {
 		rfv_soft_count(qp, RFV_SOFT_LINK_BUSY);
 	} else {
-		/* No wake-up is coming, so the clock stands in for it. */
+		/* No wake-up is coming, so the retry timer stands in for it. */
 		rfv_soft_pause(qp, RFV_SOFT_LINK_BUSY);
 		WRITE_ONCE(engine->link_ready, true);
 	}
@@ -224,7 +221,7 @@ void rfv_engine_run(struct rfv_soft_qp *qp)
 			break;
 		}
 	}
-	rfv_timer_arm(&qp->kick, 0);
+	rfv_timer_arm(&qp->run_soon, 0);
 }
 
 static bool engine_has_packets_to_send(const struct rfv_soft_qp *qp)
@@ -233,62 +230,44 @@ static bool engine_has_packets_to_send(const struct rfv_soft_qp *qp)
 	       (rfv_requester_has_work(qp) && rfv_requester_room(&qp->requester) > 0);
 }
 
-/*
- * Over a veth, each packet gets a round of softirqs of its own, on top of the thread that
- * sends it. When that is a worker with a run of small messages, as rxe's are, an ack for
- * each would hold it up. So an ack that is alone waits until the worker pauses, unless the
- * peer is repeating itself, or would be by the time that the clock sends it.
- */
-static bool ack_can_await_lull(const struct rfv_soft_qp *qp)
+static void delay_ack(struct rfv_soft_qp *qp)
 {
-	const struct rfv_responder *resp = &qp->responder;
-
-	return resp->psn - resp->acked_psn < RFV_CHUNK_PACKETS && (current->flags & PF_WQ_WORKER) &&
-	       (u16)(jiffies - resp->acked_at) <= 1 && qp->engine.lull != RFV_LULL_LATE &&
-	       qp->requester.timeout >= RFV_MIN_PATIENCE && !engine_has_packets_to_send(qp);
-}
-
-static void await_lull(struct rfv_soft_qp *qp)
-{
-	if (qp->engine.lull == RFV_LULL_DUE)
+	if (qp->engine.delayed_ack == RFV_DELAYED_ACK_DUE)
 		return;
-	qp->engine.lull = RFV_LULL_DUE;
-	rfv_timer_arm(&qp->lull, 0);
-	rfv_soft_set_clock(qp, jiffies + 1);
+	qp->engine.delayed_ack = RFV_DELAYED_ACK_DUE;
+	rfv_timer_arm(&qp->delayed_ack, 0);
+	rfv_soft_arm_timer(qp, jiffies + 1);
 }
 
-/* The latest early packet may be as much as a window ahead. */
-static bool saw_loss_lately(const struct rfv_responder *resp)
-{
-	return resp->psn - resp->gap_psn + RFV_SEND_WINDOW < RFV_LOSSY_PACKETS + RFV_SEND_WINDOW;
-}
-
-/*
- * Packets have arrived. More may be right behind them, so a plain ack waits for the end
- * of this round of softirqs, and then answers them all. Not so after a loss: a single ack
- * for a whole window might be lost too, and the peer would then wait.
- */
+/* Packets have arrived: send what they have made possible, and an ack when its time comes. */
 void rfv_engine_answer(struct rfv_soft_qp *qp)
 {
-	const struct rfv_responder *resp = &qp->responder;
+	bool has_packets = engine_has_packets_to_send(qp);
 
 	lockdep_assert_held(&qp->lock);
 
-	if (!resp->ack_owed && !engine_has_packets_to_send(qp))
+	if (!qp->responder.ack_owed) {
+		if (has_packets)
+			rfv_engine_run(qp);
 		return;
-	if (!resp->ack_owed || resp->syndrome != RFV_ACK || resp->replies_owed ||
-	    saw_loss_lately(resp)) {
+	}
+	switch (rfv_ack_timing(qp, has_packets)) {
+	case RFV_ACK_AT_ONCE:
 		rfv_engine_run(qp);
-	} else if (ack_can_await_lull(qp)) {
-		await_lull(qp);
-	} else if (!qp->engine.ack_deferred) {
+		break;
+	case RFV_ACK_AFTER_BATCH:
+		if (!qp->engine.ack_deferred)
+			rfv_timer_arm(&qp->run_soon, 0);
 		qp->engine.ack_deferred = true;
-		rfv_timer_arm(&qp->kick, 0);
+		break;
+	case RFV_ACK_DELAYED:
+		delay_ack(qp);
+		break;
 	}
 }
 
 /*
- * Empty the engine of a QP whose gate is empty. Requests are discarded, and so are replies
+ * Empty the engine of a QP that is stopping. Requests are discarded, and so are replies
  * that have borrowed pages. What else was staged for the peer, and an ack that is owed,
  * leave now, back-pressure or not.
  */

@@ -10,7 +10,7 @@
  */
 #include <linux/jiffies.h>
 
-#include "soft.h"
+#include "rc.h"
 
 /* The timeout is this many intervals of silence, and then one for each probe. */
 #define IDLE_INTERVALS	4
@@ -33,12 +33,11 @@ static void send_probe(struct rfv_soft_qp *qp)
 		rfv_datagram_send(qp->adapter, qp->flow.qpn, &qp->flow.path, &builder);
 }
 
-static void check_qp(struct rfv_soft_qp *qp)
+static void check_silence(struct rfv_soft_qp *qp)
 {
 	struct rfv_keep_alive *keep_alive = &qp->keep_alive;
 	u32 now = jiffies;
 
-	guard(spinlock_bh)(&qp->lock);
 	if (!keep_alive->interval || qp->failed)
 		return;
 	if (keep_alive->heard) {
@@ -55,6 +54,13 @@ static void check_qp(struct rfv_soft_qp *qp)
 		keep_alive->due = now + keep_alive->interval;
 		send_probe(qp);
 	}
+}
+
+static void check_qp(struct rfv_soft_qp *qp)
+{
+	spin_lock_bh(&qp->lock);
+	check_silence(qp);
+	spin_unlock_bh(&qp->lock);
 }
 
 static void make_round(struct work_struct *work)

@@ -4,10 +4,7 @@
  * completer.c takes the answers.
  */
 #include "engine.h"
-#include "soft.h"
-
-/* So many chunks, each within a tick of the last, make a burst. */
-#define BURST_CHUNKS	32
+#include "rc.h"
 
 static const struct rfv_send_wqe *next_request(const struct rfv_soft_qp *qp)
 {
@@ -251,36 +248,19 @@ static int stage_request(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
 	return stage_data(qp, wqe, &packet, offset, chunk);
 }
 
-/*
- * Whether nothing waits for the ack of a chunk that ends with @last, and a later one is
- * likely to ask for it. If none does, a probe will.
- */
-static bool ack_can_wait(const struct rfv_soft_qp *qp, const struct rfv_send_wqe *last)
-{
-	const struct rfv_requester *req = &qp->requester;
-
-	return req->burst == BURST_CHUNKS && !(last->flags & RFV_WQE_REPORT) &&
-	       !rfv_wqe_fetches(last) && !rfv_requester_has_work(qp) && !req->ran_local &&
-	       !req->lossy && req->recovery == RFV_FLOWING && req->timeout >= RFV_MIN_PATIENCE &&
-	       req->next.psn - req->asked_psn < RFV_CHUNK_PACKETS;
-}
-
 /* Whatever makes the requester wait, an answer is then on its way. */
 static void end_chunk(struct rfv_soft_qp *qp, const struct rfv_send_wqe *last,
 		      struct sk_buff_head *chunk)
 {
 	struct rfv_requester *req = &qp->requester;
 	bool was_waiting = rfv_requester_has_asked(req);
-	u32 now = jiffies;
 
-	req->burst = now - req->staged_at > 1 ? 0 : min(req->burst + 1, BURST_CHUNKS);
-	req->staged_at = now;
-	if (skb_queue_len(chunk) > 1 || !ack_can_wait(qp, last)) {
+	if (rfv_ack_should_ask(qp, last, skb_queue_len(chunk))) {
 		rfv_packet_ask_for_ack(skb_peek_tail(chunk));
 		req->asked_psn = req->next.psn;
 	}
 	if (!was_waiting)
-		rfv_completer_start_clock(qp);
+		rfv_completer_restart_timer(qp);
 }
 
 /* The next request is at fault. Those before it are not, so they get to finish first. */

@@ -5,7 +5,7 @@
  */
 #include <linux/atomic.h>
 
-#include "soft.h"
+#include "rc.h"
 
 /* The @nth oldest reply. */
 static struct rfv_reply *reply_at(struct rfv_responder *resp, unsigned int nth)
@@ -327,7 +327,7 @@ static void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_packet *p
 	/* An empty WRITE is the peer's keep-alive. */
 	if (packet->length || !(packet->traits & RFV_WRITE))
 		rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
-	rfv_responder_hurry(&qp->responder);
+	rfv_ack_hurry(&qp->responder);
 	if (!(packet->traits & RFV_PAYLOAD))
 		repeat_fetch(qp, packet, psn);
 	else if (packet->wants_ack || (packet->traits & RFV_LAST))
@@ -415,11 +415,7 @@ int rfv_responder_stage_ack(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
 		return -ENOMEM;
 	resp->syndrome = RFV_ACK;
 	resp->ack_owed = false;
-	resp->acked_psn = resp->psn;
-	resp->acked_at = jiffies;
-	/* The rest of a long message must not pass for a small one. */
-	if (resp->message)
-		rfv_responder_hurry(resp);
+	rfv_ack_sent(resp);
 	return 0;
 }
 

@@ -56,17 +56,17 @@ static void command_sent(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 		command_advance(slot, wc->qp);
 }
 
-static int inbox_post(struct rn_inbox *inbox, struct rfv_qp *qp)
+static int response_post(struct rn_response *response, struct rfv_qp *qp)
 {
-	struct rfv_sge sge = rfv_sge_of(&inbox->mapping, 0, sizeof(*inbox->response));
-	struct rfv_recv_wr wr = { .cqe = &inbox->received, .sges = &sge, .num_sges = 1 };
+	struct rfv_sge sge = rfv_sge_of(&response->mapping, 0, sizeof(*response->completion));
+	struct rfv_recv_wr wr = { .cqe = &response->received, .sges = &sge, .num_sges = 1 };
 
 	return rfv_post_recv(qp, &wr, NULL);
 }
 
 /* Returns the slot that a response is due to, once, or NULL if the target is wrong. */
-static struct rn_slot *response_claim(const struct nvme_completion *response,
-				      const struct rfv_wc *wc)
+static struct rn_slot *slot_answered(const struct nvme_completion *response,
+				     const struct rfv_wc *wc)
 {
 	struct rn_queue *queue = wc->context;
 	u16 id = response->command_id;
@@ -86,20 +86,20 @@ static struct rn_slot *response_claim(const struct nvme_completion *response,
 	return slot;
 }
 
-static void inbox_received(struct rfv_cqe *cqe, const struct rfv_wc *wc)
+static void response_received(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 {
-	struct rn_inbox *inbox = container_of(cqe, struct rn_inbox, received);
+	struct rn_response *response = container_of(cqe, struct rn_response, received);
 	struct rn_slot *slot;
 	int err;
 
 	if (wc->status)
 		return;
-	rfv_sync_for_cpu(&inbox->mapping);
-	slot = response_claim(inbox->response, wc);
-	rfv_sync_for_device(&inbox->mapping);
+	rfv_sync_for_cpu(&response->mapping);
+	slot = slot_answered(response->completion, wc);
+	rfv_sync_for_device(&response->mapping);
 
-	/* The inbox goes back first: the slot's next command may need it. */
-	err = slot ? inbox_post(inbox, wc->qp) : -EPROTO;
+	/* The buffer goes back first: the slot's next command may need it. */
+	err = slot ? response_post(response, wc->qp) : -EPROTO;
 	if (err)
 		rfv_close(wc->qp, err);
 	if (slot)
@@ -214,30 +214,30 @@ static int slot_init(struct rn_slot *slot, struct rn_queue *queue, struct rfv_co
 		       sizeof(struct nvme_command), DMA_TO_DEVICE);
 }
 
-static int inbox_init(struct rn_inbox *inbox, struct rfv_conn *conn)
+static int response_init(struct rn_response *response, struct rfv_conn *conn)
 {
-	inbox->received.done = inbox_received;
-	inbox->response = kzalloc(sizeof(*inbox->response), GFP_KERNEL);
-	if (!inbox->response)
+	response->received.done = response_received;
+	response->completion = kzalloc(sizeof(*response->completion), GFP_KERNEL);
+	if (!response->completion)
 		return -ENOMEM;
-	return rfv_map(&inbox->mapping, rfv_pd_of(conn), inbox->response,
-		       sizeof(*inbox->response), DMA_FROM_DEVICE) ?:
-	       inbox_post(inbox, rfv_as_qp(conn));
+	return rfv_map(&response->mapping, rfv_pd_of(conn), response->completion,
+		       sizeof(*response->completion), DMA_FROM_DEVICE) ?:
+	       response_post(response, rfv_as_qp(conn));
 }
 
-/* Gives a queue its slots and inboxes. After an error, the caller still destroys them. */
+/* Gives a queue its slots and responses. After an error, the caller still destroys them. */
 int rfv_nvme_slots_create(struct rn_queue *queue, struct rfv_conn *conn)
 {
 	int err = 0;
 	u32 i;
 
 	queue->slots = kvcalloc(queue->depth, sizeof(*queue->slots), GFP_KERNEL);
-	queue->inboxes = kvcalloc(queue->depth, sizeof(*queue->inboxes), GFP_KERNEL);
-	if (!queue->slots || !queue->inboxes)
+	queue->responses = kvcalloc(queue->depth, sizeof(*queue->responses), GFP_KERNEL);
+	if (!queue->slots || !queue->responses)
 		return -ENOMEM;
 	for (i = 0; !err && i < queue->depth; i++)
 		err = slot_init(&queue->slots[i], queue, conn) ?:
-		      inbox_init(&queue->inboxes[i], conn);
+		      response_init(&queue->responses[i], conn);
 	return err;
 }
 
@@ -246,16 +246,16 @@ void rfv_nvme_slots_destroy(struct rn_queue *queue)
 {
 	u32 i;
 
-	for (i = 0; queue->slots && queue->inboxes && i < queue->depth; i++) {
-		struct rn_inbox *inbox = &queue->inboxes[i];
+	for (i = 0; queue->slots && queue->responses && i < queue->depth; i++) {
+		struct rn_response *response = &queue->responses[i];
 		struct rn_slot *slot = &queue->slots[i];
 
 		rfv_nvme_command_unmap(slot);
 		rfv_unmap(&slot->capsule_mapping);
-		rfv_unmap(&inbox->mapping);
+		rfv_unmap(&response->mapping);
 		kfree(slot->capsule);
-		kfree(inbox->response);
+		kfree(response->completion);
 	}
 	kvfree(queue->slots);
-	kvfree(queue->inboxes);
+	kvfree(queue->responses);
 }

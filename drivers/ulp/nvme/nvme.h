@@ -209,8 +209,8 @@ struct rn_slot {
 };
 
 /* Room for one response. Responses come in any order, so it belongs to no slot. */
-struct rn_inbox {
-	struct nvme_completion *response;
+struct rn_response {
+	struct nvme_completion *completion;
 	struct rfv_mapping mapping;
 	struct rfv_cqe received;
 };
@@ -222,11 +222,11 @@ struct rn_inbox {
  * @spares: likewise; a few MRs, for as long as there is no memory for @pool
  * @pool: likewise; an MR for each slot, or NULL
  * @established: the connection is
- * @depth: how many slots and inboxes
+ * @depth: how many slots and responses
  * @max_inline: the most bytes of data in a capsule
  * @pages_writing: how many the writes in @slots carry
  * @slots: for commands
- * @inboxes: always posted
+ * @responses: always posted
  */
 struct rn_queue {
 	struct rn_association *association;
@@ -238,7 +238,7 @@ struct rn_queue {
 	u32 max_inline;
 	atomic_long_t pages_writing;
 	struct rn_slot *slots;
-	struct rn_inbox *inboxes;
+	struct rn_response *responses;
 };
 
 /**

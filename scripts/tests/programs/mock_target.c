@@ -115,6 +115,7 @@ static void identify(__u8 *data, __u8 what)
 		data[81] = 4;				/* version 1.4 */
 		data[82] = 1;
 		data[93] = 3;				/* notices */
+		data[321] = is("never-quiet") ? 0xff : 0;	/* the keep-alive's step */
 		data[520] = 4;				/* discard */
 		data[525] = has_changed();		/* a write cache */
 		data[536] = is("no-keys") ? 1 : 5;
@@ -205,12 +206,12 @@ static void answer(struct queue *queue, const struct command *command)
 		result = serve_fabrics(queue, command);
 	} else if (queue->number) {
 		serve_io(queue, command, length);
-	} else if (command->opcode == EVENT) {
+	} else if (command->opcode != EVENT) {
+		serve_admin(queue, command, length);
+	} else {
 		event_queue = queue;
 		event_id = command->id;
 		return;
-	} else {
-		serve_admin(queue, command, length);
 	}
 	respond(queue, command->id, result);
 }

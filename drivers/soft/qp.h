@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The adapter's half of a QP.
+ */
+#ifndef _RFV_SOFT_QP_H
+#define _RFV_SOFT_QP_H
+
+#include "adapter.h"
+#include "rc/state.h"
+
+/**
+ * struct rfv_soft_qp - the adapter's half of a QP, used only while the QP is entered
+ * @lock: guards all that changes, down to @flow's path
+ * @mtu_shift: the path's MTU is two to this power
+ * @build_flags: %RFV_BUILD_RESERVES, if freeing memory may depend on its packets
+ * @connected: it is reliable, and has a peer
+ * @failed: it has closed itself; only a last NAK may still leave
+ * @base: the core's half
+ * @adapter: where it is
+ * @timer_due: in jiffies
+ * @engine: see there
+ * @requester: likewise; a datagram QP uses only its next position
+ * @responder: likewise
+ * @keep_alive: likewise
+ * @timer_armed: @retry_timer will expire, at @timer_due
+ * @retry_timer: for every deadline
+ * @run_soon: runs the engine at the end of the present round of softirqs
+ * @delayed_ack: runs it on this CPU's worker
+ * @flow: the link's part; last, since that sets its size
+ */
+struct rfv_soft_qp {
+	spinlock_t lock;	/* see above */
+	u8 mtu_shift;
+	u8 build_flags;
+	bool connected;
+	bool failed;
+	struct rfv_qp *base;
+	struct rfv_adapter *adapter;
+	unsigned long timer_due;
+	struct rfv_engine engine;
+	struct rfv_requester requester;
+	struct rfv_responder responder;
+	struct rfv_keep_alive keep_alive;
+	bool timer_armed;
+	struct rfv_timer retry_timer;
+	struct rfv_timer run_soon;
+	struct rfv_timer delayed_ack;
+	struct rfv_flow flow;
+};
+
+static inline u32 rfv_soft_mtu(const struct rfv_soft_qp *qp)
+{
+	return 1U << qp->mtu_shift;
+}
+
+/* How many packets carry @length bytes, which is no more than the largest message. */
+static inline u32 rfv_soft_packets(const struct rfv_soft_qp *qp, u32 length)
+{
+	return length ? ((length - 1) >> qp->mtu_shift) + 1 : 1;
+}
+
+static inline void rfv_soft_count(struct rfv_soft_qp *qp, enum rfv_soft_counter counter)
+{
+	rfv_count(&qp->adapter->counters, counter);
+}
+
+static inline void rfv_soft_drop(struct rfv_soft_qp *qp, enum rfv_soft_counter reason)
+{
+	rfv_count_drop(&qp->adapter->counters, reason, qp->base->qpn);
+}
+
+/* Have the retry timer expire no later than @due. Most calls only put a deadline off, for free. */
+static inline void rfv_soft_arm_timer(struct rfv_soft_qp *qp, unsigned long due)
+{
+	lockdep_assert_held(&qp->lock);
+
+	if (qp->timer_armed && !time_before(due, qp->timer_due))
+		return;
+	qp->timer_armed = true;
+	qp->timer_due = due;
+	rfv_timer_arm(&qp->retry_timer, max_t(long, due - jiffies, 1));
+}
+
+/* Send nothing until the next tick. */
+static inline void rfv_soft_pause(struct rfv_soft_qp *qp, enum rfv_soft_counter reason)
+{
+	rfv_soft_count(qp, reason);
+	qp->engine.paused = true;
+	rfv_soft_arm_timer(qp, jiffies + 1);
+}
+
+/* Fail a request and close the QP. The rewind discards what is staged. */
+static inline void rfv_soft_fail_send(struct rfv_soft_qp *qp, u32 slot, int error)
+{
+	lockdep_assert_held(&qp->lock);
+
+	qp->failed = true;
+	qp->requester.rewind_due = true;
+	rfv_qp_send_fail(qp->base, slot, error);
+}
+
+/* Start a packet of a QP's. @flags is 0 or %RFV_BUILD_LEND. */
+static inline int rfv_soft_packet_begin(const struct rfv_soft_qp *qp, struct rfv_builder *builder,
+					const struct rfv_packet *packet, u32 flags)
+{
+	return rfv_packet_begin(builder, packet, qp->adapter->headroom, flags | qp->build_flags);
+}
+
+/* The flags of the receive completion for a message's last packet. */
+static inline u32 rfv_packet_flags(const struct rfv_packet *packet)
+{
+	return (packet->solicited ? RFV_WR_SOLICITED : 0) |
+	       (packet->traits & RFV_IMMEDIATE ? RFV_WR_IMMEDIATE : 0) |
+	       (packet->traits & RFV_IETH ? RFV_WR_INVALIDATE : 0);
+}
+
+/* memory.c */
+typedef int rfv_visit_fn(void *data, void *bytes, u32 length);
+int rfv_memory_visit(struct rfv_soft_qp *qp, const struct rfv_sge *span, u32 rights,
+		     rfv_visit_fn *visit, void *data);
+int rfv_memory_gather(struct rfv_soft_qp *qp, const struct rfv_sge *sges, u32 offset,
+		      struct rfv_builder *builder);
+int rfv_memory_scatter(struct rfv_soft_qp *qp, const struct rfv_sge *sges, u32 offset,
+		       const struct rfv_packet *packet);
+int rfv_memory_store(struct rfv_soft_qp *qp, const struct rfv_sge *sges, const void *bytes,
+		     u32 length);
+int rfv_memory_read(struct rfv_soft_qp *qp, const struct rfv_sge *source,
+		    struct rfv_builder *builder);
+void rfv_memory_note_loan(struct rfv_soft_qp *qp, struct rfv_chunk *chunk, u32 key);
+int rfv_memory_transmit_lent(struct rfv_soft_qp *qp, struct rfv_chunk *chunk);
+int rfv_memory_write(struct rfv_soft_qp *qp, const struct rfv_sge *target,
+		     const struct rfv_packet *packet);
+int rfv_memory_execute(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe);
+int rfv_memory_peer_invalidate(struct rfv_soft_qp *qp, u32 key, bool commit);
+int rfv_soft_pd_create(struct rfv_pd *pd);
+int rfv_soft_mr_create(struct rfv_mr *mr);
+int rfv_soft_mr_prepare(struct rfv_mr *mr, struct scatterlist *sg, unsigned int count, u64 *addr);
+void rfv_soft_mr_destroy(struct rfv_mr *mr);
+
+/* datagram.c */
+int rfv_datagram_send(struct rfv_adapter *adapter, u32 qpn, const struct rfv_path *path,
+		      struct rfv_builder *builder);
+void rfv_datagram_run(struct rfv_soft_qp *qp);
+void rfv_datagram_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
+			  const struct rfv_path *from);
+void rfv_datagram_receive_mad(struct rfv_adapter *adapter, const struct rfv_packet *packet,
+			      const struct rfv_path *from);
+int rfv_soft_send_mad(struct rfv_device *device, u32 qpn, const struct rfv_endpoint *to,
+		      const void *mad);
+
+/* qp.c */
+int rfv_soft_qps_init(void);
+void rfv_soft_qps_exit(void);
+int rfv_soft_qp_create(struct rfv_qp *base);
+int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer);
+void rfv_soft_qp_destroy(struct rfv_qp *base);
+void rfv_soft_send_doorbell(struct rfv_qp *base);
+
+#endif /* _RFV_SOFT_QP_H */

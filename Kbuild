@@ -16,5 +16,6 @@ ifneq ($(and $(CONFIG_KUNIT),$(wildcard $(srctree)/include/kunit/static_stub.h),
 obj-m += kunit/
 else
 # The end-to-end tests ask for those directories there that need no KUnit.
-obj-m += $(patsubst %,kunit/%/,$(if $(ONLY),$(filter $(ONLY),$(RFV_FIXTURES)),$(RFV_FIXTURES)))
+rfv-fixtures := $(addprefix kunit/,$(RFV_FIXTURES))
+obj-m += $(addsuffix /,$(filter $(if $(ONLY),$(addprefix %/,$(ONLY)),%),$(rfv-fixtures)))
 endif

@@ -4,7 +4,7 @@
  */
 #include <linux/module.h>
 
-#include "core_fixture.h"
+#include "fixtures/core.h"
 
 static void remove_mock(void *mock)
 {

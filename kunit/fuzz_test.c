@@ -15,9 +15,9 @@
 #include <refverbs/link.h>
 #include <refverbs/mad.h>
 
-#include "../../drivers/cm/inspect.h"
-#include "../mock.h"
-#include "session.h"
+#include "../drivers/cm/inspect.h"
+#include "mock.h"
+#include "fixtures/session.h"
 
 #define SAMPLE_MAX	400
 #define WAVES		4

@@ -6,7 +6,7 @@
 #include <linux/module.h>
 #include <linux/sched/mm.h>
 
-#include "core_fixture.h"
+#include "fixtures/core.h"
 
 static void pause_in_closed(struct rfv_witness *w, struct rfv_object *object)
 {

@@ -7,7 +7,7 @@
 #include <linux/module.h>
 #include <refverbs/cm.h>
 
-#include "core_fixture.h"
+#include "fixtures/core.h"
 
 static unsigned int listeners = 100;
 module_param(listeners, uint, 0444);

@@ -5,7 +5,7 @@
 #include <linux/module.h>
 #include <trace/events/printk.h>
 
-#include "core_fixture.h"
+#include "fixtures/core.h"
 
 static long core_counter(const char *name)
 {

@@ -7,9 +7,9 @@
 #include <linux/module.h>
 #include <refverbs/diag.h>
 
-#include "../../drivers/cm/inspect.h"
-#include "../mock.h"
-#include "session.h"
+#include "../drivers/cm/inspect.h"
+#include "mock.h"
+#include "fixtures/session.h"
 
 #define QUICK_RETRY_MS	100
 #define PATIENCE_US	(60 * USEC_PER_SEC)

@@ -4,7 +4,7 @@
  */
 #include <linux/module.h>
 
-#include "core_fixture.h"
+#include "fixtures/core.h"
 
 static struct rfv_send_wr *chain_create(struct kunit *test, struct probe *probes, int count)
 {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The bench itself, and the ULP on it.
+ * The fixture itself, and the ULP on it.
  */
 #include <linux/in.h>
 #include <linux/module.h>
 
-#include "bench.h"
+#include "fixture.h"
 
 #define NO_PAUSE	(-1)
 #define KEPT		"test"
@@ -18,111 +18,111 @@ static void restore_limits(void *saved)
 /* Runs before the client is unregistered, which would wait for all this. */
 static void let_go(void *data)
 {
-	struct bench *bench = data;
+	struct fixture *fixture = data;
 
-	complete_all(&bench->resumed);
-	mutex_lock(&bench->lock);
-	bench->over = true;
-	while (bench->nr_kept)
-		rfv_put(bench->kept[--bench->nr_kept], KEPT);
-	mutex_unlock(&bench->lock);
+	complete_all(&fixture->resumed);
+	mutex_lock(&fixture->lock);
+	fixture->over = true;
+	while (fixture->nr_kept)
+		rfv_put(fixture->kept[--fixture->nr_kept], KEPT);
+	mutex_unlock(&fixture->lock);
 }
 
-void bench_unregister(struct bench *bench)
+void fixture_unregister(struct fixture *fixture)
 {
-	let_go(bench);
-	rfv_test_client_unregister(bench->test, bench->client);
+	let_go(fixture);
+	rfv_test_client_unregister(fixture->test, fixture->client);
 }
 
-void bench_pause(struct bench *bench)
+void fixture_pause(struct fixture *fixture)
 {
-	complete(&bench->paused);
-	wait_for_completion(&bench->resumed);
+	complete(&fixture->paused);
+	wait_for_completion(&fixture->resumed);
 }
 
 /* Fit to be @on_request. */
-void bench_pause_in_request(struct bench *bench, struct rfv_request *request)
+void fixture_pause_in_request(struct fixture *fixture, struct rfv_request *request)
 {
-	bench_pause(bench);
+	fixture_pause(fixture);
 }
 
 static void pause_hook(struct rfv_mock *mock, enum rfv_mock_op op)
 {
-	struct bench *bench = mock->context;
+	struct fixture *fixture = mock->context;
 
-	if (cmpxchg(&bench->pause_op, op, NO_PAUSE) == op)
-		bench_pause(bench);
+	if (cmpxchg(&fixture->pause_op, op, NO_PAUSE) == op)
+		fixture_pause(fixture);
 }
 
 /* Hold the next thread that calls one of the mock's operations that may sleep. */
-void bench_pause_in(struct bench *bench, enum rfv_mock_op op)
+void fixture_pause_in(struct fixture *fixture, enum rfv_mock_op op)
 {
-	WRITE_ONCE(bench->pause_op, op);
+	WRITE_ONCE(fixture->pause_op, op);
 }
 
-void bench_await_pause(struct bench *bench)
+void fixture_await_pause(struct fixture *fixture)
 {
-	RFV_ASSERT_COMPLETES(bench->test, &bench->paused);
+	RFV_ASSERT_COMPLETES(fixture->test, &fixture->paused);
 }
 
-void bench_resume(struct bench *bench)
+void fixture_resume(struct fixture *fixture)
 {
-	complete_all(&bench->resumed);
+	complete_all(&fixture->resumed);
 }
 
-struct bench *bench_create(struct kunit *test, const struct rfv_mock_config *config)
+struct fixture *fixture_create(struct kunit *test, const struct rfv_mock_config *config)
 {
 	struct rfv_cm_limits *saved = rfv_test_alloc(test, sizeof(*saved));
-	struct bench *bench = rfv_test_alloc(test, sizeof(*bench));
+	struct fixture *fixture = rfv_test_alloc(test, sizeof(*fixture));
 
-	bench->test = test;
-	bench->limits = rfv_cm_inspect_limits();
-	*saved = *bench->limits;
+	fixture->test = test;
+	fixture->limits = rfv_cm_inspect_limits();
+	*saved = *fixture->limits;
 	KUNIT_ASSERT_EQ(test, kunit_add_action(test, restore_limits, saved), 0);
-	bench->limits->retry_ms = HOUR_MS;
-	bench->limits->timewait_ms = HOUR_MS;
+	fixture->limits->retry_ms = HOUR_MS;
+	fixture->limits->timewait_ms = HOUR_MS;
 
-	init_completion(&bench->synced);
-	init_completion(&bench->requested);
-	init_completion(&bench->paused);
-	init_completion(&bench->resumed);
-	init_waitqueue_head(&bench->queried);
-	spin_lock_init(&bench->sa_lock);
-	mutex_init(&bench->lock);
-	bench->pause_op = NO_PAUSE;
-	bench->sa_sl = PATH_SL;
-	bench->ib = config->transport == RFV_TRANSPORT_IB;
-	bench->peer_id = 0x70000001;
-	bench->peer_qpn = 0x4001;
-	bench->from = (struct rfv_endpoint){
+	init_completion(&fixture->synced);
+	init_completion(&fixture->requested);
+	init_completion(&fixture->paused);
+	init_completion(&fixture->resumed);
+	init_waitqueue_head(&fixture->queried);
+	spin_lock_init(&fixture->sa_lock);
+	mutex_init(&fixture->lock);
+	fixture->pause_op = NO_PAUSE;
+	fixture->sa_sl = PATH_SL;
+	fixture->ib = config->transport == RFV_TRANSPORT_IB;
+	fixture->peer_id = 0x70000001;
+	fixture->peer_qpn = 0x4001;
+	fixture->from = (struct rfv_endpoint){
 		.path.sgid = rfv_mock_gid(config->address),
 		.path.slid = config->lid,
-		.path.sl = bench->ib ? PATH_SL : 0,
+		.path.sl = fixture->ib ? PATH_SL : 0,
 		.path.pkey = RFV_DEFAULT_PKEY,
 		.qpn = 1,
 		.qkey = IB_QP1_QKEY,
 	};
-	peer_move(bench, bench->ib ? PEER_GID : PEER_IP);
+	peer_move(fixture, fixture->ib ? PEER_GID : PEER_IP);
 
-	bench->mock = rfv_mock_create(test, config);
-	bench->mock->context = bench;
-	WRITE_ONCE(bench->mock->forward, peer_intercept);
-	WRITE_ONCE(bench->mock->hook, pause_hook);
-	bench->client = rfv_test_client(test);
-	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, let_go, bench), 0);
+	fixture->mock = rfv_mock_create(test, config);
+	fixture->mock->context = fixture;
+	WRITE_ONCE(fixture->mock->forward, peer_intercept);
+	WRITE_ONCE(fixture->mock->hook, pause_hook);
+	fixture->client = rfv_test_client(test);
+	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, let_go, fixture), 0);
 	/* This also makes the CM attach, so that it hears the peer's first message. */
-	KUNIT_ASSERT_EQ(test, bench_records(bench), 0);
-	return bench;
+	KUNIT_ASSERT_EQ(test, fixture_records(fixture), 0);
+	return fixture;
 }
 
-struct bench *bench_roce(struct kunit *test)
+struct fixture *fixture_roce(struct kunit *test)
 {
-	return bench_create(test, &(struct rfv_mock_config){ .address = OUR_IP });
+	return fixture_create(test, &(struct rfv_mock_config){ .address = OUR_IP });
 }
 
-struct bench *bench_ib(struct kunit *test)
+struct fixture *fixture_ib(struct kunit *test)
 {
-	return bench_create(test, &(struct rfv_mock_config){
+	return fixture_create(test, &(struct rfv_mock_config){
 		.transport = RFV_TRANSPORT_IB,
 		.address = OUR_GID,
 		.lid = OUR_LID,
@@ -147,95 +147,95 @@ static void make_address(struct sockaddr_storage *address, const char *text, u16
 		};
 }
 
-struct sockaddr *bench_address(struct bench *bench, const char *text, u16 port)
+struct sockaddr *fixture_address(struct fixture *fixture, const char *text, u16 port)
 {
-	struct sockaddr_storage *address = rfv_test_alloc(bench->test, sizeof(*address));
+	struct sockaddr_storage *address = rfv_test_alloc(fixture->test, sizeof(*address));
 
 	make_address(address, text, port);
 	return (struct sockaddr *)address;
 }
 
-void bench_expect_address(struct bench *bench, const struct sockaddr_storage *address,
-			  const char *expected)
+void fixture_expect_address(struct fixture *fixture, const struct sockaddr_storage *address,
+			    const char *expected)
 {
 	char text[64];
 
 	snprintf(text, sizeof(text), "%pISpc", address);
-	KUNIT_EXPECT_STREQ(bench->test, (const char *)text, expected);
+	KUNIT_EXPECT_STREQ(fixture->test, (const char *)text, expected);
 }
 
-void bench_keep(struct bench *bench, struct rfv_request *request)
+void fixture_keep(struct fixture *fixture, struct rfv_request *request)
 {
-	mutex_lock(&bench->lock);
-	if (!bench->over && bench->nr_kept < MAX_KEPT) {
+	mutex_lock(&fixture->lock);
+	if (!fixture->over && fixture->nr_kept < MAX_KEPT) {
 		rfv_get(request, KEPT);
-		bench->kept[bench->nr_kept++] = request;
-		complete(&bench->requested);
+		fixture->kept[fixture->nr_kept++] = request;
+		complete(&fixture->requested);
 	}
-	mutex_unlock(&bench->lock);
+	mutex_unlock(&fixture->lock);
 }
 
 static void listener_request(struct rfv_listener *listener, struct rfv_request *request)
 {
 	struct rfv_witness *witness = rfv_context(listener);
-	struct bench *bench = witness->context;
+	struct fixture *fixture = witness->context;
 
-	KUNIT_EXPECT_EQ(bench->test, READ_ONCE(witness->closed_at), 0);
-	atomic_inc(&bench->nr_requests);
-	(bench->on_request ?: bench_keep)(bench, request);
+	KUNIT_EXPECT_EQ(fixture->test, READ_ONCE(witness->closed_at), 0);
+	atomic_inc(&fixture->nr_requests);
+	(fixture->on_request ?: fixture_keep)(fixture, request);
 }
 
-/* The next request that was kept. It stays the bench's. */
-struct rfv_request *bench_request(struct bench *bench)
+/* The next request that was kept. It stays the fixture's. */
+struct rfv_request *fixture_request(struct fixture *fixture)
 {
-	RFV_ASSERT_COMPLETES(bench->test, &bench->requested);
-	return bench->kept[bench->nr_taken++];
+	RFV_ASSERT_COMPLETES(fixture->test, &fixture->requested);
+	return fixture->kept[fixture->nr_taken++];
 }
 
 /* What rfv_listener_create() returns. @owner is a witness's, or NULL for a new one. */
-struct rfv_listener *bench_listener(struct bench *bench, const struct rfv_owner *owner,
-				    const char *address, u16 port, unsigned int backlog)
+struct rfv_listener *fixture_listener(struct fixture *fixture, const struct rfv_owner *owner,
+				      const char *address, u16 port, unsigned int backlog)
 {
 	struct rfv_listener_attr attr = {
-		.device = bench->ib ? bench->mock->device : NULL,
-		.local = bench_address(bench, address, port),
+		.device = fixture->ib ? fixture->mock->device : NULL,
+		.local = fixture_address(fixture, address, port),
 		.backlog = backlog,
 		.request = listener_request,
 	};
 
 	if (!owner)
-		owner = &rfv_witness_create(bench->test, bench->client)->owner;
-	((struct rfv_witness *)owner->context)->context = bench;
+		owner = &rfv_witness_create(fixture->test, fixture->client)->owner;
+	((struct rfv_witness *)owner->context)->context = fixture;
 	return rfv_listener_create(owner, &attr);
 }
 
-void bench_listen_at(struct bench *bench, const char *address, u16 port, unsigned int backlog)
+void fixture_listen_at(struct fixture *fixture, const char *address, u16 port, unsigned int backlog)
 {
 	struct rfv_listener *listener;
 
-	bench->listening = rfv_witness_create(bench->test, bench->client);
-	listener = bench_listener(bench, &bench->listening->owner, address, port, backlog);
-	bench->listener = rfv_test_keep(bench->test, listener);
-	KUNIT_ASSERT_EQ(bench->test, rfv_listener_start(listener), 0);
+	fixture->listening = rfv_witness_create(fixture->test, fixture->client);
+	listener = fixture_listener(fixture, &fixture->listening->owner, address, port, backlog);
+	fixture->listener = rfv_test_keep(fixture->test, listener);
+	KUNIT_ASSERT_EQ(fixture->test, rfv_listener_start(listener), 0);
 }
 
-void bench_listen(struct bench *bench)
+void fixture_listen(struct fixture *fixture)
 {
-	bench_listen_at(bench, bench->ib ? OUR_GID : OUR_IP, PORT, 0);
+	fixture_listen_at(fixture, fixture->ib ? OUR_GID : OUR_IP, PORT, 0);
 }
 
-unsigned int bench_records(struct bench *bench)
+unsigned int fixture_records(struct fixture *fixture)
 {
-	return rfv_cm_inspect(bench->mock->device, NULL, 0);
+	return rfv_cm_inspect(fixture->mock->device, NULL, 0);
 }
 
 /* The record with that ID, or with 0 the only one. If there is none, it is idle. */
-struct rfv_cm_view bench_record(struct bench *bench, u32 id)
+struct rfv_cm_view fixture_record(struct fixture *fixture, u32 id)
 {
 	struct rfv_cm_view views[8];
-	unsigned int count = rfv_cm_inspect(bench->mock->device, views, ARRAY_SIZE(views));
+	unsigned int count = rfv_cm_inspect(fixture->mock->device, views, ARRAY_SIZE(views));
 
-	KUNIT_ASSERT_LE(bench->test, count, id ? ARRAY_SIZE(views) : 1);
+	KUNIT_ASSERT_LE(fixture->test, count, id ? ARRAY_SIZE(views) : 1);
 	while (count--)
 		if (!id || views[count].local_id == id)
 			return views[count];
@@ -266,7 +266,7 @@ static void side_prepare(struct rfv_conn *conn)
 static void side_established(struct rfv_conn *conn)
 {
 	struct side *side = side_of(conn);
-	struct kunit *test = side->bench->test;
+	struct kunit *test = side->fixture->test;
 
 	might_sleep();
 	KUNIT_EXPECT_EQ(test, side->established_at, 0);
@@ -296,7 +296,7 @@ void side_post(struct side *side, struct rfv_conn *conn)
 	struct rfv_recv_wr second = { .cqe = &side->cqe };
 	struct rfv_recv_wr first = { .next = &second, .cqe = &side->cqe };
 
-	KUNIT_EXPECT_EQ(side->bench->test, rfv_post_recv(conn, &first, NULL), 0);
+	KUNIT_EXPECT_EQ(side->fixture->test, rfv_post_recv(conn, &first, NULL), 0);
 }
 
 /* Play the adapter: an empty message arrives. */
@@ -305,19 +305,19 @@ void side_receive(struct side *side)
 	struct rfv_qp *qp = rfv_as_qp(side->conn);
 	const struct rfv_sge *sges;
 
-	KUNIT_ASSERT_TRUE(side->bench->test, rfv_object_enter(&qp->object));
+	KUNIT_ASSERT_TRUE(side->fixture->test, rfv_object_enter(&qp->object));
 	rfv_qp_first_packet(qp);
 	if (rfv_qp_recv_begin(qp, &sges))
 		rfv_qp_recv_complete(qp, RFV_OP_RECEIVE, 0, 0, 0);
 	rfv_object_leave(&qp->object);
 }
 
-struct side *side_create(struct bench *bench)
+struct side *side_create(struct fixture *fixture)
 {
-	struct side *side = rfv_test_alloc(bench->test, sizeof(*side));
+	struct side *side = rfv_test_alloc(fixture->test, sizeof(*side));
 
-	side->bench = bench;
-	side->witness = rfv_witness_create(bench->test, bench->client);
+	side->fixture = fixture;
+	side->witness = rfv_witness_create(fixture->test, fixture->client);
 	side->witness->context = side;
 	side->cqe.done = side_received;
 	init_completion(&side->established);
@@ -327,9 +327,9 @@ struct side *side_create(struct bench *bench)
 		.established = side_established,
 		.timeout_ms = HOUR_MS,
 	};
-	make_address(&side->remote, bench->ib ? PEER_GID : PEER_IP, PORT);
+	make_address(&side->remote, fixture->ib ? PEER_GID : PEER_IP, PORT);
 	side->to.remote = (struct sockaddr *)&side->remote;
-	side->to.device = bench->ib ? bench->mock->device : NULL;
+	side->to.device = fixture->ib ? fixture->mock->device : NULL;
 	side->to.follow_redirects = true;
 	return side;
 }
@@ -338,7 +338,7 @@ struct side *side_connect(struct side *side)
 {
 	struct rfv_conn *conn = rfv_connect(&side->witness->owner, &side->to, &side->attr);
 
-	side->conn = rfv_test_keep(side->bench->test, conn);
+	side->conn = rfv_test_keep(side->fixture->test, conn);
 	return side;
 }
 
@@ -346,64 +346,64 @@ struct side *side_accept(struct side *side, struct rfv_request *request)
 {
 	struct rfv_conn *conn = rfv_accept(&side->witness->owner, request, &side->attr);
 
-	side->conn = rfv_test_keep(side->bench->test, conn);
+	side->conn = rfv_test_keep(side->fixture->test, conn);
 	return side;
 }
 
 void side_await_established(struct side *side)
 {
-	RFV_ASSERT_COMPLETES(side->bench->test, &side->established);
+	RFV_ASSERT_COMPLETES(side->fixture->test, &side->established);
 }
 
 /* Returns the reason. */
 int side_await_closed(struct side *side)
 {
-	RFV_ASSERT_COMPLETES(side->bench->test, &side->witness->closed);
+	RFV_ASSERT_COMPLETES(side->fixture->test, &side->witness->closed);
 	return side->witness->reason;
 }
 
-struct side *scene_req_sent(struct bench *bench)
+struct side *scene_req_sent(struct fixture *fixture)
 {
-	struct side *side = side_connect(side_create(bench));
+	struct side *side = side_connect(side_create(fixture));
 
-	peer_expect(bench, REQ);
+	peer_expect(fixture, REQ);
 	return side;
 }
 
-struct side *scene_connected(struct bench *bench)
+struct side *scene_connected(struct fixture *fixture)
 {
-	struct side *side = scene_req_sent(bench);
+	struct side *side = scene_req_sent(fixture);
 
-	peer_send(bench, REP);
-	peer_expect(bench, RTU);
+	peer_send(fixture, REP);
+	peer_expect(fixture, RTU);
 	side_await_established(side);
 	return side;
 }
 
-struct rfv_request *scene_req_received(struct bench *bench)
+struct rfv_request *scene_req_received(struct fixture *fixture)
 {
-	if (!bench->listener)
-		bench_listen(bench);
-	peer_send(bench, REQ);
-	return bench_request(bench);
+	if (!fixture->listener)
+		fixture_listen(fixture);
+	peer_send(fixture, REQ);
+	return fixture_request(fixture);
 }
 
-struct side *scene_rep_sent(struct bench *bench)
+struct side *scene_rep_sent(struct fixture *fixture)
 {
-	struct rfv_request *request = scene_req_received(bench);
-	struct side *side = side_create(bench);
+	struct rfv_request *request = scene_req_received(fixture);
+	struct side *side = side_create(fixture);
 
 	side->on_prepare = side_post;
 	side_accept(side, request);
-	peer_expect(bench, REP);
+	peer_expect(fixture, REP);
 	return side;
 }
 
-struct side *scene_accepted(struct bench *bench)
+struct side *scene_accepted(struct fixture *fixture)
 {
-	struct side *side = scene_rep_sent(bench);
+	struct side *side = scene_rep_sent(fixture);
 
-	peer_send(bench, RTU);
+	peer_send(fixture, RTU);
 	side_await_established(side);
 	return side;
 }

@@ -5,8 +5,8 @@
  * The peer reads and writes messages by byte offset, and so shares no layout with
  * the CM. The CM's own timers are set to an hour: a test fires those that it wants.
  */
-#ifndef _RFV_CM_BENCH_H
-#define _RFV_CM_BENCH_H
+#ifndef _RFV_CM_FIXTURE_H
+#define _RFV_CM_FIXTURE_H
 
 #include <linux/mutex.h>
 #include <net/ipv6.h>
@@ -69,10 +69,10 @@ enum reason {
 
 /**
  * struct side - the ULP's view of one connection
- * @bench: where it is
+ * @fixture: where it is
  * @witness: its owner
  * @conn: held until the test ends
- * @attr: what it is made with; change it before bench_connect() or bench_accept()
+ * @attr: what it is made with; change it before fixture_connect() or fixture_accept()
  * @to: likewise
  * @remote: what @to points at
  * @on_prepare: optional
@@ -85,7 +85,7 @@ enum reason {
  * @flushed: how many did not
  */
 struct side {
-	struct bench *bench;
+	struct fixture *fixture;
 	struct rfv_witness *witness;
 	struct rfv_conn *conn;
 	struct rfv_conn_attr attr;
@@ -101,7 +101,7 @@ struct side {
 	int flushed;
 };
 
-struct bench {
+struct fixture {
 	struct kunit *test;
 	struct rfv_mock *mock;
 	struct rfv_client *client;
@@ -131,10 +131,10 @@ struct bench {
 	union rfv_path_mad queries[MAX_KEPT];
 	wait_queue_head_t queried;
 
-	/* The listener. Without @on_request, requests are kept for bench_request(). */
+	/* The listener. Without @on_request, requests are kept for fixture_request(). */
 	struct rfv_witness *listening;
 	struct rfv_listener *listener;
-	void (*on_request)(struct bench *bench, struct rfv_request *request);
+	void (*on_request)(struct fixture *fixture, struct rfv_request *request);
 	struct mutex lock;		/* @over, and those that are kept */
 	bool over;
 	atomic_t nr_requests;
@@ -150,30 +150,31 @@ struct bench {
 	void *context;
 };
 
-/* bench.c */
-struct bench *bench_create(struct kunit *test, const struct rfv_mock_config *config);
-struct bench *bench_roce(struct kunit *test);
-struct bench *bench_ib(struct kunit *test);
-struct sockaddr *bench_address(struct bench *bench, const char *text, u16 port);
-void bench_expect_address(struct bench *bench, const struct sockaddr_storage *address,
-			  const char *expected);
-struct rfv_listener *bench_listener(struct bench *bench, const struct rfv_owner *owner,
-				    const char *address, u16 port, unsigned int backlog);
-void bench_listen_at(struct bench *bench, const char *address, u16 port, unsigned int backlog);
-void bench_listen(struct bench *bench);
-void bench_pause_in_request(struct bench *bench, struct rfv_request *request);
-void bench_keep(struct bench *bench, struct rfv_request *request);
-struct rfv_request *bench_request(struct bench *bench);
-void bench_unregister(struct bench *bench);
-void bench_pause(struct bench *bench);
-void bench_pause_in(struct bench *bench, enum rfv_mock_op op);
-void bench_await_pause(struct bench *bench);
-void bench_resume(struct bench *bench);
-unsigned int bench_records(struct bench *bench);
-struct rfv_cm_view bench_record(struct bench *bench, u32 id);
+/* fixture.c */
+struct fixture *fixture_create(struct kunit *test, const struct rfv_mock_config *config);
+struct fixture *fixture_roce(struct kunit *test);
+struct fixture *fixture_ib(struct kunit *test);
+struct sockaddr *fixture_address(struct fixture *fixture, const char *text, u16 port);
+void fixture_expect_address(struct fixture *fixture, const struct sockaddr_storage *address,
+			    const char *expected);
+struct rfv_listener *fixture_listener(struct fixture *fixture, const struct rfv_owner *owner,
+				      const char *address, u16 port, unsigned int backlog);
+void fixture_listen_at(struct fixture *fixture, const char *address, u16 port,
+		       unsigned int backlog);
+void fixture_listen(struct fixture *fixture);
+void fixture_pause_in_request(struct fixture *fixture, struct rfv_request *request);
+void fixture_keep(struct fixture *fixture, struct rfv_request *request);
+struct rfv_request *fixture_request(struct fixture *fixture);
+void fixture_unregister(struct fixture *fixture);
+void fixture_pause(struct fixture *fixture);
+void fixture_pause_in(struct fixture *fixture, enum rfv_mock_op op);
+void fixture_await_pause(struct fixture *fixture);
+void fixture_resume(struct fixture *fixture);
+unsigned int fixture_records(struct fixture *fixture);
+struct rfv_cm_view fixture_record(struct fixture *fixture, u32 id);
 long cm_counter(const char *name);
 
-struct side *side_create(struct bench *bench);
+struct side *side_create(struct fixture *fixture);
 struct side *side_connect(struct side *side);
 struct side *side_accept(struct side *side, struct rfv_request *request);
 void side_post(struct side *side, struct rfv_conn *conn);
@@ -182,34 +183,34 @@ void side_await_established(struct side *side);
 int side_await_closed(struct side *side);
 
 /* Each brings a connection that far, and returns with nothing left to read. */
-struct side *scene_req_sent(struct bench *bench);
-struct side *scene_connected(struct bench *bench);
-struct rfv_request *scene_req_received(struct bench *bench);
-struct side *scene_rep_sent(struct bench *bench);
-struct side *scene_accepted(struct bench *bench);
+struct side *scene_req_sent(struct fixture *fixture);
+struct side *scene_connected(struct fixture *fixture);
+struct rfv_request *scene_req_received(struct fixture *fixture);
+struct side *scene_rep_sent(struct fixture *fixture);
+struct side *scene_accepted(struct fixture *fixture);
 
 /* peer.c */
 bool peer_intercept(struct rfv_mock *mock, const struct rfv_mock_mad *mad);
-void peer_move(struct bench *bench, const char *address);
-void peer_next_connection(struct bench *bench);
-u8 *peer_make(struct bench *bench, enum kind kind);
-u8 *peer_make_rej(struct bench *bench, enum reason reason);
-u8 *peer_make_redirect(struct bench *bench, enum reason reason, const char *gid);
-void peer_flush(struct bench *bench);
-void peer_send(struct bench *bench, enum kind kind);
-void peer_reject(struct bench *bench, enum reason reason);
-void peer_redirect(struct bench *bench, enum reason reason, const char *gid);
-void peer_sync_begin(struct bench *bench);
-void peer_sync(struct bench *bench);
-const u8 *peer_expect(struct bench *bench, enum kind kind);
-const u8 *peer_expect_rej(struct bench *bench, enum reason reason);
-void peer_expect_silence(struct bench *bench);
-void sa_await(struct bench *bench, unsigned int queries);
-void sa_answer(struct bench *bench);
+void peer_move(struct fixture *fixture, const char *address);
+void peer_next_connection(struct fixture *fixture);
+u8 *peer_make(struct fixture *fixture, enum kind kind);
+u8 *peer_make_rej(struct fixture *fixture, enum reason reason);
+u8 *peer_make_redirect(struct fixture *fixture, enum reason reason, const char *gid);
+void peer_flush(struct fixture *fixture);
+void peer_send(struct fixture *fixture, enum kind kind);
+void peer_reject(struct fixture *fixture, enum reason reason);
+void peer_redirect(struct fixture *fixture, enum reason reason, const char *gid);
+void peer_sync_begin(struct fixture *fixture);
+void peer_sync(struct fixture *fixture);
+const u8 *peer_expect(struct fixture *fixture, enum kind kind);
+const u8 *peer_expect_rej(struct fixture *fixture, enum reason reason);
+void peer_expect_silence(struct fixture *fixture);
+void sa_await(struct fixture *fixture, unsigned int queries);
+void sa_answer(struct fixture *fixture);
 
 #define EXPECT_GID(test, bytes, text) do {				\
 	struct in6_addr expected_gid = rfv_mock_gid(text);		\
 	KUNIT_EXPECT_MEMEQ(test, bytes, &expected_gid, 16);		\
 } while (0)
 
-#endif /* _RFV_CM_BENCH_H */
+#endif /* _RFV_CM_FIXTURE_H */

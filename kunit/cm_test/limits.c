@@ -2,103 +2,103 @@
 /*
  * The caps, floods, and allocations that fail.
  */
-#include "bench.h"
+#include "fixture.h"
 
 #define FLOOD		2000
 #define SILENT_CONNECTS	2000
 
 static void full_backlog_drops_and_the_retry_gets_in(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
+	struct fixture *fixture = fixture_roce(test);
 	long dropped = cm_counter("drop_backlog");
 	struct side *first;
 	u32 first_id;
 
-	bench_listen_at(bench, OUR_IP, PORT, 1);
-	first = scene_rep_sent(bench);
-	first_id = bench->our_id;
+	fixture_listen_at(fixture, OUR_IP, PORT, 1);
+	first = scene_rep_sent(fixture);
+	first_id = fixture->our_id;
 
 	/* Accepted is not yet established. */
-	peer_next_connection(bench);
-	peer_send(bench, REQ);
-	peer_expect_silence(bench);
+	peer_next_connection(fixture);
+	peer_send(fixture, REQ);
+	peer_expect_silence(fixture);
 	KUNIT_EXPECT_EQ(test, cm_counter("drop_backlog"), dropped + 1);
 
 	side_receive(first);
 	side_await_established(first);
-	peer_send(bench, REQ);
-	bench_request(bench);
-	KUNIT_EXPECT_NE(test, bench_record(bench, first_id).state, RFV_CM_IDLE);
+	peer_send(fixture, REQ);
+	fixture_request(fixture);
+	KUNIT_EXPECT_NE(test, fixture_record(fixture, first_id).state, RFV_CM_IDLE);
 
 	/* While the ULP decides, a copy gets an MRA, although the backlog is full. */
-	peer_send(bench, REQ);
-	KUNIT_EXPECT_EQ(test, peer_expect(bench, MRA)[MRA_SUBJECT], 0);
-	KUNIT_EXPECT_EQ(test, atomic_read(&bench->nr_requests), 2);
+	peer_send(fixture, REQ);
+	KUNIT_EXPECT_EQ(test, peer_expect(fixture, MRA)[MRA_SUBJECT], 0);
+	KUNIT_EXPECT_EQ(test, atomic_read(&fixture->nr_requests), 2);
 }
 
-static void flood(struct bench *bench, bool withdraw)
+static void flood(struct fixture *fixture, bool withdraw)
 {
 	int i;
 
 	for (i = 0; i < FLOOD; i++) {
-		peer_next_connection(bench);
-		peer_send(bench, REQ);
+		peer_next_connection(fixture);
+		peer_send(fixture, REQ);
 		if (withdraw)
-			peer_reject(bench, REJ_TIMEOUT);
+			peer_reject(fixture, REJ_TIMEOUT);
 	}
-	peer_sync(bench);
+	peer_sync(fixture);
 }
 
 static void flood_stays_within_the_half_open_cap(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
+	struct fixture *fixture = fixture_roce(test);
 	long dropped = cm_counter("drop_half_open");
-	struct side *side = scene_connected(bench);
-	u32 our_id = bench->our_id, peer_id = bench->peer_id;
+	struct side *side = scene_connected(fixture);
+	u32 our_id = fixture->our_id, peer_id = fixture->peer_id;
 
-	bench->limits->max_half_open = 20;
-	bench_listen_at(bench, OUR_IP, PORT, INT_MAX);
-	flood(bench, false);
-	KUNIT_EXPECT_EQ(test, bench_records(bench), 1 + 20);
+	fixture->limits->max_half_open = 20;
+	fixture_listen_at(fixture, OUR_IP, PORT, INT_MAX);
+	flood(fixture, false);
+	KUNIT_EXPECT_EQ(test, fixture_records(fixture), 1 + 20);
 	KUNIT_EXPECT_EQ(test, cm_counter("drop_half_open"), dropped + FLOOD - 20);
 
 	KUNIT_EXPECT_TRUE(test, rfv_is_open(side->conn));
-	bench->our_id = our_id;
-	bench->peer_id = peer_id;
-	peer_send(bench, DREQ);
-	peer_expect(bench, DREP);
+	fixture->our_id = our_id;
+	fixture->peer_id = peer_id;
+	peer_send(fixture, DREQ);
+	peer_expect(fixture, DREP);
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNRESET);
 }
 
 static void flood_of_withdrawals_stays_within_both_caps(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
+	struct fixture *fixture = fixture_roce(test);
 	long requests = cm_counter("requests"), evicted = cm_counter("timewait_evicted");
 
-	bench->limits->max_timewait = 4;
-	bench->on_request = bench_pause_in_request;
-	bench_listen_at(bench, OUR_IP, PORT, 16);
-	peer_send(bench, REQ);
-	bench_await_pause(bench);
+	fixture->limits->max_timewait = 4;
+	fixture->on_request = fixture_pause_in_request;
+	fixture_listen_at(fixture, OUR_IP, PORT, 16);
+	peer_send(fixture, REQ);
+	fixture_await_pause(fixture);
 
-	flood(bench, true);
+	flood(fixture, true);
 	requests = cm_counter("requests") - requests;
 	KUNIT_EXPECT_GE(test, requests, 16);
-	KUNIT_EXPECT_EQ(test, bench_records(bench), 1 + 4);
+	KUNIT_EXPECT_EQ(test, fixture_records(fixture), 1 + 4);
 	KUNIT_EXPECT_EQ(test, cm_counter("timewait_evicted"), evicted + requests - 1 - 4);
 }
 
 static void time_wait_ends_by_itself(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
+	struct fixture *fixture = fixture_roce(test);
 	int visits = rfv_cm_inspect_visits(RFV_CM_TIMEWAIT, RFV_CM_ON_TIMER);
 
-	bench->limits->timewait_ms = 10;
-	scene_connected(bench);
-	peer_send(bench, DREQ);
+	fixture->limits->timewait_ms = 10;
+	scene_connected(fixture);
+	peer_send(fixture, DREQ);
 	KUNIT_ASSERT_TRUE(test, rfv_cm_inspect_await(RFV_CM_TIMEWAIT, RFV_CM_ON_TIMER, visits,
 						     RFV_PATIENCE));
-	KUNIT_EXPECT_EQ(test, bench_records(bench), 0);
+	KUNIT_EXPECT_EQ(test, fixture_records(fixture), 0);
 }
 
 struct crowd {
@@ -125,10 +125,10 @@ static void crowd_closed(struct rfv_object *object, int reason)
 
 static void many_timeouts_at_once_each_come_once(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
-	struct side *bystander = scene_connected(bench), *side = side_create(bench);
+	struct fixture *fixture = fixture_roce(test);
+	struct side *bystander = scene_connected(fixture), *side = side_create(fixture);
 	struct crowd *crowd = rfv_test_alloc(test, sizeof(*crowd));
-	struct rfv_owner owner = { bench->client, .context = crowd, .closed = crowd_closed };
+	struct rfv_owner owner = { fixture->client, .context = crowd, .closed = crowd_closed };
 	struct rfv_conn_attr attr = { .qp = side->attr.qp };
 	s64 deadline_ms = ktime_to_ms(ktime_get()) + 1000;
 	struct rfv_conn *conn;
@@ -137,8 +137,8 @@ static void many_timeouts_at_once_each_come_once(struct kunit *test)
 	atomic_set(&crowd->left, SILENT_CONNECTS);
 	init_completion(&crowd->expiring);
 	init_completion(&crowd->gone);
-	bench->limits->retry_ms = 400;
-	WRITE_ONCE(bench->deaf, true);
+	fixture->limits->retry_ms = 400;
+	WRITE_ONCE(fixture->deaf, true);
 	for (i = 0; i < SILENT_CONNECTS; i++) {
 		attr.timeout_ms = max_t(s64, deadline_ms - ktime_to_ms(ktime_get()), 1);
 		conn = rfv_connect(&owner, &side->to, &attr);
@@ -151,7 +151,7 @@ static void many_timeouts_at_once_each_come_once(struct kunit *test)
 	RFV_ASSERT_COMPLETES(test, &crowd->expiring);
 	for (i = 0; i < ARRAY_SIZE(crowd->kept); i++)
 		rfv_close(crowd->kept[i], -EIO);
-	peer_send(bench, DREQ);
+	peer_send(fixture, DREQ);
 	KUNIT_EXPECT_EQ(test, side_await_closed(bystander), -ECONNRESET);
 
 	RFV_ASSERT_COMPLETES(test, &crowd->gone);
@@ -167,7 +167,7 @@ static void stop_failing(void *unused)
 
 static void connect_survives_each_failed_allocation(struct kunit *test)
 {
-	struct bench *bench = bench_ib(test);
+	struct fixture *fixture = fixture_ib(test);
 	unsigned int nth = 0;
 	struct rfv_conn *conn;
 	struct side *side;
@@ -175,9 +175,9 @@ static void connect_survives_each_failed_allocation(struct kunit *test)
 
 	KUNIT_ASSERT_EQ(test, kunit_add_action(test, stop_failing, NULL), 0);
 	/* What the client shares among its connections is made once, here. */
-	scene_req_sent(bench);
+	scene_req_sent(fixture);
 	do {
-		side = side_create(bench);
+		side = side_create(fixture);
 		rfv_fail_allocation(++nth);
 		conn = rfv_connect(&side->witness->owner, &side->to, &side->attr);
 		failed = rfv_fail_allocation(0);
@@ -187,55 +187,55 @@ static void connect_survives_each_failed_allocation(struct kunit *test)
 		}
 		/* If it was the path query's memory, the query is made later. */
 		rfv_test_keep(test, conn);
-		peer_expect(bench, REQ);
+		peer_expect(fixture, REQ);
 	} while (failed);
 	KUNIT_EXPECT_GT(test, nth, 3);
 }
 
 static void req_that_finds_no_memory_is_dropped_not_rejected(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
+	struct fixture *fixture = fixture_roce(test);
 	long dropped = cm_counter("drop_no_memory");
 	unsigned int nth = 0;
 
 	KUNIT_ASSERT_EQ(test, kunit_add_action(test, stop_failing, NULL), 0);
-	bench_listen(bench);
+	fixture_listen(fixture);
 	do {
 		/* Get both messages queued, which allocates, before the CM starts on the REQ. */
-		reinit_completion(&bench->resumed);
-		bench_pause_in(bench, RFV_MOCK_ROUTE);
-		peer_send(bench, REQ);
-		bench_await_pause(bench);
-		peer_sync_begin(bench);
+		reinit_completion(&fixture->resumed);
+		fixture_pause_in(fixture, RFV_MOCK_ROUTE);
+		peer_send(fixture, REQ);
+		fixture_await_pause(fixture);
+		peer_sync_begin(fixture);
 		rfv_fail_allocation(++nth);
-		bench_resume(bench);
-		RFV_ASSERT_COMPLETES(test, &bench->synced);
+		fixture_resume(fixture);
+		RFV_ASSERT_COMPLETES(test, &fixture->synced);
 	} while (rfv_fail_allocation(0));
 
-	bench_request(bench);
-	peer_expect_silence(bench);
+	fixture_request(fixture);
+	peer_expect_silence(fixture);
 	KUNIT_EXPECT_GT(test, nth, 1);
 	KUNIT_EXPECT_EQ(test, cm_counter("drop_no_memory"), dropped + nth - 1);
-	KUNIT_EXPECT_EQ(test, bench_records(bench), 1);
+	KUNIT_EXPECT_EQ(test, fixture_records(fixture), 1);
 }
 
 static void close_needs_no_memory(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
-	struct side *side = scene_accepted(bench);
+	struct fixture *fixture = fixture_roce(test);
+	struct side *side = scene_accepted(fixture);
 	struct rfv_request *request;
 
-	peer_next_connection(bench);
-	request = scene_req_received(bench);
+	peer_next_connection(fixture);
+	request = scene_req_received(fixture);
 	KUNIT_ASSERT_EQ(test, kunit_add_action(test, stop_failing, NULL), 0);
 	rfv_fail_allocation(1);
 	rfv_close(side->conn, 0);
-	peer_expect(bench, DREQ);
+	peer_expect(fixture, DREQ);
 	rfv_reject(request, NULL, 0);
-	peer_expect(bench, REJ);
-	rfv_close(bench->listener, 0);
+	peer_expect(fixture, REJ);
+	rfv_close(fixture->listener, 0);
 	side_await_closed(side);
-	RFV_ASSERT_COMPLETES(test, &bench->listening->closed);
+	RFV_ASSERT_COMPLETES(test, &fixture->listening->closed);
 	KUNIT_EXPECT_FALSE(test, rfv_fail_allocation(0));
 }
 
@@ -243,13 +243,13 @@ static void close_needs_no_memory(struct kunit *test)
 #define DREQS_AT_ONCE	64
 
 /* Close many connections together. The peer is left to read the DREQs. */
-static void close_a_crowd(struct bench *bench)
+static void close_a_crowd(struct fixture *fixture)
 {
-	struct side **sides = rfv_test_alloc(bench->test, CROWD * sizeof(*sides));
+	struct side **sides = rfv_test_alloc(fixture->test, CROWD * sizeof(*sides));
 
 	for (int i = 0; i < CROWD; i++) {
-		peer_next_connection(bench);
-		sides[i] = scene_connected(bench);
+		peer_next_connection(fixture);
+		sides[i] = scene_connected(fixture);
 	}
 	for (int i = 0; i < CROWD; i++)
 		rfv_close(sides[i]->conn, 0);
@@ -259,25 +259,26 @@ static void close_a_crowd(struct bench *bench)
 
 static void dreqs_take_turns_and_none_is_evicted(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
+	struct fixture *fixture = fixture_roce(test);
 	u32 (*ids)[2] = rfv_test_alloc(test, CROWD * sizeof(*ids));
 
-	bench->limits->max_timewait = 4;
-	close_a_crowd(bench);
-	KUNIT_EXPECT_EQ(test, bench_records(bench), CROWD);
+	fixture->limits->max_timewait = 4;
+	close_a_crowd(fixture);
+	KUNIT_EXPECT_EQ(test, fixture_records(fixture), CROWD);
 
 	/* From the first that had to wait, each DREQ is let out by the answer to an earlier one. */
 	for (int i = 0; i < CROWD; i++) {
 		const u8 *dreq;
 
 		if (i >= DREQS_AT_ONCE) {
-			peer_expect_silence(bench);
-			bench->our_id = ids[i - DREQS_AT_ONCE][0];
-			bench->peer_id = ids[i - DREQS_AT_ONCE][1];
-			peer_send(bench, DREP);
+			peer_expect_silence(fixture);
+			fixture->our_id = ids[i - DREQS_AT_ONCE][0];
+			fixture->peer_id = ids[i - DREQS_AT_ONCE][1];
+			peer_send(fixture, DREP);
 		}
-		KUNIT_ASSERT_TRUE(test, rfv_mock_next_mad(bench->mock, &bench->in, RFV_PATIENCE));
-		dreq = bench->in.data;
+		KUNIT_ASSERT_TRUE(test,
+				  rfv_mock_next_mad(fixture->mock, &fixture->in, RFV_PATIENCE));
+		dreq = fixture->in.data;
 		KUNIT_ASSERT_EQ(test, get_unaligned_be16(dreq + AT_ATTRIBUTE), DREQ);
 		ids[i][0] = get_unaligned_be32(dreq + AT_SENDER);
 		ids[i][1] = get_unaligned_be32(dreq + AT_RECEIVER);
@@ -286,54 +287,54 @@ static void dreqs_take_turns_and_none_is_evicted(struct kunit *test)
 
 static void dreqs_that_wait_leave_before_their_device(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
+	struct fixture *fixture = fixture_roce(test);
 	int count = 0;
 
-	close_a_crowd(bench);
-	rfv_mock_remove(bench->mock);
-	while (rfv_mock_next_mad(bench->mock, &bench->in, 0))
-		count += get_unaligned_be16(bench->in.data + AT_ATTRIBUTE) == DREQ;
+	close_a_crowd(fixture);
+	rfv_mock_remove(fixture->mock);
+	while (rfv_mock_next_mad(fixture->mock, &fixture->in, 0))
+		count += get_unaligned_be16(fixture->in.data + AT_ATTRIBUTE) == DREQ;
 	KUNIT_EXPECT_EQ(test, count, CROWD);
 }
 
 static void a_peer_that_answers_no_dreq_fills_no_memory(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
+	struct fixture *fixture = fixture_roce(test);
 
-	bench->limits->max_timewait = 4;
+	fixture->limits->max_timewait = 4;
 	for (int i = 0; i < 20; i++) {
 		struct side *side;
 
-		peer_next_connection(bench);
-		side = scene_connected(bench);
+		peer_next_connection(fixture);
+		side = scene_connected(fixture);
 		rfv_close(side->conn, 0);
-		peer_expect(bench, DREQ);
+		peer_expect(fixture, DREQ);
 		side_await_closed(side);
 	}
-	KUNIT_EXPECT_EQ(test, bench_records(bench), 4 + 1);
+	KUNIT_EXPECT_EQ(test, fixture_records(fixture), 4 + 1);
 }
 
 static void wildcard_hears_a_new_device_whichever_allocation_fails(struct kunit *test)
 {
 	struct rfv_mock_config config = { .address = OUR_IP, .unregistered = true };
-	struct bench *bench = bench_roce(test);
+	struct fixture *fixture = fixture_roce(test);
 	unsigned int nth = 0;
 
 	KUNIT_ASSERT_EQ(test, kunit_add_action(test, stop_failing, NULL), 0);
-	bench_listen_at(bench, "0.0.0.0", PORT, 0);
+	fixture_listen_at(fixture, "0.0.0.0", PORT, 0);
 	do {
 		unsigned long deadline = jiffies + RFV_PATIENCE;
 
-		rfv_mock_remove(bench->mock);
-		bench->mock = rfv_mock_create(test, &config);
+		rfv_mock_remove(fixture->mock);
+		fixture->mock = rfv_mock_create(test, &config);
 		rfv_fail_allocation(++nth);
-		if (rfv_mock_add(bench->mock))
+		if (rfv_mock_add(fixture->mock))
 			continue;
 		/* As any peer does, this one repeats its REQ. */
 		do {
 			KUNIT_ASSERT_TRUE(test, time_is_after_jiffies(deadline));
-			peer_send(bench, REQ);
-		} while (!wait_for_completion_timeout(&bench->requested, HZ / 4));
+			peer_send(fixture, REQ);
+		} while (!wait_for_completion_timeout(&fixture->requested, HZ / 4));
 	} while (rfv_fail_allocation(0));
 	KUNIT_EXPECT_GT(test, nth, 3);
 }

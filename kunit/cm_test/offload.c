@@ -4,11 +4,11 @@
  */
 #include <refverbs/offload.h>
 
-#include "bench.h"
+#include "fixture.h"
 
 /* What the provider of one mock has been asked to do. */
 struct provider {
-	struct bench *bench;
+	struct fixture *fixture;
 	struct rfv_offload_listener *listener;
 	int listen_error;
 	int connect_error;
@@ -28,7 +28,7 @@ struct handle {
 	struct completion answered;
 };
 
-/* Found by device, since a mock's own context is the bench. */
+/* Found by device, since a mock's own context is the fixture. */
 #define MAX_PROVIDERS 4
 static struct {
 	struct rfv_device *device;
@@ -61,7 +61,7 @@ static void provider_unlisten(struct rfv_offload_listener *listener)
 	struct provider *provider = provider_of(listener->device);
 
 	if (provider->pause_unlisten)
-		bench_pause(provider->bench);
+		fixture_pause(provider->fixture);
 	WARN_ON(xchg(&provider->listener, NULL) != listener);
 }
 
@@ -107,12 +107,12 @@ static const struct rfv_mock_config config = {
 	.offload = &provider_ops,
 };
 
-static struct provider *provider_attach(struct bench *bench, struct rfv_mock *mock,
+static struct provider *provider_attach(struct fixture *fixture, struct rfv_mock *mock,
 					unsigned int index)
 {
-	struct provider *provider = rfv_test_alloc(bench->test, sizeof(*provider));
+	struct provider *provider = rfv_test_alloc(fixture->test, sizeof(*provider));
 
-	provider->bench = bench;
+	provider->fixture = fixture;
 	init_completion(&provider->listening);
 	providers[index].provider = provider;
 	providers[index].device = mock->device;
@@ -121,31 +121,31 @@ static struct provider *provider_attach(struct bench *bench, struct rfv_mock *mo
 
 static struct provider *provider_create(struct kunit *test)
 {
-	struct bench *bench = bench_create(test, &config);
+	struct fixture *fixture = fixture_create(test, &config);
 
 	memset(providers, 0, sizeof(providers));
-	return provider_attach(bench, bench->mock, 0);
+	return provider_attach(fixture, fixture->mock, 0);
 }
 
-static struct provider *provider_add(struct bench *bench, unsigned int index)
+static struct provider *provider_add(struct fixture *fixture, unsigned int index)
 {
 	struct rfv_mock_config later = config;
 	struct provider *provider;
 	struct rfv_mock *mock;
 
 	later.unregistered = true;
-	mock = rfv_mock_create(bench->test, &later);
-	provider = provider_attach(bench, mock, index);
-	KUNIT_ASSERT_EQ(bench->test, rfv_mock_add(mock), 0);
+	mock = rfv_mock_create(fixture->test, &later);
+	provider = provider_attach(fixture, mock, index);
+	KUNIT_ASSERT_EQ(fixture->test, rfv_mock_add(mock), 0);
 	return provider;
 }
 
-static struct rfv_conn_info *make_info(struct bench *bench, u16 local_port, u16 remote_port)
+static struct rfv_conn_info *make_info(struct fixture *fixture, u16 local_port, u16 remote_port)
 {
-	struct rfv_conn_info *info = rfv_test_alloc(bench->test, sizeof(*info));
+	struct rfv_conn_info *info = rfv_test_alloc(fixture->test, sizeof(*info));
 
-	memcpy(&info->local, bench_address(bench, OUR_IP, local_port), sizeof(info->local));
-	memcpy(&info->remote, bench_address(bench, PEER_IP, remote_port), sizeof(info->remote));
+	memcpy(&info->local, fixture_address(fixture, OUR_IP, local_port), sizeof(info->local));
+	memcpy(&info->remote, fixture_address(fixture, PEER_IP, remote_port), sizeof(info->remote));
 	info->max_reads_out = 4;
 	info->max_reads_in = 3;
 	info->private_data_len = 5;
@@ -155,29 +155,30 @@ static struct rfv_conn_info *make_info(struct bench *bench, u16 local_port, u16 
 
 static struct handle *report_request(struct provider *provider, int expected)
 {
-	struct bench *bench = provider->bench;
-	struct handle *handle = rfv_test_alloc(bench->test, sizeof(*handle));
+	struct fixture *fixture = provider->fixture;
+	struct handle *handle = rfv_test_alloc(fixture->test, sizeof(*handle));
 	struct rfv_offload_listener *listener = provider->listener;
-	struct rfv_conn_info *info = make_info(bench, PORT, PEER_PORT);
+	struct rfv_conn_info *info = make_info(fixture, PORT, PEER_PORT);
 
 	init_completion(&handle->answered);
-	KUNIT_ASSERT_NOT_NULL(bench->test, listener);
-	KUNIT_ASSERT_EQ(bench->test, listener->request(listener, &handle->request, info), expected);
+	KUNIT_ASSERT_NOT_NULL(fixture->test, listener);
+	KUNIT_ASSERT_EQ(fixture->test, listener->request(listener, &handle->request, info),
+			expected);
 	return handle;
 }
 
 static void connect_is_established_and_reset(struct kunit *test)
 {
 	struct provider *provider = provider_create(test);
-	struct bench *bench = provider->bench;
-	struct side *side = side_create(bench);
+	struct fixture *fixture = provider->fixture;
+	struct side *side = side_create(fixture);
 	struct rfv_send_wr send = { .flags = RFV_WR_UNSIGNALED };
 	const struct rfv_conn_info *info;
 
 	side->on_prepare = side_post;
 	info = rfv_conn_info_of(side_connect(side)->conn);
 	KUNIT_ASSERT_PTR_EQ(test, provider->qp, rfv_as_qp(side->conn));
-	bench_expect_address(bench, &provider->remote, "192.0.2.2:7174");
+	fixture_expect_address(fixture, &provider->remote, "192.0.2.2:7174");
 	KUNIT_EXPECT_EQ(test, provider->params.max_reads_out, 16);
 	KUNIT_EXPECT_EQ(test, provider->params.retries, 7);
 	KUNIT_EXPECT_EQ(test, provider->params.rnr_retries, 7);
@@ -185,25 +186,25 @@ static void connect_is_established_and_reset(struct kunit *test)
 
 	/* A message may be complete before the event is reported. */
 	side_receive(side);
-	provider->events->established(provider->qp, make_info(bench, 40000, PORT));
+	provider->events->established(provider->qp, make_info(fixture, 40000, PORT));
 	side_await_established(side);
 	KUNIT_EXPECT_EQ(test, rfv_post_send(side->conn, &send, NULL), 0);
-	bench_expect_address(bench, &info->local, "192.0.2.1:40000");
+	fixture_expect_address(fixture, &info->local, "192.0.2.1:40000");
 	KUNIT_EXPECT_MEMEQ(test, info->private_data, "hello", 6);
 	KUNIT_EXPECT_EQ(test, info->max_reads_out, 4);
 
 	provider->events->ended(provider->qp, -ECONNRESET, NULL);
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNRESET);
 	KUNIT_EXPECT_EQ(test, side->received, 1);
-	KUNIT_EXPECT_EQ(test, atomic_read(&bench->mock->calls[RFV_MOCK_QP_CONNECT]), 0);
+	KUNIT_EXPECT_EQ(test, atomic_read(&fixture->mock->calls[RFV_MOCK_QP_CONNECT]), 0);
 }
 
 static void connect_is_refused_or_fails_or_times_out(struct kunit *test)
 {
 	struct provider *provider = provider_create(test);
-	struct bench *bench = provider->bench;
-	struct rfv_conn_info *refusal = make_info(bench, 0, 0);
-	struct side *side = side_connect(side_create(bench));
+	struct fixture *fixture = provider->fixture;
+	struct rfv_conn_info *refusal = make_info(fixture, 0, 0);
+	struct side *side = side_connect(side_create(fixture));
 
 	refusal->reject_reason = RFV_REJECT_BY_ULP;
 	provider->events->ended(provider->qp, -ECONNREFUSED, refusal);
@@ -211,29 +212,29 @@ static void connect_is_refused_or_fails_or_times_out(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rfv_conn_info_of(side->conn)->reject_reason, RFV_REJECT_BY_ULP);
 	KUNIT_EXPECT_MEMEQ(test, rfv_conn_info_of(side->conn)->private_data, "hello", 6);
 
-	side = side_create(bench);
+	side = side_create(fixture);
 	side->attr.timeout_ms = 10;
 	KUNIT_EXPECT_EQ(test, side_await_closed(side_connect(side)), -ETIMEDOUT);
 
 	provider->connect_error = -EHOSTUNREACH;
-	KUNIT_EXPECT_EQ(test, side_await_closed(side_connect(side_create(bench))), -EHOSTUNREACH);
+	KUNIT_EXPECT_EQ(test, side_await_closed(side_connect(side_create(fixture))), -EHOSTUNREACH);
 }
 
 static void request_is_accepted_once(struct kunit *test)
 {
 	struct provider *provider = provider_create(test);
-	struct bench *bench = provider->bench;
-	struct side *side = side_create(bench);
+	struct fixture *fixture = provider->fixture;
+	struct side *side = side_create(fixture);
 	struct rfv_request *request;
 	struct handle *handle;
 
-	bench_listen(bench);
-	KUNIT_EXPECT_EQ(test, rfv_as_object(bench->listener)->holders, 2);
-	bench_expect_address(bench, &provider->listener->local, "192.0.2.1:7174");
+	fixture_listen(fixture);
+	KUNIT_EXPECT_EQ(test, rfv_as_object(fixture->listener)->holders, 2);
+	fixture_expect_address(fixture, &provider->listener->local, "192.0.2.1:7174");
 	handle = report_request(provider, 0);
-	request = bench_request(bench);
-	bench_expect_address(bench, &rfv_request_info_of(request)->remote, "192.0.2.2:50000");
-	KUNIT_EXPECT_EQ(test, rfv_redirect(request, bench_address(bench, OTHER_IP, 0)),
+	request = fixture_request(fixture);
+	fixture_expect_address(fixture, &rfv_request_info_of(request)->remote, "192.0.2.2:50000");
+	KUNIT_EXPECT_EQ(test, rfv_redirect(request, fixture_address(fixture, OTHER_IP, 0)),
 			-EOPNOTSUPP);
 
 	side_accept(side, request);
@@ -249,19 +250,19 @@ static void request_is_accepted_once(struct kunit *test)
 static void request_is_rejected_or_withdrawn_and_the_backlog_holds(struct kunit *test)
 {
 	struct provider *provider = provider_create(test);
-	struct bench *bench = provider->bench;
+	struct fixture *fixture = provider->fixture;
 	struct rfv_request *request;
 	struct handle *handle;
 
-	bench_listen_at(bench, OUR_IP, PORT, 1);
+	fixture_listen_at(fixture, OUR_IP, PORT, 1);
 	handle = report_request(provider, 0);
 	report_request(provider, -EBUSY);
-	KUNIT_EXPECT_EQ(test, rfv_reject(bench_request(bench), "no", 3), 0);
+	KUNIT_EXPECT_EQ(test, rfv_reject(fixture_request(fixture), "no", 3), 0);
 	RFV_ASSERT_COMPLETES(test, &handle->answered);
 	KUNIT_EXPECT_STREQ(test, (const char *)handle->data, "no");
 
 	handle = report_request(provider, 0);
-	request = bench_request(bench);
+	request = fixture_request(fixture);
 	rfv_close(handle->request.object, -ECONNRESET);
 	KUNIT_EXPECT_EQ(test, rfv_reject(request, NULL, 0), -ESHUTDOWN);
 	RFV_ASSERT_COMPLETES(test, &handle->answered);
@@ -271,38 +272,38 @@ static void request_is_rejected_or_withdrawn_and_the_backlog_holds(struct kunit 
 static void removal_frees_every_handle_while_the_ulp_is_stuck(struct kunit *test)
 {
 	struct provider *provider = provider_create(test);
-	struct bench *bench = provider->bench;
+	struct fixture *fixture = provider->fixture;
 	struct handle *lent, *queued;
 
-	bench->on_request = bench_pause_in_request;
-	bench_listen_at(bench, "::", PORT, 0);
+	fixture->on_request = fixture_pause_in_request;
+	fixture_listen_at(fixture, "::", PORT, 0);
 	lent = report_request(provider, 0);
-	bench_await_pause(bench);
+	fixture_await_pause(fixture);
 	queued = report_request(provider, 0);
-	side_connect(side_create(bench));
+	side_connect(side_create(fixture));
 
-	rfv_mock_remove(bench->mock);
+	rfv_mock_remove(fixture->mock);
 	KUNIT_EXPECT_NULL(test, provider->listener);
 	KUNIT_EXPECT_EQ(test, lent->rejects, 1);
 	KUNIT_EXPECT_EQ(test, queued->rejects, 1);
-	KUNIT_EXPECT_TRUE(test, rfv_is_open(bench->listener));
+	KUNIT_EXPECT_TRUE(test, rfv_is_open(fixture->listener));
 }
 
 static void wildcard_takes_in_a_later_device(struct kunit *test)
 {
 	struct provider *first = provider_create(test), *second;
-	struct bench *bench = first->bench;
+	struct fixture *fixture = first->fixture;
 
-	bench_listen_at(bench, "0.0.0.0", PORT, 0);
-	second = provider_add(bench, 1);
+	fixture_listen_at(fixture, "0.0.0.0", PORT, 0);
+	second = provider_add(fixture, 1);
 	RFV_ASSERT_COMPLETES(test, &second->listening);
 	report_request(second, 0);
-	KUNIT_EXPECT_PTR_EQ(test, rfv_device_of(bench_request(bench)), providers[1].device);
+	KUNIT_EXPECT_PTR_EQ(test, rfv_device_of(fixture_request(fixture)), providers[1].device);
 
 	first->listener->failed(first->listener, -EIO);
-	KUNIT_EXPECT_TRUE(test, rfv_is_open(bench->listener));
-	rfv_close(bench->listener, 0);
-	RFV_ASSERT_COMPLETES(test, &bench->listening->closed);
+	KUNIT_EXPECT_TRUE(test, rfv_is_open(fixture->listener));
+	rfv_close(fixture->listener, 0);
+	RFV_ASSERT_COMPLETES(test, &fixture->listening->closed);
 	KUNIT_EXPECT_NULL(test, first->listener);
 	KUNIT_EXPECT_NULL(test, second->listener);
 }
@@ -310,51 +311,51 @@ static void wildcard_takes_in_a_later_device(struct kunit *test)
 static void partly_failed_wildcard_leaves_nothing(struct kunit *test)
 {
 	struct provider *all[MAX_PROVIDERS] = { provider_create(test) };
-	struct bench *bench = all[0]->bench;
+	struct fixture *fixture = all[0]->fixture;
 	struct rfv_listener *listener;
 	unsigned int i;
 
-	all[1] = provider_add(bench, 1);
-	all[2] = provider_add(bench, 2);
+	all[1] = provider_add(fixture, 1);
+	all[2] = provider_add(fixture, 2);
 	all[1]->listen_error = -EACCES;
-	listener = rfv_test_keep(test, bench_listener(bench, NULL, "::", PORT, 0));
+	listener = rfv_test_keep(test, fixture_listener(fixture, NULL, "::", PORT, 0));
 	KUNIT_EXPECT_EQ(test, rfv_listener_start(listener), -EACCES);
 	for (i = 0; i < 3; i++)
 		KUNIT_EXPECT_NULL(test, all[i]->listener);
 	rfv_test_put(test, listener);
 
 	all[1]->listen_error = 0;
-	all[3] = provider_add(bench, 3);
-	bench_listen_at(bench, "::", PORT, 0);
+	all[3] = provider_add(fixture, 3);
+	fixture_listen_at(fixture, "::", PORT, 0);
 	for (i = 0; i < MAX_PROVIDERS; i++)
 		KUNIT_EXPECT_NOT_NULL(test, all[i]->listener);
 }
 
 struct resumer {
 	struct delayed_work work;
-	struct bench *bench;
+	struct fixture *fixture;
 };
 
-static void resume_bench(struct work_struct *work)
+static void resume_fixture(struct work_struct *work)
 {
-	bench_resume(container_of(work, struct resumer, work.work)->bench);
+	fixture_resume(container_of(work, struct resumer, work.work)->fixture);
 }
 
 /* Were the listen not to wait, it would find the port taken long before the delay is over. */
 static void new_listen_waits_for_the_old_one_to_stop(struct kunit *test)
 {
 	struct provider *provider = provider_create(test);
-	struct resumer resumer = { .bench = provider->bench };
-	struct bench *bench = provider->bench;
+	struct resumer resumer = { .fixture = provider->fixture };
+	struct fixture *fixture = provider->fixture;
 	struct rfv_listener *listener;
 
-	bench_listen(bench);
+	fixture_listen(fixture);
 	provider->pause_unlisten = true;
-	rfv_close(bench->listener, 0);
-	bench_await_pause(bench);
-	listener = rfv_test_keep(test, bench_listener(bench, NULL, OUR_IP, PORT, 0));
+	rfv_close(fixture->listener, 0);
+	fixture_await_pause(fixture);
+	listener = rfv_test_keep(test, fixture_listener(fixture, NULL, OUR_IP, PORT, 0));
 
-	INIT_DELAYED_WORK_ONSTACK(&resumer.work, resume_bench);
+	INIT_DELAYED_WORK_ONSTACK(&resumer.work, resume_fixture);
 	schedule_delayed_work(&resumer.work, HZ / 5);
 	KUNIT_EXPECT_EQ(test, rfv_listener_start(listener), 0);
 	flush_delayed_work(&resumer.work);
@@ -364,12 +365,12 @@ static void new_listen_waits_for_the_old_one_to_stop(struct kunit *test)
 static void failure_of_the_provider_closes_a_listener(struct kunit *test)
 {
 	struct provider *provider = provider_create(test);
-	struct bench *bench = provider->bench;
+	struct fixture *fixture = provider->fixture;
 
-	bench_listen(bench);
+	fixture_listen(fixture);
 	provider->listener->failed(provider->listener, -EADDRNOTAVAIL);
-	RFV_ASSERT_COMPLETES(test, &bench->listening->closed);
-	KUNIT_EXPECT_EQ(test, bench->listening->reason, -EADDRNOTAVAIL);
+	RFV_ASSERT_COMPLETES(test, &fixture->listening->closed);
+	KUNIT_EXPECT_EQ(test, fixture->listening->reason, -EADDRNOTAVAIL);
 	KUNIT_EXPECT_NULL(test, provider->listener);
 }
 
@@ -377,7 +378,7 @@ static void wildcard_tries_a_device_again(struct kunit *test)
 {
 	struct provider *provider = provider_create(test);
 
-	bench_listen_at(provider->bench, "0.0.0.0", PORT, 0);
+	fixture_listen_at(provider->fixture, "0.0.0.0", PORT, 0);
 	RFV_ASSERT_COMPLETES(test, &provider->listening);
 	provider->listener->failed(provider->listener, -EIO);
 	RFV_ASSERT_COMPLETES(test, &provider->listening);

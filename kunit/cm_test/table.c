@@ -4,7 +4,7 @@
  * real messages, causes the event, and checks that this very cell was used. What it
  * expects is what a peer and a ULP would see once all has settled.
  */
-#include "bench.h"
+#include "fixture.h"
 
 #define ULP_REASON	(-EIO)
 #define ASKS_SA		1	/* in place of a message */
@@ -149,7 +149,7 @@ static const struct cell cells[] = {
 KUNIT_ARRAY_PARAM_DESC(cell, cells, name);
 
 struct scene {
-	struct bench *bench;
+	struct fixture *fixture;
 	const struct cell *cell;
 	struct side *side;
 	struct rfv_request *request;
@@ -166,56 +166,56 @@ static void establish(struct scene *scene)
 {
 	bool connects = scene->cell->event == RFV_CM_ON_REP;
 
-	scene->side = connects ? scene_connected(scene->bench) : scene_accepted(scene->bench);
+	scene->side = connects ? scene_connected(scene->fixture) : scene_accepted(scene->fixture);
 }
 
 static void reach_rej_sent(struct scene *scene)
 {
-	struct bench *bench = scene->bench;
+	struct fixture *fixture = scene->fixture;
 
 	if (scene->cell->event == RFV_CM_ON_REP)
-		scene->side = scene_req_sent(bench);
+		scene->side = scene_req_sent(fixture);
 	else
-		scene->request = scene_req_received(bench);
+		scene->request = scene_req_received(fixture);
 	rfv_close(scene_object(scene), 0);
-	bench->our_id = get_unaligned_be32(peer_expect(bench, REJ) + AT_SENDER);
+	fixture->our_id = get_unaligned_be32(peer_expect(fixture, REJ) + AT_SENDER);
 }
 
 static void reach_state(struct scene *scene)
 {
-	struct bench *bench = scene->bench;
+	struct fixture *fixture = scene->fixture;
 
 	switch (scene->cell->state) {
 	case RFV_CM_RESOLVING:
 		/* By a redirect, so that there is a peer whose messages count. */
-		scene->side = scene_req_sent(bench);
+		scene->side = scene_req_sent(fixture);
 		if (scene->cell->event == RFV_CM_ON_TIMER)
 			break;
-		WRITE_ONCE(bench->sa_holds, true);
-		peer_redirect(bench, REJ_MOVE_CM, OTHER_GID);
-		sa_await(bench, 2);
-		bench->our_id = bench_record(bench, 0).local_id;
+		WRITE_ONCE(fixture->sa_holds, true);
+		peer_redirect(fixture, REJ_MOVE_CM, OTHER_GID);
+		sa_await(fixture, 2);
+		fixture->our_id = fixture_record(fixture, 0).local_id;
 		break;
 	case RFV_CM_REQ_SENT:
 		if (scene->cell->event == RFV_CM_ON_REP_STALE) {
-			scene_connected(bench);
-			scene->rival_id = bench->our_id;
-			bench->peer_id++;
+			scene_connected(fixture);
+			scene->rival_id = fixture->our_id;
+			fixture->peer_id++;
 		}
-		scene->side = scene_req_sent(bench);
+		scene->side = scene_req_sent(fixture);
 		break;
 	case RFV_CM_REP_RCVD:
-		scene->side = scene_req_sent(bench);
-		bench_pause_in(bench, RFV_MOCK_QP_CONNECT);
-		peer_send(bench, REP);
-		bench_await_pause(bench);
+		scene->side = scene_req_sent(fixture);
+		fixture_pause_in(fixture, RFV_MOCK_QP_CONNECT);
+		peer_send(fixture, REP);
+		fixture_await_pause(fixture);
 		break;
 	case RFV_CM_REQ_RCVD:
-		scene->request = scene_req_received(bench);
-		bench->our_id = bench_record(bench, 0).local_id;
+		scene->request = scene_req_received(fixture);
+		fixture->our_id = fixture_record(fixture, 0).local_id;
 		break;
 	case RFV_CM_REP_SENT:
-		scene->side = scene_rep_sent(bench);
+		scene->side = scene_rep_sent(fixture);
 		break;
 	case RFV_CM_ESTABLISHED:
 		establish(scene);
@@ -223,70 +223,71 @@ static void reach_state(struct scene *scene)
 	case RFV_CM_DREQ_SENT:
 		establish(scene);
 		rfv_close(scene->side->conn, 0);
-		peer_expect(bench, DREQ);
+		peer_expect(fixture, DREQ);
 		break;
 	case RFV_CM_REJ_SENT:
 		reach_rej_sent(scene);
 		break;
 	case RFV_CM_TIMEWAIT:
 		establish(scene);
-		peer_send(bench, DREQ);
-		peer_expect(bench, DREP);
+		peer_send(fixture, DREQ);
+		peer_expect(fixture, DREP);
 		break;
 	default:
-		bench_listen(bench);
-		bench->our_id = 0x1234;
+		fixture_listen(fixture);
+		fixture->our_id = 0x1234;
 	}
-	peer_expect_silence(bench);
-	WRITE_ONCE(bench->sa_holds, true);
+	peer_expect_silence(fixture);
+	WRITE_ONCE(fixture->sa_holds, true);
 }
 
-static void fire(struct bench *bench)
+static void fire(struct fixture *fixture)
 {
-	KUNIT_ASSERT_TRUE(bench->test, rfv_cm_inspect_fire(bench->mock->device, bench->our_id));
+	KUNIT_ASSERT_TRUE(fixture->test,
+			  rfv_cm_inspect_fire(fixture->mock->device, fixture->our_id));
 }
 
 static void cause_give_up(struct scene *scene)
 {
-	struct bench *bench = scene->bench;
-	u32 id = bench->our_id;
+	struct fixture *fixture = scene->fixture;
+	u32 id = fixture->our_id;
 	int i;
 
 	if (scene->cell->state == RFV_CM_DREQ_SENT) {
 		for (i = 0; i < 7; i++) {
-			fire(bench);
-			peer_expect(bench, DREQ);
+			fire(fixture);
+			peer_expect(fixture, DREQ);
 		}
-		fire(bench);
+		fire(fixture);
 		return;
 	}
 	/* Another ended connection needs the room. */
-	bench->limits->max_timewait = 1;
-	peer_next_connection(bench);
-	rfv_close(scene_req_received(bench), 0);
-	peer_expect(bench, REJ);
-	bench->our_id = id;
+	fixture->limits->max_timewait = 1;
+	peer_next_connection(fixture);
+	rfv_close(scene_req_received(fixture), 0);
+	peer_expect(fixture, REJ);
+	fixture->our_id = id;
 }
 
 /* The same QP asks again under another ID. The REJ of that comes first. */
-static void cause_stale(struct bench *bench)
+static void cause_stale(struct fixture *fixture)
 {
 	const u8 *rej;
 
-	put_unaligned_be32(bench->peer_id + 1, peer_make(bench, REQ) + AT_SENDER);
-	peer_flush(bench);
-	rej = peer_expect_rej(bench, REJ_STALE);
-	KUNIT_EXPECT_EQ(bench->test, get_unaligned_be32(rej + AT_RECEIVER), bench->peer_id + 1);
+	put_unaligned_be32(fixture->peer_id + 1, peer_make(fixture, REQ) + AT_SENDER);
+	peer_flush(fixture);
+	rej = peer_expect_rej(fixture, REJ_STALE);
+	KUNIT_EXPECT_EQ(fixture->test, get_unaligned_be32(rej + AT_RECEIVER), fixture->peer_id + 1);
 }
 
 static void cause_path_event(struct scene *scene, bool gone)
 {
-	struct bench *bench = scene->bench;
+	struct fixture *fixture = scene->fixture;
 
 	if (scene->cell->state != RFV_CM_RESOLVING)
-		rfv_device_raise(bench->mock->device, RFV_DEVICE_PATHS_CHANGED);
-	bench->sa_status = gone ? RFV_SA_STATUS_NO_RECORDS : 0;
-	sa_answer(bench);
+		rfv_device_raise(fixture->mock->device, RFV_DEVICE_PATHS_CHANGED);
+	fixture->sa_status = gone ? RFV_SA_STATUS_NO_RECORDS : 0;
+	sa_answer(fixture);
 }
 
 static void cause_event(struct scene *scene)
@@ -297,105 +298,105 @@ static void cause_event(struct scene *scene)
 		[RFV_CM_ON_REP_STALE] = REP,
 	};
 	const struct cell *cell = scene->cell;
-	struct bench *bench = scene->bench;
+	struct fixture *fixture = scene->fixture;
 
 	switch (cell->event) {
 	case RFV_CM_ON_CONNECT:
-		scene->side = side_connect(side_create(bench));
+		scene->side = side_connect(side_create(fixture));
 		break;
 	case RFV_CM_ON_READY:
 		if (scene->request)
-			scene->side = side_accept(side_create(bench), scene->request);
-		bench_resume(bench);
+			scene->side = side_accept(side_create(fixture), scene->request);
+		fixture_resume(fixture);
 		break;
 	case RFV_CM_ON_DATA:
 		/* Once established, only data that narrowly beat the RTU raises this. */
 		if (cell->state == RFV_CM_ESTABLISHED)
-			rfv_cm_inspect_raise(bench->mock->device, bench->our_id, cell->event);
+			rfv_cm_inspect_raise(fixture->mock->device, fixture->our_id, cell->event);
 		else
 			side_receive(scene->side);
 		break;
 	case RFV_CM_ON_CLOSE:
 		rfv_close(scene_object(scene), ULP_REASON);
-		bench_resume(bench);
+		fixture_resume(fixture);
 		break;
 	case RFV_CM_ON_PATH:
 	case RFV_CM_ON_NO_PATH:
 		cause_path_event(scene, cell->event == RFV_CM_ON_NO_PATH);
 		break;
 	case RFV_CM_ON_REROUTE:
-		rfv_device_raise(bench->mock->device, RFV_DEVICE_PATHS_CHANGED);
+		rfv_device_raise(fixture->mock->device, RFV_DEVICE_PATHS_CHANGED);
 		break;
 	case RFV_CM_ON_STALE:
-		cause_stale(bench);
+		cause_stale(fixture);
 		break;
 	case RFV_CM_ON_TIMER:
 		if (cell->state == RFV_CM_RESOLVING)
-			peer_reject(bench, REJ_STALE);
+			peer_reject(fixture, REJ_STALE);
 		else
-			fire(bench);
+			fire(fixture);
 		break;
 	case RFV_CM_ON_GIVE_UP:
 		cause_give_up(scene);
 		break;
 	case RFV_CM_ON_REJ:
-		peer_reject(bench, REJ_BY_ULP);
+		peer_reject(fixture, REJ_BY_ULP);
 		break;
 	case RFV_CM_ON_REJ_AGAIN:
-		peer_reject(bench, REJ_STALE);
+		peer_reject(fixture, REJ_STALE);
 		break;
 	case RFV_CM_ON_REDIRECT:
-		peer_redirect(bench, REJ_MOVE_CM, OTHER_GID);
+		peer_redirect(fixture, REJ_MOVE_CM, OTHER_GID);
 		break;
 	default:
-		peer_send(bench, messages[cell->event]);
+		peer_send(fixture, messages[cell->event]);
 	}
 }
 
 static void expect_sent(struct scene *scene, unsigned int queries)
 {
 	const struct cell *cell = scene->cell;
-	struct bench *bench = scene->bench;
-	struct kunit *test = bench->test;
+	struct fixture *fixture = scene->fixture;
+	struct kunit *test = fixture->test;
 	const u8 *mad;
 
 	if (cell->sends == ASKS_SA) {
-		sa_await(bench, queries + 1);
+		sa_await(fixture, queries + 1);
 	} else if (cell->sends) {
-		mad = cell->sends == REJ ? peer_expect_rej(bench, cell->reason) :
-					   peer_expect(bench, cell->sends);
-		KUNIT_EXPECT_EQ(test, get_unaligned_be32(mad + AT_SENDER), bench->our_id);
-		KUNIT_EXPECT_EQ(test, bench->in.to.path.sl, PATH_SL);
+		mad = cell->sends == REJ ? peer_expect_rej(fixture, cell->reason) :
+					   peer_expect(fixture, cell->sends);
+		KUNIT_EXPECT_EQ(test, get_unaligned_be32(mad + AT_SENDER), fixture->our_id);
+		KUNIT_EXPECT_EQ(test, fixture->in.to.path.sl, PATH_SL);
 		if (cell->sends != REQ && cell->reason != REJ_TIMEOUT) {
 			KUNIT_EXPECT_EQ(test, get_unaligned_be32(mad + AT_RECEIVER),
-					bench->peer_id);
-			KUNIT_EXPECT_EQ(test, bench->in.to.path.dlid, PEER_LID);
+					fixture->peer_id);
+			KUNIT_EXPECT_EQ(test, fixture->in.to.path.dlid, PEER_LID);
 		}
 	}
 	if (scene->rival_id)
-		KUNIT_EXPECT_EQ(test, get_unaligned_be32(peer_expect(bench, DREQ) + AT_SENDER),
+		KUNIT_EXPECT_EQ(test, get_unaligned_be32(peer_expect(fixture, DREQ) + AT_SENDER),
 				scene->rival_id);
-	peer_expect_silence(bench);
+	peer_expect_silence(fixture);
 }
 
 static void expect_record(struct scene *scene)
 {
 	const struct cell *cell = scene->cell;
-	struct bench *bench = scene->bench;
+	struct fixture *fixture = scene->fixture;
 	bool renamed = cell->state == RFV_CM_IDLE || cell->event == RFV_CM_ON_REDIRECT;
-	struct rfv_cm_view view = bench_record(bench, renamed ? 0 : bench->our_id);
+	struct rfv_cm_view view = fixture_record(fixture, renamed ? 0 : fixture->our_id);
 	bool waits_for_nothing = view.state == RFV_CM_IDLE || view.state == RFV_CM_RESOLVING ||
 				 view.state == RFV_CM_REP_RCVD || view.state == RFV_CM_ESTABLISHED;
 
-	KUNIT_EXPECT_EQ(bench->test, view.state, cell->after);
+	KUNIT_EXPECT_EQ(fixture->test, view.state, cell->after);
 	/* No state that waits for the peer can last for ever, and no other repeats anything. */
-	KUNIT_EXPECT_EQ(bench->test, view.timer_set, !waits_for_nothing);
+	KUNIT_EXPECT_EQ(fixture->test, view.timer_set, !waits_for_nothing);
 }
 
 static void cell_does_what_the_protocol_says(struct kunit *test)
 {
 	const struct cell *cell = test->param_value;
-	struct scene scene = { .bench = bench_ib(test), .cell = cell };
+	struct scene scene = { .fixture = fixture_ib(test), .cell = cell };
 	bool was_open;
 	unsigned int queries;
 	long count = 0;
@@ -403,7 +404,7 @@ static void cell_does_what_the_protocol_says(struct kunit *test)
 
 	reach_state(&scene);
 	was_open = scene_object(&scene) && rfv_is_open(scene_object(&scene));
-	queries = READ_ONCE(scene.bench->nr_queries);
+	queries = READ_ONCE(scene.fixture->nr_queries);
 	if (cell->counts)
 		count = cm_counter(cell->counts);
 	visits = rfv_cm_inspect_visits(cell->state, cell->event);
@@ -413,11 +414,11 @@ static void cell_does_what_the_protocol_says(struct kunit *test)
 	KUNIT_ASSERT_TRUE(test, rfv_cm_inspect_await(cell->state, cell->event, visits,
 						     RFV_PATIENCE));
 	/* This waits for the port's lock, and so for the end of the event. */
-	bench_records(scene.bench);
+	fixture_records(scene.fixture);
 
 	if (cell->closes) {
 		KUNIT_ASSERT_FALSE(test, rfv_is_open(scene_object(&scene)));
-		bench_resume(scene.bench);
+		fixture_resume(scene.fixture);
 		rfv_object_wait_stopped(scene_object(&scene));
 		KUNIT_EXPECT_EQ(test, scene_object(&scene)->reason, cell->closes);
 		if (scene.side)

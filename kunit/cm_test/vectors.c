@@ -3,7 +3,7 @@
  * Messages that Linux's rdma_cm really sent, to another Linux over rxe. We must
  * understand them, and say the same in its place. Trailing zeroes are left out.
  */
-#include "bench.h"
+#include "fixture.h"
 
 static const u8 ipv4_req[RFV_MAD_SIZE] = {
 	0x01, 0x07, 0x02, 0x03, 0x00, 0x00, 0x00, 0x00, 0x00, 0x00, 0x00, 0x02,
@@ -127,16 +127,16 @@ static const u8 nvme_rep[RFV_MAD_SIZE] = {
 	0x00, 0x00, 0x20,
 };
 
-static u8 *load(struct bench *bench, const u8 *mad)
+static u8 *load(struct fixture *fixture, const u8 *mad)
 {
-	return memcpy(bench->out, mad, RFV_MAD_SIZE);
+	return memcpy(fixture->out, mad, RFV_MAD_SIZE);
 }
 
 /* Send it as it is, but for the ID that Linux's peer had chosen. */
-static void replay(struct bench *bench, const u8 *mad)
+static void replay(struct fixture *fixture, const u8 *mad)
 {
-	put_unaligned_be32(bench->our_id, load(bench, mad) + AT_RECEIVER);
-	peer_flush(bench);
+	put_unaligned_be32(fixture->our_id, load(fixture, mad) + AT_RECEIVER);
+	peer_flush(fixture);
 }
 
 struct span {
@@ -145,13 +145,13 @@ struct span {
 };
 
 /* Our last message equals Linux's, outside the fields that each sender chooses. */
-static void expect_like(struct bench *bench, const u8 *mad, const struct span *chosen)
+static void expect_like(struct fixture *fixture, const u8 *mad, const struct span *chosen)
 {
-	u8 *theirs = load(bench, mad);
+	u8 *theirs = load(fixture, mad);
 
 	for (; chosen->length; chosen++)
-		memcpy(theirs + chosen->offset, bench->in.data + chosen->offset, chosen->length);
-	KUNIT_EXPECT_MEMEQ(bench->test, bench->in.data, theirs, RFV_MAD_SIZE);
+		memcpy(theirs + chosen->offset, fixture->in.data + chosen->offset, chosen->length);
+	KUNIT_EXPECT_MEMEQ(fixture->test, fixture->in.data, theirs, RFV_MAD_SIZE);
 }
 
 static void linux_client_is_served(struct kunit *test)
@@ -160,20 +160,20 @@ static void linux_client_is_served(struct kunit *test)
 		{ AT_SENDER, 4 }, { REP_QPN, 3 }, { REP_PSN, 3 }, { REP_GUID, 8 }, {}
 	};
 	static const struct span in_drep[] = { { AT_SENDER, 4 }, {} };
-	struct bench *bench = bench_roce(test);
-	const struct rfv_qp_peer *peer = &bench->mock->peer;
-	struct side *side = side_create(bench);
+	struct fixture *fixture = fixture_roce(test);
+	const struct rfv_qp_peer *peer = &fixture->mock->peer;
+	struct side *side = side_create(fixture);
 	struct rfv_request *request;
 	const u8 *rep;
 
-	bench_listen(bench);
-	replay(bench, ipv4_req);
-	request = bench_request(bench);
-	bench_expect_address(bench, &rfv_request_info_of(request)->local, "192.0.2.1:7174");
-	bench_expect_address(bench, &rfv_request_info_of(request)->remote, "192.0.2.2:49848");
+	fixture_listen(fixture);
+	replay(fixture, ipv4_req);
+	request = fixture_request(fixture);
+	fixture_expect_address(fixture, &rfv_request_info_of(request)->local, "192.0.2.1:7174");
+	fixture_expect_address(fixture, &rfv_request_info_of(request)->remote, "192.0.2.2:49848");
 
 	side_accept(side, request);
-	rep = peer_expect(bench, REP);
+	rep = peer_expect(fixture, REP);
 	KUNIT_EXPECT_EQ(test, peer->qpn, 0x11);
 	KUNIT_EXPECT_EQ(test, peer->send_psn, 0x428024);
 	KUNIT_EXPECT_EQ(test, peer->recv_psn, get_unaligned_be24(rep + REP_PSN));
@@ -183,16 +183,16 @@ static void linux_client_is_served(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, peer->rnr_retries, 7);
 	KUNIT_EXPECT_EQ(test, peer->max_reads_in, 1);
 	KUNIT_EXPECT_EQ(test, peer->max_reads_out, 1);
-	expect_like(bench, ipv4_rep, in_rep);
+	expect_like(fixture, ipv4_rep, in_rep);
 
-	replay(bench, ipv4_rtu);
+	replay(fixture, ipv4_rtu);
 	side_await_established(side);
-	load(bench, ipv4_dreq);
-	put_unaligned_be32(bench->our_id, bench->out + AT_RECEIVER);
-	put_unaligned_be24(bench->our_qpn, bench->out + DREQ_QPN);
-	peer_flush(bench);
-	peer_expect(bench, DREP);
-	expect_like(bench, ipv4_drep, in_drep);
+	load(fixture, ipv4_dreq);
+	put_unaligned_be32(fixture->our_id, fixture->out + AT_RECEIVER);
+	put_unaligned_be24(fixture->our_qpn, fixture->out + DREQ_QPN);
+	peer_flush(fixture);
+	peer_expect(fixture, DREP);
+	expect_like(fixture, ipv4_drep, in_drep);
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNRESET);
 }
 
@@ -202,96 +202,97 @@ static const struct span chosen_in_req[] = {
 };
 
 /* Connect as rping did in the capture. */
-static struct side *connect_like_linux(struct bench *bench, const char *from, u16 port,
+static struct side *connect_like_linux(struct fixture *fixture, const char *from, u16 port,
 				       const char *to)
 {
-	struct side *side = side_create(bench);
+	struct side *side = side_create(fixture);
 
-	bench->limits->retry_ms = 4000;
-	peer_move(bench, to);
-	side->to.local = bench_address(bench, from, port);
-	side->to.remote = bench_address(bench, to, PORT);
+	fixture->limits->retry_ms = 4000;
+	peer_move(fixture, to);
+	side->to.local = fixture_address(fixture, from, port);
+	side->to.remote = fixture_address(fixture, to, PORT);
 	side->attr.max_reads_in = 1;
 	side->attr.max_reads_out = 1;
 	side_connect(side);
-	peer_expect(bench, REQ);
+	peer_expect(fixture, REQ);
 	return side;
 }
 
 static void linux_server_is_reached(struct kunit *test)
 {
 	static const struct span in_others[] = { { AT_TID, 8 }, { AT_SENDER, 4 }, {} };
-	struct bench *bench = bench_create(test, &(struct rfv_mock_config){ .address = PEER_IP });
-	struct side *side = connect_like_linux(bench, PEER_IP, 49848, OUR_IP);
+	struct fixture *fixture = fixture_create(test,
+						 &(struct rfv_mock_config){ .address = PEER_IP });
+	struct side *side = connect_like_linux(fixture, PEER_IP, 49848, OUR_IP);
 
-	expect_like(bench, ipv4_req, chosen_in_req);
-	replay(bench, ipv4_rep);
-	peer_expect(bench, RTU);
-	expect_like(bench, ipv4_rtu, in_others);
+	expect_like(fixture, ipv4_req, chosen_in_req);
+	replay(fixture, ipv4_rep);
+	peer_expect(fixture, RTU);
+	expect_like(fixture, ipv4_rtu, in_others);
 	side_await_established(side);
-	KUNIT_EXPECT_EQ(test, bench->mock->peer.qpn, 0x11);
-	KUNIT_EXPECT_EQ(test, bench->mock->peer.send_psn, 0xcbb3d0);
+	KUNIT_EXPECT_EQ(test, fixture->mock->peer.qpn, 0x11);
+	KUNIT_EXPECT_EQ(test, fixture->mock->peer.send_psn, 0xcbb3d0);
 
-	bench->limits->retry_ms = HOUR_MS;
+	fixture->limits->retry_ms = HOUR_MS;
 	rfv_close(side->conn, 0);
-	peer_expect(bench, DREQ);
-	expect_like(bench, ipv4_dreq, in_others);
-	replay(bench, ipv4_drep);
-	peer_sync(bench);
-	KUNIT_EXPECT_EQ(test, bench_record(bench, 0).state, RFV_CM_TIMEWAIT);
+	peer_expect(fixture, DREQ);
+	expect_like(fixture, ipv4_dreq, in_others);
+	replay(fixture, ipv4_drep);
+	peer_sync(fixture);
+	KUNIT_EXPECT_EQ(test, fixture_record(fixture, 0).state, RFV_CM_TIMEWAIT);
 }
 
 static void ipv6_request_is_written_as_linux_does(struct kunit *test)
 {
 	struct rfv_mock_config config = { .address = "2001:db8::2" };
-	struct bench *bench = bench_create(test, &config);
+	struct fixture *fixture = fixture_create(test, &config);
 
-	connect_like_linux(bench, "2001:db8::2", 39102, "2001:db8::1");
-	expect_like(bench, ipv6_req, chosen_in_req);
+	connect_like_linux(fixture, "2001:db8::2", 39102, "2001:db8::1");
+	expect_like(fixture, ipv6_req, chosen_in_req);
 }
 
 static void ipv6_request_of_linux_is_read(struct kunit *test)
 {
 	struct rfv_mock_config config = { .address = "2001:db8::1" };
-	struct bench *bench = bench_create(test, &config);
+	struct fixture *fixture = fixture_create(test, &config);
 	const struct rfv_conn_info *info;
 
-	peer_move(bench, "2001:db8::2");
-	bench_listen_at(bench, "::", PORT, 0);
-	replay(bench, ipv6_req);
-	info = rfv_request_info_of(bench_request(bench));
-	bench_expect_address(bench, &info->local, "[2001:db8::1]:7174");
-	bench_expect_address(bench, &info->remote, "[2001:db8::2]:39102");
+	peer_move(fixture, "2001:db8::2");
+	fixture_listen_at(fixture, "::", PORT, 0);
+	replay(fixture, ipv6_req);
+	info = rfv_request_info_of(fixture_request(fixture));
+	fixture_expect_address(fixture, &info->local, "[2001:db8::1]:7174");
+	fixture_expect_address(fixture, &info->remote, "[2001:db8::2]:39102");
 }
 
 static void port_without_listener_is_refused_as_linux_does(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
+	struct fixture *fixture = fixture_roce(test);
 
-	replay(bench, unheard_req);
-	peer_expect(bench, REJ);
-	expect_like(bench, unheard_rej, &(struct span){});
-	KUNIT_EXPECT_EQ(test, bench_records(bench), 0);
+	replay(fixture, unheard_req);
+	peer_expect(fixture, REJ);
+	expect_like(fixture, unheard_rej, &(struct span){});
+	KUNIT_EXPECT_EQ(test, fixture_records(fixture), 0);
 }
 
 static void refusal_of_linux_is_read(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
-	struct side *side = scene_req_sent(bench);
+	struct fixture *fixture = fixture_roce(test);
+	struct side *side = scene_req_sent(fixture);
 
-	replay(bench, unheard_rej);
+	replay(fixture, unheard_rej);
 	KUNIT_EXPECT_EQ(test, side_await_closed(side), -ECONNREFUSED);
 	KUNIT_EXPECT_EQ(test, rfv_conn_info_of(side->conn)->reject_reason, RFV_REJECT_NO_LISTENER);
 }
 
 static void private_data_of_nvme_host_is_read(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
+	struct fixture *fixture = fixture_roce(test);
 	const struct rfv_conn_info *info;
 
-	bench_listen_at(bench, OUR_IP, 4420, 0);
-	replay(bench, nvme_req);
-	info = rfv_request_info_of(bench_request(bench));
+	fixture_listen_at(fixture, OUR_IP, 4420, 0);
+	replay(fixture, nvme_req);
+	info = rfv_request_info_of(fixture_request(fixture));
 	KUNIT_EXPECT_EQ(test, info->private_data_len, RFV_CONNECT_DATA_MAX);
 	KUNIT_EXPECT_MEMEQ(test, info->private_data, "\0\0\0\0\x20\0\x1f\0", 8);
 	KUNIT_EXPECT_EQ(test, info->max_reads_out, 128);
@@ -300,11 +301,11 @@ static void private_data_of_nvme_host_is_read(struct kunit *test)
 
 static void private_data_of_nvme_target_is_read(struct kunit *test)
 {
-	struct bench *bench = bench_roce(test);
-	struct side *side = scene_req_sent(bench);
+	struct fixture *fixture = fixture_roce(test);
+	struct side *side = scene_req_sent(fixture);
 	const struct rfv_conn_info *info = rfv_conn_info_of(side->conn);
 
-	replay(bench, nvme_rep);
+	replay(fixture, nvme_rep);
 	side_await_established(side);
 	KUNIT_EXPECT_MEMEQ(test, info->private_data, "\0\0\x20\0", 4);
 	KUNIT_EXPECT_EQ(test, info->max_reads_out, 0);

@@ -4,7 +4,7 @@
  */
 #include <refverbs/mad.h>
 
-#include "bench.h"
+#include "fixture.h"
 
 #define SENDER sizeof(struct rfv_endpoint)
 
@@ -25,7 +25,7 @@ static struct rfv_endpoint peer_of(const struct host *a)
 
 static void a_datagram_arrives_behind_a_sender_that_can_be_answered(struct kunit *test)
 {
-	struct host *a = BENCH(test, .datagram = true, .mtu = 4096), *b = a->peer;
+	struct host *a = FIXTURE(test, .datagram = true, .mtu = 4096), *b = a->peer;
 	const struct rfv_wc *wc;
 
 	post_recv(a, 0, SENDER);
@@ -50,7 +50,7 @@ static void a_datagram_arrives_behind_a_sender_that_can_be_answered(struct kunit
 
 static void no_datagram_closes_its_receiver(struct kunit *test)
 {
-	struct host *a = BENCH(test, .datagram = true), *b = a->peer;
+	struct host *a = FIXTURE(test, .datagram = true), *b = a->peer;
 	struct rfv_endpoint wrong_qkey = peer_of(a), wrong_pkey = peer_of(a);
 
 	post_datagram(a, peer_of(a), 8, 0);
@@ -79,7 +79,7 @@ static void no_datagram_closes_its_receiver(struct kunit *test)
 
 static void a_datagram_above_the_ports_mtu_fails(struct kunit *test)
 {
-	struct host *a = BENCH(test, .datagram = true);
+	struct host *a = FIXTURE(test, .datagram = true);
 	struct rfv_endpoint to = peer_of(a);
 
 	to.path.mtu = 512;
@@ -90,7 +90,7 @@ static void a_datagram_above_the_ports_mtu_fails(struct kunit *test)
 
 static void a_datagram_waits_for_memory(struct kunit *test)
 {
-	struct host *a = BENCH(test, .datagram = true);
+	struct host *a = FIXTURE(test, .datagram = true);
 	struct rfv_endpoint to = peer_of(a);
 	struct rfv_ah *ah = rfv_test_keep(test, rfv_ah_create(RFV_CHILD_OF(a->pd), a->pd, &to));
 
@@ -123,7 +123,7 @@ static void only_whole_mads_reach_the_core(struct kunit *test)
 	struct rfv_mad_agent_attr attr = {
 		.mgmt_class = IB_MGMT_CLASS_CM, .class_version = 2, .receive = keep_mad,
 	};
-	struct host *a = BENCH(test, .datagram = true), *b = a->peer;
+	struct host *a = FIXTURE(test, .datagram = true), *b = a->peer;
 	struct inbox *inbox = rfv_test_alloc(test, sizeof(*inbox));
 	struct rfv_owner owner = { .client = a->witness->owner.client, .context = inbox };
 	struct rfv_endpoint to = { a->path, 1, IB_QP1_QKEY };

@@ -3,7 +3,7 @@
  * The send engine: its table, its chunks, and the ways into it.
  */
 #include "../../drivers/soft/engine.h"
-#include "bench.h"
+#include "fixture.h"
 
 #define CHUNK RFV_CHUNK_PACKETS
 
@@ -71,7 +71,7 @@ static void every_state_has_the_expected_event(struct kunit *test)
 /* Whatever part of a chunk the link takes, and however often it is woken in vain. */
 static void no_packet_of_a_held_chunk_is_sent_twice(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	u32 psn = 0;
 
 	a->credit = 0;
@@ -96,7 +96,7 @@ static void no_packet_of_a_held_chunk_is_sent_twice(struct kunit *test)
 /* Both chunks hold a retry when the late ack comes. The buffer is the ULP's again. */
 static void a_staged_retry_dies_with_the_ack(struct kunit *test)
 {
-	struct host *a = BENCH(test, .mtu = 1024), *b = a->peer;
+	struct host *a = FIXTURE(test, .mtu = 1024), *b = a->peer;
 	struct sk_buff *first, *nak;
 
 	post_recv(b, 0, 3 * CHUNK * 1024);
@@ -123,7 +123,7 @@ static void a_staged_retry_dies_with_the_ack(struct kunit *test)
 /* The ack covers only a part of what is staged, and not the requester's place. */
 static void an_overtaken_chunk_is_staged_afresh(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct sk_buff *first, *nak;
 
 	for (int i = 0; i < 3; i++) {
@@ -150,7 +150,7 @@ static void an_overtaken_chunk_is_staged_afresh(struct kunit *test)
 /* The retry is due but not yet staged, since acks fill both chunks, when the ack ends it. */
 static void no_send_starts_after_an_ack_has_ended_the_work(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct sk_buff *ack;
 
 	post_recv(b, 0, 8);
@@ -177,7 +177,7 @@ static void no_send_starts_after_an_ack_has_ended_the_work(struct kunit *test)
 
 static void an_ack_arrives_between_two_held_chunks(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	post_recv(a, SZ_64K, 4);
 	post_recv(b, 0, CHUNK * 256);
@@ -219,7 +219,7 @@ static void wake_at_once(struct host *host)
 
 static void a_wake_up_during_the_refusal_is_not_lost(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 
 	a->credit = 0;
 	a->on_transmit = wake_at_once;
@@ -231,7 +231,7 @@ static void a_wake_up_during_the_refusal_is_not_lost(struct kunit *test)
 static void a_post_with_interrupts_off_is_sent_later(struct kunit *test)
 {
 	struct rfv_send_wr wr = { .opcode = RFV_OP_SEND, .flags = RFV_WR_UNSIGNALED };
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 	int error;
 
 	local_irq_disable();
@@ -244,7 +244,7 @@ static void a_post_with_interrupts_off_is_sent_later(struct kunit *test)
 
 static void acks_are_coalesced(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	for (int i = 0; i < 20; i++) {
 		post_recv(b, 0, 0);
@@ -265,7 +265,7 @@ static void acks_are_coalesced(struct kunit *test)
 
 static void after_a_gap_each_chunk_gets_its_own_ack(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	post_recv(b, 0, 2 * CHUNK * 256);
 	post_send(a, 0, 2 * CHUNK * 256);
@@ -371,7 +371,7 @@ KUNIT_ARRAY_PARAM(lull_end, lull_ends, describe_lull_end);
 static void an_ack_waits_for_a_sending_worker_until(struct kunit *test)
 {
 	const struct lull_end *end = test->param_value;
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct burst burst = { .a = a, .tick = end->tick };
 
 	for (int tries = 0; !burst.waited && tries < 50; tries++) {
@@ -389,7 +389,7 @@ static void an_ack_waits_for_a_sending_worker_until(struct kunit *test)
 
 static void replies_and_requests_take_turns(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region at_a = expose(a, 0, SZ_32K, ALL_RIGHTS);
 	struct rfv_region at_b = expose(b, 0, SZ_32K, ALL_RIGHTS);
 

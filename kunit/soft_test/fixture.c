@@ -6,7 +6,7 @@
 #include <linux/module.h>
 #include <linux/prandom.h>
 
-#include "bench.h"
+#include "fixture.h"
 
 static bool link_has_address(void *link, const struct in6_addr *gid)
 {
@@ -106,12 +106,12 @@ struct rfv_mapping *map_bytes(struct host *host, void *bytes, u32 length,
 	return mapping;
 }
 
-static struct host *host_create(struct kunit *test, const struct bench_config *config, u8 number)
+static struct host *host_create(struct kunit *test, const struct fixture_config *config, u8 number)
 {
 	static const char *const addresses[] = { "2001:db8::1", "2001:db8::2" };
 	struct host *host = rfv_test_alloc(test, sizeof(*host));
 	struct rfv_adapter_attr attr = {
-		.name = number ? "bench1" : "bench0",
+		.name = number ? "fixture1" : "fixture0",
 		.transport = config->infiniband ? RFV_TRANSPORT_IB : RFV_TRANSPORT_ROCE,
 		.guid = number + 1,
 		.port = { .active = true, .mtu = config->mtu ?: 256, .lid = number + 1 },
@@ -151,7 +151,7 @@ static struct host *host_create(struct kunit *test, const struct bench_config *c
 	return host;
 }
 
-static void host_populate(struct host *host, const struct bench_config *config,
+static void host_populate(struct host *host, const struct fixture_config *config,
 			  struct rfv_client *client)
 {
 	struct rfv_cq_attr cq_attr = { .poll = RFV_POLL_CALLER };
@@ -188,7 +188,7 @@ static void host_populate(struct host *host, const struct bench_config *config,
 	host->qp = rfv_test_keep(test, qp);
 }
 
-static void host_connect(struct host *host, const struct bench_config *config)
+static void host_connect(struct host *host, const struct fixture_config *config)
 {
 	struct rfv_qp_peer peer = {
 		.path = host->path,
@@ -207,7 +207,7 @@ static void host_connect(struct host *host, const struct bench_config *config)
 	KUNIT_ASSERT_EQ(host->test, rfv_qp_connect(host->qp, &peer), 0);
 }
 
-struct host *bench_create(struct kunit *test, struct bench_config config)
+struct host *fixture_create(struct kunit *test, struct fixture_config config)
 {
 	struct host *a = host_create(test, &config, 0);
 	struct host *b = host_create(test, &config, 1);

@@ -2,8 +2,8 @@
 /*
  * Two software adapters, on a link that moves nothing unless the test does.
  */
-#ifndef _RFV_SOFT_TEST_BENCH_H
-#define _RFV_SOFT_TEST_BENCH_H
+#ifndef _RFV_SOFT_TEST_FIXTURE_H
+#define _RFV_SOFT_TEST_FIXTURE_H
 
 #include "../mock.h"
 #include "../../drivers/soft/soft.h"
@@ -19,7 +19,7 @@
 #define OP(name)	IB_OPCODE_RC_##name
 
 /* Zero asks for the default. The ack timeout is hours: see expire(). */
-struct bench_config {
+struct fixture_config {
 	u16 mtu;		/* 256 */
 	u32 psn;		/* FIRST_PSN */
 	u8 reads;		/* 4 */
@@ -95,8 +95,8 @@ struct host {
 };
 
 /* Returns one end; all is undone when the case ends. */
-struct host *bench_create(struct kunit *test, struct bench_config config);
-#define BENCH(test, ...) bench_create(test, (struct bench_config){ __VA_ARGS__ })
+struct host *fixture_create(struct kunit *test, struct fixture_config config);
+#define FIXTURE(test, ...) fixture_create(test, (struct fixture_config){ __VA_ARGS__ })
 
 /* Requests. Offsets are into the host's memory, or into the peer's region. */
 void post(struct host *host, struct rfv_send_wr wr);
@@ -152,4 +152,4 @@ static inline struct rfv_soft_qp *soft_qp(const struct host *host)
 	return host->qp->priv;
 }
 
-#endif /* _RFV_SOFT_TEST_BENCH_H */
+#endif /* _RFV_SOFT_TEST_FIXTURE_H */

@@ -3,7 +3,7 @@
  * Packets that are malformed or unauthorised: each is counted, is dropped or refused,
  * and touches no memory.
  */
-#include "bench.h"
+#include "fixture.h"
 
 /* Offsets in a packet. */
 #define AT_OPCODE	0
@@ -90,7 +90,7 @@ static void expect_refusal(struct host *a, const char *reason, int theirs, int o
 static void a_bad_request_touches_no_memory(struct kunit *test)
 {
 	const struct damage *damage = test->param_value;
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region = expose(b, SZ_4K, 1024, ALL_RIGHTS & ~damage->without);
 	struct sk_buff *skb;
 
@@ -131,7 +131,7 @@ static void deliver_from(struct host *a, const struct rfv_path *from)
 
 static void only_the_peers_address_is_heard(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_path wrong_sender = b->path, wrong_receiver = b->path;
 
 	wrong_sender.dgid.s6_addr[15] = 3;
@@ -147,7 +147,7 @@ static void only_the_peers_address_is_heard(struct kunit *test)
 /* Without a GRH there are no GIDs to compare. */
 static void only_the_peers_lid_is_heard(struct kunit *test)
 {
-	struct host *a = BENCH(test, .infiniband = true), *b = a->peer;
+	struct host *a = FIXTURE(test, .infiniband = true), *b = a->peer;
 
 	post_recv(b, 0, 8);
 	post_send(a, 0, 8);
@@ -160,7 +160,7 @@ static void only_the_peers_lid_is_heard(struct kunit *test)
 
 static void another_pds_region_is_refused(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_owner owner = { .client = b->witness->owner.client };
 	struct rfv_qp_attr attr = { .send_depth = 1, .recv_depth = 1 };
 	struct rfv_qp_peer nobody = { .path = b->path };
@@ -181,7 +181,7 @@ static void another_pds_region_is_refused(struct kunit *test)
 
 static void the_key_for_mapped_memory_is_no_remote_key(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_sge sge = sge_at(b, 0, 8);
 
 	post_rdma(a, RFV_OP_WRITE, 0, 8, (struct rfv_region){ sge.addr, 8, sge.key }, 0);
@@ -191,7 +191,7 @@ static void the_key_for_mapped_memory_is_no_remote_key(struct kunit *test)
 
 static void a_peer_cannot_invalidate_a_local_region(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_sge sge = sge_at(a, 0, 8);
 
 	post_recv(b, 0, 8);
@@ -205,7 +205,7 @@ static void a_peer_cannot_invalidate_a_local_region(struct kunit *test)
 
 static void a_message_longer_than_its_receive_is_refused(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	post_recv(b, 0, 299);
 	post_send(a, 0, 300);
@@ -217,7 +217,7 @@ static void a_message_longer_than_its_receive_is_refused(struct kunit *test)
 
 static void a_receive_that_cannot_be_written_fails(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 8, RFV_ACCESS_REMOTE_READ);
 
 	post_recv_sges(b, &(struct rfv_sge){ region.addr, 8, region.key }, 1);
@@ -229,7 +229,7 @@ static void a_receive_that_cannot_be_written_fails(struct kunit *test)
 
 static void too_many_reads_are_refused(struct kunit *test)
 {
-	struct host *a = BENCH(test, .reads = 1), *b = a->peer;
+	struct host *a = FIXTURE(test, .reads = 1), *b = a->peer;
 
 	soft_qp(a)->requester.max_reads = 4;
 	for (int i = 0; i < 4; i++)
@@ -250,7 +250,7 @@ static void too_many_reads_are_refused(struct kunit *test)
 
 static void an_ack_for_what_was_never_sent_is_dropped(struct kunit *test)
 {
-	struct host *a = BENCH(test, .psn = 1), *b = a->peer;
+	struct host *a = FIXTURE(test, .psn = 1), *b = a->peer;
 	struct sk_buff *skb;
 
 	post_recv(b, 0, 0);
@@ -273,7 +273,7 @@ static void expect_bad_response(struct host *a)
 
 static void a_response_longer_than_its_read_is_refused(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct sk_buff *skb;
 
 	post_rdma(a, RFV_OP_READ, 0, 8, expose(b, 0, 256, ALL_RIGHTS), 0);
@@ -286,7 +286,7 @@ static void a_response_longer_than_its_read_is_refused(struct kunit *test)
 
 static void a_read_response_cannot_overwrite_the_source_of_a_write(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct sk_buff *skb;
 
 	post_rdma(a, RFV_OP_WRITE, 0, 8, expose(b, 0, 8, ALL_RIGHTS), 0);
@@ -301,7 +301,7 @@ static void a_read_response_cannot_overwrite_the_source_of_a_write(struct kunit 
 /* Nothing obliges a link to keep the headers in one piece. */
 static void headers_may_lie_in_fragments(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct sk_buff *good, *split;
 	int error;
 

@@ -2,7 +2,7 @@
 /*
  * Keys, regions and mappings.
  */
-#include "bench.h"
+#include "fixture.h"
 
 /* Make one signaled request on a connection of its own, and return how it ended. */
 static int try_request(struct host *a, struct rfv_send_wr wr)
@@ -87,7 +87,7 @@ static void try_range(struct host *a, struct rfv_region local, struct rfv_region
 
 static void only_ranges_wholly_inside_a_region_pass(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 	struct rfv_region local = expose(a, EDGE_AT, EDGE_LENGTH, RFV_ACCESS_LOCAL_WRITE);
 	struct rfv_region remote = expose(a->peer, EDGE_AT, EDGE_LENGTH, ALL_RIGHTS);
 	u64 start = remote.addr, end = start + EDGE_LENGTH;
@@ -106,7 +106,7 @@ static void only_ranges_wholly_inside_a_region_pass(struct kunit *test)
 
 static void a_regions_address_tells_only_its_place_in_a_page(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 
 	KUNIT_EXPECT_EQ(test, expose(a, 7, 1, 0).addr, expose(a, SZ_64K + 7, 1, 0).addr);
 	KUNIT_EXPECT_EQ(test, expose(a, 7, 1, 0).addr, expose(a->peer, 0, 1, 0).addr + 7);
@@ -115,7 +115,7 @@ static void a_regions_address_tells_only_its_place_in_a_page(struct kunit *test)
 /* Each REGISTER needs the key before it to have ended, and each INVALIDATE its own to work. */
 static void keys_work_after_many_registrations(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 	struct rfv_send_wr end = { .opcode = RFV_OP_INVALIDATE, .flags = RFV_WR_UNSIGNALED };
 	struct rfv_mr *mr = mr_create(a);
 	struct rfv_mapping *mapping = map_bytes(a, a->memory, 1, DMA_TO_DEVICE);
@@ -140,7 +140,7 @@ static void keys_work_after_many_registrations(struct kunit *test)
 static void keys_work_where_their_numbers_wrap(struct kunit *test)
 {
 	static const u32 limits[] = { U8_MAX, U16_MAX, RFV_24_BITS };
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 
 	for (unsigned int i = 0; i < 3 * ARRAY_SIZE(limits); i++) {
 		struct rfv_witness *witness = rfv_witness_create(test, a->witness->owner.client);
@@ -165,7 +165,7 @@ static void keys_work_where_their_numbers_wrap(struct kunit *test)
 static void qp_numbers_wrap_past_multicast_and_mads(struct kunit *test)
 {
 	struct rfv_qp_attr attr = { .send_depth = 1, .recv_depth = 1 };
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 	struct rfv_qp *qp;
 
 	a->adapter->next_qpn = RFV_24_BITS;
@@ -180,7 +180,7 @@ static void qp_numbers_wrap_past_multicast_and_mads(struct kunit *test)
 /* A full window holds the engine up. */
 static void keys_change_only_as_their_requests_run(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_mr *mr = mr_create(a);
 	struct rfv_region old = prepare(a, mr, 0, 1), new;
 	struct sk_buff_head held;
@@ -208,7 +208,7 @@ static void keys_change_only_as_their_requests_run(struct kunit *test)
 
 static void bad_registrations_and_invalidations_fail(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 	struct rfv_mr *mr = mr_create(a);
 	struct rfv_send_wr start = { .opcode = RFV_OP_REGISTER, .reg = { mr, mr->remote_key } };
 	struct rfv_send_wr end = { .opcode = RFV_OP_INVALIDATE };
@@ -234,7 +234,7 @@ static void bad_registrations_and_invalidations_fail(struct kunit *test)
 
 static void a_retry_neither_registers_twice_nor_finds_its_region_gone(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region;
 	struct rfv_sge sge;
 
@@ -256,7 +256,7 @@ static void a_retry_neither_registers_twice_nor_finds_its_region_gone(struct kun
 
 static void invalidation_stops_a_write_in_progress_on_another_qp(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 512, ALL_RIGHTS);
 	struct rfv_send_wr end = { .opcode = RFV_OP_INVALIDATE, .invalidate_key = region.key };
 	struct sk_buff *last;
@@ -273,7 +273,7 @@ static void invalidation_stops_a_write_in_progress_on_another_qp(struct kunit *t
 
 static void a_send_with_invalidate_may_land_in_its_own_region(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 8, ALL_RIGHTS);
 	struct rfv_sge sge = sge_at(a, 0, 8);
 
@@ -291,7 +291,7 @@ static void a_send_with_invalidate_may_land_in_its_own_region(struct kunit *test
 
 static void requests_before_a_bad_buffer_succeed(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_sge bad = { .length = 1 };
 
 	post_recv(b, 0, 8);
@@ -308,7 +308,7 @@ static void requests_before_a_bad_buffer_succeed(struct kunit *test)
 
 static void scrambled_addresses_work_only_as_mapped(struct kunit *test)
 {
-	struct host *a = BENCH(test, .scramble = true), *b = a->peer;
+	struct host *a = FIXTURE(test, .scramble = true), *b = a->peer;
 	struct rfv_region remote = expose(b, 3, SZ_8K, ALL_RIGHTS);
 	struct rfv_mapping *out = map_bytes(a, a->memory + 9, 5000, DMA_TO_DEVICE);
 	struct rfv_mapping *in = map_bytes(a, a->memory + SZ_64K, 5000, DMA_FROM_DEVICE);
@@ -335,7 +335,7 @@ static void scrambled_addresses_work_only_as_mapped(struct kunit *test)
 
 static void a_scrambled_region_dies_with_its_mapping(struct kunit *test)
 {
-	struct host *a = BENCH(test, .scramble = true);
+	struct host *a = FIXTURE(test, .scramble = true);
 	struct rfv_mr *mr = mr_create(a);
 	struct rfv_mapping *mapping = map_bytes(a, a->memory, 8, DMA_TO_DEVICE);
 	struct rfv_region region;
@@ -350,7 +350,7 @@ static void a_scrambled_region_dies_with_its_mapping(struct kunit *test)
 /* The link refuses a READ's responses, and meanwhile their pages pass to another owner. */
 static void read_while_its_region_ends(struct kunit *test, bool registered_again)
 {
-	struct host *a = BENCH(test, .mtu = 1024), *b = a->peer;
+	struct host *a = FIXTURE(test, .mtu = 1024), *b = a->peer;
 	struct rfv_mr *mr = mr_create(b);
 	struct rfv_region region = prepare(b, mr, 0, SZ_4K);
 

@@ -5,7 +5,7 @@
  */
 #include <linux/delay.h>
 
-#include "bench.h"
+#include "fixture.h"
 
 /* Give the stop every chance to overtake the caller, which is still inside the gate. */
 static void put_last_reference(struct host *host)
@@ -32,7 +32,7 @@ static void expect_released(struct host *host, int reason)
 
 static void the_last_put_comes_during_a_retry(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 
 	post_send(a, 0, 8);
 	put_in_next_transmit(a);
@@ -47,7 +47,7 @@ static void the_last_put_comes_during_a_retry(struct kunit *test)
 
 static void the_last_put_comes_as_an_rnr_wait_ends(struct kunit *test)
 {
-	struct host *a = BENCH(test, .rnr_delay = 1), *b = a->peer;
+	struct host *a = FIXTURE(test, .rnr_delay = 1), *b = a->peer;
 
 	post_send(a, 0, 8);
 	pass(a, 1);
@@ -69,7 +69,7 @@ static void ask_for_everything(struct host *a)
 
 static void an_engine_out_of_budget_goes_on_by_itself(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 
 	ask_for_everything(a);
 	pass(a, 1);
@@ -78,7 +78,7 @@ static void an_engine_out_of_budget_goes_on_by_itself(struct kunit *test)
 
 static void an_engine_out_of_budget_does_not_outrun_the_stop(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	ask_for_everything(a);
 	put_in_next_transmit(b);
@@ -89,7 +89,7 @@ static void an_engine_out_of_budget_does_not_outrun_the_stop(struct kunit *test)
 
 static void the_last_put_comes_while_a_fault_is_being_reported(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	post_rdma(a, RFV_OP_WRITE, 0, 8, (struct rfv_region){}, 0);
 	put_in_next_transmit(b);
@@ -101,7 +101,7 @@ static void the_last_put_comes_while_a_fault_is_being_reported(struct kunit *tes
 
 static void a_wake_up_may_be_pending_at_the_last_put(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 
 	a->credit = 0;
 	post_send(a, 0, 8);
@@ -142,7 +142,7 @@ static void finish_at_once(struct host *host)
 /* The packet is gone too. KASAN sees any later look at either. */
 static void a_request_may_be_freed_before_its_post_returns(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 	struct request *request = kzalloc(sizeof(*request), GFP_KERNEL);
 	bool *freed = rfv_test_alloc(test, sizeof(*freed));
 
@@ -162,7 +162,7 @@ static void a_request_may_be_freed_before_its_post_returns(struct kunit *test)
 
 static void one_message_completes_one_receive_as_the_qp_closes(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	for (int i = 0; i < 8; i++)
 		post_recv(b, i * 8, 8);
@@ -189,7 +189,7 @@ static void one_message_completes_one_receive_as_the_qp_closes(struct kunit *tes
 /* Both chunks hold requests, which must not leave, and the link is still full. */
 static void an_owed_ack_leaves_when_the_qp_stops(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	b->credit = 0;
 	post_send(b, 0, 8);
@@ -207,7 +207,7 @@ static void an_owed_ack_leaves_when_the_qp_stops(struct kunit *test)
 /* A packet must not find the QP once its grace period can have begun. */
 static void a_stopped_qp_is_in_no_index(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 	u32 qpn = a->qp->qpn;
 	struct rfv_qp **shortcut = &a->adapter->qp_shortcuts[qpn % RFV_SHORTCUTS];
 
@@ -232,7 +232,7 @@ static u32 number_from(struct host *a, u32 from)
 
 static void numbers_wrap_and_pass_over_those_in_use(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 	u32 first = a->qp->qpn < SZ_8M ? RFV_24_BITS - 1 : SZ_1M;
 
 	KUNIT_EXPECT_NE(test, number_from(a, a->qp->qpn), a->qp->qpn);
@@ -245,7 +245,7 @@ static void numbers_wrap_and_pass_over_those_in_use(struct kunit *test)
 
 static void a_qp_that_loses_its_shortcut_goes_on(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	u32 qpn = a->qp->qpn, rival = qpn ^ (qpn & SZ_8M ? SZ_4M : SZ_8M);
 
 	KUNIT_ASSERT_EQ(test, number_from(a, rival), rival);
@@ -289,7 +289,7 @@ static int create_everything(struct host *a)
 /* The adapter warns, when it is destroyed, of any number that is still in use. */
 static void any_allocation_in_a_create_may_fail(struct kunit *test)
 {
-	struct host *a = BENCH(test, .scramble = true);
+	struct host *a = FIXTURE(test, .scramble = true);
 	unsigned int nth = 0;
 	bool failed;
 

@@ -2,7 +2,7 @@
 /*
  * The reliable transport when packets are lost, repeated or refused.
  */
-#include "bench.h"
+#include "fixture.h"
 
 static const u32 first_psns[] = { 1, 0x7ffffd, 0xffff80, 0xfffffd, 0xffffff };
 
@@ -16,7 +16,7 @@ KUNIT_ARRAY_PARAM(psn, first_psns, describe_psn);
 static void the_window_is_the_same_across_the_wrap(struct kunit *test)
 {
 	const u32 *psn = test->param_value;
-	struct host *a = BENCH(test, .psn = *psn), *b = a->peer;
+	struct host *a = FIXTURE(test, .psn = *psn), *b = a->peer;
 
 	post_recv(b, 0, 300 * 256);
 	post_send(a, 0, 300 * 256);
@@ -32,7 +32,7 @@ static void the_window_is_the_same_across_the_wrap(struct kunit *test)
 
 static void a_gap_gets_one_nak_in_a_round(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	post_recv(b, 0, 6 * 256);
 	post_send(a, 0, 6 * 256);
@@ -56,7 +56,7 @@ static void a_gap_gets_one_nak_in_a_round(struct kunit *test)
 
 static void a_loss_narrows_the_window_for_a_while(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 512 * 256, RFV_ACCESS_REMOTE_WRITE);
 
 	post_rdma(a, RFV_OP_WRITE, 0, region.length, region, 0);
@@ -79,7 +79,7 @@ static void a_loss_narrows_the_window_for_a_while(struct kunit *test)
 /* Only the tail was lost, as the answer to the oldest packet shows. */
 static void a_retry_skips_what_has_arrived(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	post_recv(b, 0, 6 * 256);
 	post_send(a, 0, 6 * 256);
@@ -98,7 +98,7 @@ static void a_retry_skips_what_has_arrived(struct kunit *test)
 /* With the real clock: a timeout of 4 ms. */
 static void silence_uses_up_the_retries(struct kunit *test)
 {
-	struct host *a = BENCH(test, .ack_timeout = 10, .retries = 2);
+	struct host *a = FIXTURE(test, .ack_timeout = 10, .retries = 2);
 	struct rfv_send_wr second = { .cqe = &a->sends.cqe };
 
 	post(a, (struct rfv_send_wr){ .next = &second });
@@ -113,7 +113,7 @@ static void silence_uses_up_the_retries(struct kunit *test)
 /* With the real clock: the timeout is 34 s, and the first probe is due after 0.27 s. */
 static void after_a_loss_silence_is_probed_early(struct kunit *test)
 {
-	struct host *a = BENCH(test, .ack_timeout = 23), *b = a->peer;
+	struct host *a = FIXTURE(test, .ack_timeout = 23), *b = a->peer;
 
 	post_recv(b, 0, 512);
 	post_send(a, 0, 512);
@@ -136,7 +136,7 @@ static void note_the_time(struct host *host)
 /* With the real clock: the RNR delay is 655 ms, and the ack timeout 67 ms. */
 static void the_ack_timeout_does_not_cut_an_rnr_wait_short(struct kunit *test)
 {
-	struct host *a = BENCH(test, .ack_timeout = 14, .rnr_retries = 1), *b = a->peer;
+	struct host *a = FIXTURE(test, .ack_timeout = 14, .rnr_retries = 1), *b = a->peer;
 	struct rfv_send_wr wr = { .cqe = &a->sends.cqe };
 	unsigned long *resent = rfv_test_alloc(test, sizeof(*resent));
 	unsigned long refused = jiffies;
@@ -160,7 +160,7 @@ static void the_ack_timeout_does_not_cut_an_rnr_wait_short(struct kunit *test)
 
 static void rnr_retries_run_out(struct kunit *test)
 {
-	struct host *a = BENCH(test, .rnr_retries = 2, .rnr_delay = 1), *b = a->peer;
+	struct host *a = FIXTURE(test, .rnr_retries = 2, .rnr_delay = 1), *b = a->peer;
 
 	post_send(a, 0, 0);
 	for (int i = 0; i < 3; i++) {
@@ -175,7 +175,7 @@ static void rnr_retries_run_out(struct kunit *test)
 
 static void seven_rnr_retries_are_for_ever(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	post_send(a, 0, 600);
 	for (int i = 0; i < 20; i++) {
@@ -201,7 +201,7 @@ static void pass_read_request(struct host *a, struct rfv_region region, u32 nth)
 
 static void a_retried_read_asks_for_just_the_missing_part(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 8 * 256 - 7, RFV_ACCESS_REMOTE_READ);
 
 	post_rdma(a, RFV_OP_READ, 0, region.length, region, 0);
@@ -225,7 +225,7 @@ static void a_retried_read_asks_for_just_the_missing_part(struct kunit *test)
 
 static void a_later_ack_does_not_complete_a_read(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 300, ALL_RIGHTS);
 
 	post_rdma(a, RFV_OP_WRITE, 0, 100, region, 0);
@@ -261,7 +261,7 @@ static struct sk_buff *pass_and_keep(struct host *from)
 
 static void a_repeated_read_leaves_a_write_in_progress_alone(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 2000, ALL_RIGHTS);
 	struct sk_buff *read;
 
@@ -282,7 +282,7 @@ static void a_repeated_read_leaves_a_write_in_progress_alone(struct kunit *test)
 
 static void the_ack_of_a_repeated_write_does_not_name_a_read(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 20, ALL_RIGHTS);
 	struct sk_buff *write;
 
@@ -302,7 +302,7 @@ static void the_ack_of_a_repeated_write_does_not_name_a_read(struct kunit *test)
 
 static void a_repeated_atomic_is_answered_but_not_done_again(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region word = expose(b, 0, 8, RFV_ACCESS_REMOTE_ATOMIC);
 
 	post_atomic(a, RFV_OP_FETCH_ADD, 0, word, 0, 5);
@@ -318,7 +318,7 @@ static void a_repeated_atomic_is_answered_but_not_done_again(struct kunit *test)
 
 static void a_stray_read_of_an_invalidated_region_closes_nothing(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 8, RFV_ACCESS_REMOTE_READ);
 	struct sk_buff *read;
 
@@ -339,7 +339,7 @@ static void empty_requests_need_no_key_even_when_repeated(struct kunit *test)
 		{ .opcode = RFV_OP_WRITE, .remote_key = 0xbad00 },
 		{ .opcode = RFV_OP_WRITE, .remote_key = 0xbad00, .flags = RFV_WR_IMMEDIATE },
 	};
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 
 	post_recv(b, 0, 0);
 	post_recv(b, 0, 0);
@@ -393,7 +393,7 @@ static void mend_the_link(struct host *host)
 
 static void a_failed_transmit_of_any_packet_loses_nothing(struct kunit *test)
 {
-	struct host *a = BENCH(test, .mtu = 1024);
+	struct host *a = FIXTURE(test, .mtu = 1024);
 	struct rfv_mapping *slab = map_bytes(a, rfv_test_alloc(test, 900), 900, DMA_TO_DEVICE);
 
 	a->refusal = -EAGAIN;
@@ -409,7 +409,7 @@ static void a_failed_transmit_of_any_packet_loses_nothing(struct kunit *test)
 
 static void a_failed_allocation_for_any_packet_loses_nothing(struct kunit *test)
 {
-	struct host *a = BENCH(test, .mtu = 1024);
+	struct host *a = FIXTURE(test, .mtu = 1024);
 	struct rfv_mapping *slab = map_bytes(a, rfv_test_alloc(test, 900), 900, DMA_TO_DEVICE);
 	unsigned int nth = 0;
 
@@ -425,7 +425,7 @@ static void a_failed_allocation_for_any_packet_loses_nothing(struct kunit *test)
 
 static void a_failed_allocation_for_a_reply_loses_nothing(struct kunit *test)
 {
-	struct host *a = BENCH(test, .rnr_delay = 1), *b = a->peer;
+	struct host *a = FIXTURE(test, .rnr_delay = 1), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 3000, RFV_ACCESS_REMOTE_READ);
 
 	/* The first READ makes the table of replies. A shortage may outlast all 7 retries. */
@@ -457,7 +457,7 @@ static void a_failed_allocation_for_a_reply_loses_nothing(struct kunit *test)
 /* A page that keeps changing spoils every ICRC that is computed over it. */
 static void a_packet_that_is_sent_again_is_a_copy(struct kunit *test)
 {
-	struct host *a = BENCH(test, .mtu = 1024), *b = a->peer;
+	struct host *a = FIXTURE(test, .mtu = 1024), *b = a->peer;
 
 	post_recv(b, 0, 1024);
 	post_send(a, 0, 1024);
@@ -479,7 +479,7 @@ static void keep_alive_expires(struct host *host)
 
 static void an_idle_peer_is_probed_and_a_dead_one_noticed(struct kunit *test)
 {
-	struct host *a = BENCH(test, .keep_alive_ms = 36000000), *b = a->peer;
+	struct host *a = FIXTURE(test, .keep_alive_ms = 36000000), *b = a->peer;
 
 	keep_alive_expires(a);
 	await_packets(a, 1);

@@ -2,7 +2,7 @@
 /*
  * Every kind of request, on a link that loses nothing.
  */
-#include "bench.h"
+#include "fixture.h"
 
 struct form {
 	const char *name;
@@ -41,7 +41,7 @@ static void a_message_of_any_length_arrives(struct kunit *test)
 {
 	static const u32 lengths[] = { 0, 1, 2, 3, 4, 511, 513, 2049, 4095, 4096, 4097, 12289 };
 	const struct form *form = test->param_value;
-	struct host *a = BENCH(test, .mtu = 4096), *b = a->peer;
+	struct host *a = FIXTURE(test, .mtu = 4096), *b = a->peer;
 	struct rfv_region region = expose(b, 5, MEMORY - 5, ALL_RIGHTS);
 	bool receives = form->opcode == RFV_OP_SEND || form->flags;
 	struct host *source = form->opcode == RFV_OP_READ ? b : a;
@@ -88,7 +88,7 @@ static void headers_are_laid_out_as_specified(struct kunit *test)
 		0x5a, 0, 0, 0,
 		0, 0, 0, 0,
 	};
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 	struct rfv_sge sge = sge_at(a, 0, 1);
 	struct sk_buff *skb;
 
@@ -109,7 +109,7 @@ static void headers_are_laid_out_as_specified(struct kunit *test)
 static void many_buffers_are_gathered_and_scattered(struct kunit *test)
 {
 	struct rfv_sge *out = kunit_kcalloc(test, RFV_SOFT_MAX_SGES, sizeof(*out), GFP_KERNEL);
-	struct host *a = BENCH(test, .mtu = 4096), *b = a->peer;
+	struct host *a = FIXTURE(test, .mtu = 4096), *b = a->peer;
 	u8 *slab = rfv_test_alloc(test, 200);
 	u32 at = 0;
 	struct rfv_sge in[] = {
@@ -139,7 +139,7 @@ static void many_buffers_are_gathered_and_scattered(struct kunit *test)
 
 static void atomics_return_the_old_value(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region word = expose(b, 8, 8, RFV_ACCESS_REMOTE_ATOMIC);
 	u64 *results = (u64 *)a->model;
 
@@ -163,7 +163,7 @@ static void atomics_return_the_old_value(struct kunit *test)
 
 static void reads_in_flight_are_limited(struct kunit *test)
 {
-	struct host *a = BENCH(test, .reads = 3), *b = a->peer;
+	struct host *a = FIXTURE(test, .reads = 3), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 5, RFV_ACCESS_REMOTE_READ);
 
 	for (int i = 0; i < 5; i++)
@@ -179,7 +179,7 @@ static void reads_in_flight_are_limited(struct kunit *test)
 
 static void a_long_read_is_asked_for_in_parts(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	u32 length = 2 * RFV_READ_PACKETS * 256 + 1;
 
 	post_rdma(a, RFV_OP_READ, 0, length, expose(b, 0, length, RFV_ACCESS_REMOTE_READ), 0);
@@ -195,7 +195,7 @@ static void a_long_read_is_asked_for_in_parts(struct kunit *test)
 /* The fenced request sends what the READ brings. */
 static void a_fence_waits_for_reads(struct kunit *test)
 {
-	struct host *a = BENCH(test), *b = a->peer;
+	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_sge sge = sge_at(a, 0, 100);
 
 	post_recv(b, 1000, 100);
@@ -210,7 +210,7 @@ static void a_fence_waits_for_reads(struct kunit *test)
 
 static void unsignaled_requests_stay_silent_and_free_their_slots(struct kunit *test)
 {
-	struct host *a = BENCH(test);
+	struct host *a = FIXTURE(test);
 
 	for (int i = 0; i < 2 * DEPTH; i++) {
 		post(a, (struct rfv_send_wr){ .opcode = RFV_OP_WRITE, .flags = RFV_WR_UNSIGNALED });
@@ -221,7 +221,7 @@ static void unsignaled_requests_stay_silent_and_free_their_slots(struct kunit *t
 
 static void receives_come_from_the_srq(struct kunit *test)
 {
-	struct host *a = BENCH(test, .srq = true), *b = a->peer;
+	struct host *a = FIXTURE(test, .srq = true), *b = a->peer;
 
 	post_recv(b, 0, 1000);
 	post_recv(b, 1000, 1000);

@@ -7,7 +7,7 @@
 #include <linux/module.h>
 #include <linux/prandom.h>
 
-#include "bench.h"
+#include "fixture.h"
 
 static unsigned int seed = 1;
 module_param(seed, uint, 0444);
@@ -214,8 +214,8 @@ static void requests_take_effect_once_and_in_order(struct kunit *test)
 
 	prandom_seed_state(&round->random, this_seed);
 	round->fault_rate = 1 + below(round, 6);
-	a = BENCH(test, .mtu = 256 << below(round, 3), .psn = RFV_24_BITS - below(round, 200),
-		  .reads = 1 + below(round, 8), .srq = this_seed & 1, .scramble = this_seed & 2);
+	a = FIXTURE(test, .mtu = 256 << below(round, 3), .psn = RFV_24_BITS - below(round, 200),
+		    .reads = 1 + below(round, 8), .srq = this_seed & 1, .scramble = this_seed & 2);
 	for (int i = 0; i < 2; i++) {
 		struct end *end = &round->ends[i];
 

@@ -77,7 +77,7 @@ fabric_main() {
 	local modules=(rfv_fabric) module
 
 	case ${1:-} in
-	draw | generate) exec "$RFV_HOME/lib/rfv-topology" "$@" ;;
+	draw | generate) exec "$RFV_HOME/rfv.d/rfv-topology" "$@" ;;
 	add | manage) modules+=(rfv_sm) ;;
 	counters | path) modules+=(rfv_query) ;;
 	traffic) modules+=(rfv_alltoall) ;;
@@ -93,6 +93,6 @@ fabric_main() {
 		need_configfs "$module"
 	done
 	need_debugfs
-	[[ $1 == del ]] || exec "$RFV_HOME/lib/rfv-fabric" "$@"
+	[[ $1 == del ]] || exec "$RFV_HOME/rfv.d/rfv-fabric" "$@"
 	fabric_del "${@:2}"
 }

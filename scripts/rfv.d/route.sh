@@ -14,5 +14,5 @@ route_help() {
 }
 
 route_main() {
-	exec "$RFV_HOME/lib/rfv-topology" route "$@"
+	exec "$RFV_HOME/rfv.d/rfv-topology" route "$@"
 }

@@ -23,7 +23,7 @@ BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay",
 # The stock kernels ask for DWARF and BTF, which slow the build and need pahole.
 NO_DEBUG_INFO = ("CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
 # What the end-to-end tests need from kunit/, on a kernel that has no KUnit.
-FIXTURES = {"stock-6.12": "baseline opcodes"}
+FIXTURES = {"stock-6.12": "baseline peers/opcodes"}
 
 
 class BuildError(Exception):

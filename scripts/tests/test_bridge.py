@@ -3,10 +3,10 @@
 
 import pytest
 
-import storage
 from rig.nvme import Disk, ram_target
 from rig.topology import bridged
-from rping import linux_pings, listing, we_ping
+from support import storage
+from support.rping import linux_pings, listing, we_ping
 
 siw_in_torture = pytest.mark.parametrize(
     "net", ["rxe", pytest.param("siw", marks=pytest.mark.torture)], indirect=True)

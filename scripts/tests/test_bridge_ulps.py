@@ -3,11 +3,11 @@
 
 import pytest
 
-import storage
 from rig.network import count_pings
 from rig.nvme import Disk, ram_target
 from rig.topology import bridged
-from rping import linux_pings, listing, start_linux_server, we_ping
+from support import storage
+from support.rping import linux_pings, listing, start_linux_server, we_ping
 from test_opcodes import ACTIONS, ATOMICS, play
 
 pytestmark = pytest.mark.kernel("stock-6.12")

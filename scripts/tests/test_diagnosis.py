@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from rping import linux_pings
+from support.rping import linux_pings
 
 pytestmark = pytest.mark.kernel("stock-6.12")
 TRACING = "/sys/kernel/tracing"

@@ -7,7 +7,7 @@ import pytest
 
 from rfv_topology.generate import generate
 from rfv_topology.simulator import CONFIGFS, DEBUGFS
-from subnet import Subnet
+from support.subnet import Subnet
 
 RING = generate("ring", "5")
 

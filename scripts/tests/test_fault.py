@@ -6,7 +6,7 @@ import re
 import pytest
 
 from rig.network import tshark
-from rping import counter, linux_pings, listing
+from support.rping import counter, linux_pings, listing
 
 pytestmark = pytest.mark.kernel("stock-6.12")
 

@@ -5,7 +5,7 @@ import pytest
 
 from rig.network import tshark
 from rig.perf import CONFIGFS, GSO
-from rping import counter, linux_pings, we_ping
+from support.rping import counter, linux_pings, we_ping
 
 pytestmark = pytest.mark.kernel("stock-6.12", torture=["debug", "stock-6.1"])
 versions = pytest.mark.parametrize("version", [4, 6], ids=["ipv4", "ipv6"])

@@ -8,7 +8,7 @@ import pytest
 
 from rig.network import count_pings, tshark
 from rig.nvme import Disk, ram_target
-from rping import cm_parameter, counter, linux_pings, start_linux_server, we_ping
+from support.rping import cm_parameter, counter, linux_pings, start_linux_server, we_ping
 
 SMALLEST, LARGEST = 23, 65535
 LOSSY = "loss 5% duplicate 5%"

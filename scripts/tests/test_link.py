@@ -10,7 +10,7 @@ import pytest
 
 from rig.network import End
 from rig.perf import GSO
-from rping import cm_parameter, counter, linux_pings, listing, we_ping
+from support.rping import cm_parameter, counter, linux_pings, listing, we_ping
 
 CONFIGFS = "/sys/kernel/config"
 NUMBERS = itertools.count()

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A malformed or unauthorised packet is dropped or NAKed, is counted, and touches no memory.
 
-bad_peer.py has the packets, under the same names.
+support/bad_peer.py has the packets, under the same names.
 """
 
 import json
@@ -68,7 +68,7 @@ def results(veth):
         veth.guest.rmmod("rdma_rxe")
     veth.add_rfv()
     veth.ours.run("modprobe rfv_target")
-    peer = veth.linux.run(["python3", "-S", Path(__file__).with_name("bad_peer.py")])
+    peer = veth.linux.run(["python3", "-S", Path(__file__).parent / "support/bad_peer.py"])
     return json.loads(peer.stdout)
 
 

@@ -3,9 +3,9 @@
 
 import pytest
 
-import storage
 from rig.nvme import NQN, Disk, ram_target
 from rig.topology import TOPOLOGIES
+from support import storage
 
 pytestmark = pytest.mark.kernel("stock-6.12", torture=["debug"])
 TRACING = "/sys/kernel/tracing"

@@ -9,7 +9,7 @@ import pytest
 from rig.machine import Frame
 from rig.network import tshark
 from rig.nvme import NQN, Disk
-from storage import mock_target
+from support.storage import mock_target
 
 pytestmark = pytest.mark.kernel("stock-6.12", torture=["debug"])
 HOSTID = "00112233-4455-6677-8899-aabbccddeeff"

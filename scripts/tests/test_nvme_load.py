@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-import storage
 from rig.nvme import Disk, ram_target
 from rig.topology import TOPOLOGIES
+from support import storage
 
 pytestmark = pytest.mark.kernel("stock-6.12")
 SIZES = [512, 1536, 4096, 8192, 65536 + 512, 1 << 20]

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-import storage
 from rig.nvme import NQN, NVMET, Disk, ram_target
+from support import storage
 
 pytestmark = pytest.mark.kernel("stock-6.12", torture=["debug"])
 

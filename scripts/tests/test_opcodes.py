@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Every opcode against Linux, as requester and as responder: kunit/opcodes/script.h."""
+"""Every opcode against Linux, as requester and as responder: kunit/peers/opcodes/script.h."""
 
 import pytest
 
@@ -24,7 +24,8 @@ def net(request, guest):
 
 def play(net, actions=ACTIONS, shared=False):
     mask = sum(1 << ACTIONS.index(action) for action in actions)
-    program = compile_program(net.guest, TOP / "kunit/opcodes/linux_end.c", "rdmacm", "ibverbs")
+    source = TOP / "kunit/peers/opcodes/linux_end.c"
+    program = compile_program(net.guest, source, "rdmacm", "ibverbs")
     linux = net.linux.start([program, net.linux.ipv4, mask, int(shared)])
     linux.wait_output("listening")
     ours = net.ours.run(["modprobe", "rfv_opcodes", f"address={net.linux.ipv4}",

@@ -4,7 +4,7 @@
 import pytest
 
 from rig.perf import CONFIGFS
-from rping import listing
+from support.rping import listing
 
 pytestmark = pytest.mark.kernel("stock-6.12")
 

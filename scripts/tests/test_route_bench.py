@@ -3,12 +3,12 @@
 
 import pytest
 
-import opensm
 from dumpcheck import Dump
 from rfv_topology import netfile
 from rfv_topology.dump import write_dump
 from rfv_topology.generate import generate
 from rfv_topology.router import Method, route
+from support import opensm
 
 pytestmark = pytest.mark.bench
 

@@ -13,7 +13,7 @@ from rfv_topology import netfile
 from rfv_topology.generate import generate
 from rig.build import TOP
 from rig.network import tshark
-from subnet import Subnet, pairs
+from support.subnet import Subnet, pairs
 
 pytestmark = [pytest.mark.kernel("stock-6.12"), pytest.mark.hardware(memory=2048)]
 
@@ -141,7 +141,7 @@ def test_awkwardly_named_adapters_back_to_back(subnet):
 
 def interrupted(subnet, command, *words):
     """What is left after Ctrl-C at each step of a command, which at last runs to its end."""
-    job = subnet.guest.run(["env", f"PYTHONPATH={TOP}/scripts/lib", "/usr/bin/python3",
+    job = subnet.guest.run(["env", f"PYTHONPATH={TOP}/scripts/rfv.d", "/usr/bin/python3",
                             TOP / "scripts/tests/programs/interrupt.py", command, "f", *words],
                            check=False)
     states = [json.loads(line) for line in job.stdout.splitlines()]

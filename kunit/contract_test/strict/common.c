@@ -3,4 +3,4 @@
  * The contract's fixture. Kbuild cannot link one object into two modules, so it is
  * compiled again.
  */
-#include "../contract_test/fixture.c"
+#include "../fixture.c"

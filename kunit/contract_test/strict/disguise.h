@@ -8,7 +8,7 @@
 
 #include <rdma/ib_verbs.h>
 
-#include "../contract_test/fixture.h"
+#include "../fixture.h"
 
 #define MAX_POSTS	64
 

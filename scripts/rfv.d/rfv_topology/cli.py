@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The commands that need no kernel. Their help is in rfv.d."""
+"""The commands that need no kernel. Their help is in route.sh and fabric.sh."""
 
 import argparse
 import sys

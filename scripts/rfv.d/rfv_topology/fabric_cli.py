@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The commands for simulated subnets. rfv.d/fabric.sh has their help, and loads the modules."""
+"""The commands for simulated subnets. fabric.sh has their help, and loads the modules."""
 
 import argparse
 import sys

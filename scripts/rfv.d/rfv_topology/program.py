@@ -13,9 +13,9 @@ from pathlib import Path
 
 from .model import TopologyError
 
-LIB = Path(__file__).resolve().parent.parent
-SHIM = LIB / "route"
-ROUTER = LIB.parent.parent / "drivers/sm/route"
+RFV_D = Path(__file__).resolve().parent.parent
+SHIM = RFV_D / "route"
+ROUTER = RFV_D.parent.parent / "drivers/sm/route"
 
 
 def sources() -> list[Path]:

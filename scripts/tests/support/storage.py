@@ -12,7 +12,7 @@ from rig.build import call
 from rig.nvme import Disk
 from rig.topology import compile_program
 
-PROGRAMS = Path(__file__).parent / "programs"
+PROGRAMS = Path(__file__).parents[1] / "programs"
 DEPTH = 32
 
 # Prints each file's number once the file and its name are durable.

@@ -71,10 +71,16 @@ void rfv_cm_dreq_leave_line(struct rfv_cm_record *record)
  */
 struct rfv_cm_record *rfv_cm_dreq_excess(struct rfv_cm_port *port)
 {
+	struct rfv_cm_record *record;
+
 	lockdep_assert_held(&port->lock);
 	if (port->nr_disconnecting <= (u64)port->peak_ends + READ_ONCE(rfv_cm_limits.max_timewait))
 		return NULL;
-	return list_first_entry(&port->disconnecting, struct rfv_cm_record, linger_node);
+	/* No more than the turns can come before it. */
+	list_for_each_entry(record, &port->disconnecting, linger_node)
+		if (record->dreqs_sent || record->turn == RFV_CM_TURN_AWAITED)
+			return record;
+	return NULL;
 }
 
 /* From the port's stop operation: each DREQ that has never left gets one try. */

@@ -119,11 +119,8 @@ nvme_disconnect() {
 	[[ $1 =~ ^(/dev/)?rfvnvme(0|[1-9][0-9]{0,3})$ ]] ||
 		die "cannot disconnect $1: it is not a disk from 'rfv nvme connect'"
 	local index=${BASH_REMATCH[2]}
-	local state=/sys/block/rfvnvme$index/connection/state
 
 	need_configfs rfv_nvme
-	[[ ! -r $state || $(<"$state") == live ]] ||
-		echo "rfv: $1 is not live: any cached writes are lost" >&2
 	control "$RFV_CONFIGFS/rfv_nvme/disconnect" "$index" "cannot disconnect $1" \
 		"ENODEV=no such disk is connected" \
 		"EIO=it is gone, but the target did not confirm that its writes are durable"

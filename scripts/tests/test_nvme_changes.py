@@ -174,12 +174,11 @@ def traced(guest, event):
 @pytest.mark.parametrize("state", ["change", "inaccessible"])
 def test_writes_outlast_a_failover(net, target, state):
     group = target.port / "ana_groups/1/ana_state"
-    with both(net, target) as disks, traced(net.guest, "nvmet/nvmet_req_complete") as trace:
+    with both(net, target) as disks, traced(net.guest, "nvmet/nvmet_req_init") as trace:
         net.guest.write(group, state)
         writers = [write(disk, "ab"[block], block) for block, disk in enumerate(disks)]
-        # More refusals than a command's own errors would be allowed.
-        net.guest.wait_until(lambda: trace().count("status=0x230") > 13 or
-                             writers[1].returncode is not None, "retries")
+        disks[1].wait_state("waiting")
+        net.guest.wait_until(lambda: trace().count("nvme_admin_keep_alive") > 3, "time to pass")
         assert [writer.returncode for writer in writers] == [None, None]
         net.guest.write(group, "optimized")
         for writer in writers:
@@ -193,6 +192,20 @@ def test_a_failover_that_never_ends_fails_at_the_limit(net, target):
         assert "Input/output error" in write(disk, "a").wait(check=False).stderr
         net.guest.write(target.port / "ana_groups/1/ana_state", "optimized")
         write(disk, "a").wait()
+
+
+def test_a_standby_port_connects_at_once_and_shows_partitions_later(net, target):
+    group = target.port / "ana_groups/1/ana_state"
+    entry = bytes([0, 0, 0, 0, 0x83, 0, 0, 0, 8, 0, 0, 0, 8, 0, 0, 0])
+    table = bytes(446) + entry + bytes(48) + b"\x55\xaa"
+    net.guest.run(["python3", "-ISc", f"open('/dev/ram0', 'wb').write({table})"])
+    net.guest.run("sync /dev/ram0")
+    net.guest.write(group, "inaccessible")
+    with Disk(net.ours, target) as disk:
+        assert disk.state() == "waiting" and disk.read("stat").split()[0] == "0"
+        net.guest.write(group, "optimized")
+        net.guest.wait_until(lambda: f"{disk.sysfs.name}p1" in net.guest.listdir(disk.sysfs),
+                             "the partition")
 
 
 def test_fail_fast_requests_do_not_wait(net, target):
@@ -236,15 +249,35 @@ def test_disconnect_flushes_and_shuts_down(net, target):
     assert len(after) == 2 and "ofst=0x14, value=0x464001" in after[1]
 
 
-def test_a_disconnect_that_loses_writes_fails(net, target):
+@pytest.mark.parametrize("cache", ["ours", "the-target's"])
+@pytest.mark.parametrize("state", ["waiting", "reconnecting"])
+def test_a_disconnect_that_loses_writes_fails(net, target, state, cache):
     disk = Disk(net.ours, target, "--io-timeout 1")
-    holder = net.guest.start(f"exec 3>{disk.path}; head -c 4096 /dev/zero >&3; echo cached; "
+    holder = net.guest.start(f"exec 3>{disk.path}; dd if=/dev/zero of={disk.path} bs=4k count=1 "
+                             f"{'' if cache == 'ours' else 'oflag=direct'}; echo cached; "
                              "sleep infinity")
     holder.wait_output("cached")
-    net.guest.write(target.port / "ana_groups/1/ana_state", "inaccessible")
+    if state == "waiting":
+        net.guest.write(target.port / "ana_groups/1/ana_state", "inaccessible")
+    else:
+        target.stop()
+    disk.wait_state(state)
     job = net.ours.run(f"rfv nvme disconnect {disk.path}", check=False)
     holder.stop()
     assert job.returncode == 1 and "did not confirm" in job.stderr
+
+
+def test_the_last_flush_outlasts_a_failover(net, target):
+    group = target.port / "ana_groups/1/ana_state"
+    disk = Disk(net.ours, target)
+    net.guest.run(f"dd if=/dev/zero of={disk.path} bs=4k count=1 oflag=direct")
+    net.guest.write(group, "change")
+    with traced(net.guest, "nvmet/nvmet_req_complete") as trace:
+        job = net.ours.start(f"rfv nvme disconnect {disk.path}")
+        net.guest.wait_until(lambda: "status=0x303" in trace() or job.returncode is not None,
+                             "a refusal")
+    net.guest.write(group, "optimized")
+    job.wait()
 
 
 def test_a_stale_write_cannot_land_on_a_newer_one(net, target):
@@ -264,8 +297,11 @@ def test_a_stale_write_cannot_land_on_a_newer_one(net, target):
         guest.wait_until(held, "the write to be held")
         guest.run("dmsetup message fork 0 set_region_mappings 0:0")
         net.remove_rfv()
+        # The new limit must not stop other requests until the held one has ended.
+        guest.write(target.subsystem / "attr_qid_max", "1")
         net.add_rfv()
-        assert letter_in(guest, disk.path, 1) == "\0"
+        guest.wait_until(disk.reconnects, "a new association")
+        assert letter_in(guest, disk.path, 1) == "\0" and disk.in_flight() == 1
         first.wait()
         write(disk, "b").wait()
         guest.wait_until(lambda: not held(), "the first copy to land")

@@ -64,6 +64,7 @@ def test_bad_arguments(net, arguments, message):
     ("authentication", "not supported"),
     ("no-depth", "not supported"),
     ("no-keys", "not supported"),
+    ("never-quiet", "not supported"),
     ("no-namespace", "no such namespace"),
     ("tiny-blocks", "block format"),
     ("huge-blocks", "block format"),

@@ -9,6 +9,7 @@
 #define CONNECT_NEEDS_AUTH	GENMASK(18, 17)
 #define CC_RUNNING		(NVME_CC_ENABLE | NVME_CC_IOSQES | NVME_CC_IOCQES)
 #define STATUS_POLL_MS		10
+#define FLUSH_RETRY_MS		100
 
 static int connect_error(const struct rn_slot *slot, u16 qid)
 {
@@ -153,7 +154,7 @@ int rfv_nvme_set_feature(struct rn_association *association, u32 feature, u32 va
 	return rfv_nvme_execute(slot, 0);
 }
 
-int rfv_nvme_read_log(struct rn_association *association, u8 page, u32 length)
+int rfv_nvme_read_log(struct rn_association *association, u8 page, u8 option, u32 length)
 {
 	struct rn_slot *slot = rn_admin_slot(association);
 	struct nvme_get_log_page_command *command = &rfv_nvme_command_begin(slot)->get_log_page;
@@ -161,6 +162,7 @@ int rfv_nvme_read_log(struct rn_association *association, u8 page, u32 length)
 	command->opcode = nvme_admin_get_log_page;
 	command->nsid = cpu_to_le32(NVME_NSID_ALL);
 	command->lid = page;
+	command->lsp = option;
 	command->numdl = cpu_to_le16(length / sizeof(u32) - 1);
 	return rfv_nvme_execute(slot, length);
 }
@@ -174,9 +176,8 @@ int rfv_nvme_keep_alive(struct rn_association *association)
 }
 
 /* No block request is left, so any slot is free. A flush may outlast the keep-alive. */
-static int flush(struct rn_association *association)
+static int flush_once(struct rn_association *association, unsigned long deadline)
 {
-	unsigned long deadline = jiffies + association->disk->options.io_timeout * HZ;
 	struct rn_slot *slot = association->queues[1].slots;
 	struct nvme_common_command *command = &rfv_nvme_command_begin(slot)->common;
 	int err;
@@ -193,13 +194,33 @@ static int flush(struct rn_association *association)
 	return err;
 }
 
+static int flush(struct rn_association *association)
+{
+	unsigned long deadline = jiffies + association->disk->options.io_timeout * HZ;
+	const struct rn_slot *slot = association->queues[1].slots;
+	int err;
+
+	while ((err = flush_once(association, deadline)) == -EREMOTEIO &&
+	       rn_status_is_away(slot->status) && time_is_after_jiffies(deadline)) {
+		msleep(FLUSH_RETRY_MS);
+		err = rfv_nvme_keep_alive(association);
+		if (err)
+			break;
+	}
+	return err;
+}
+
 /* Makes all that was written durable, and tells the controller that we are going. */
 int rfv_nvme_shut_down(struct rn_association *association)
 {
-	int err = association->controller.write_cache ? flush(association) : 0;
+	int flushed = READ_ONCE(association->disk->unflushed) ? flush(association) : 0;
+	int err;
 
-	return err ?: set_property(rn_admin_slot(association), NVME_REG_CC,
-				   CC_RUNNING | NVME_CC_SHN_NORMAL) ?:
-	       await_status(association, NVME_CSTS_SHST_MASK, NVME_CSTS_SHST_CMPLT,
-			    association->disk->options.io_timeout);
+	if (flushed && flushed != -EREMOTEIO)
+		return flushed;
+	err = set_property(rn_admin_slot(association), NVME_REG_CC,
+			   CC_RUNNING | NVME_CC_SHN_NORMAL) ?:
+	      await_status(association, NVME_CSTS_SHST_MASK, NVME_CSTS_SHST_CMPLT,
+			   association->disk->options.io_timeout);
+	return flushed ?: err;
 }

@@ -56,7 +56,7 @@ static int take_event(struct rn_association *association)
 		association->unread_notices |= NVME_AEN_CFG_NS_ATTR;
 	else if (type == NVME_AER_NOTICE && info == NVME_AER_NOTICE_FW_ACT_STARTING)
 		association->unread_notices |= NVME_AEN_CFG_FW_ACT;
-	else
+	else if (type != NVME_AER_NOTICE || info != NVME_AER_NOTICE_ANA)
 		pr_warn_ratelimited("%s: the controller reports the event %#010llx\n",
 				    association->disk->name, event);
 
@@ -75,10 +75,10 @@ static int unmask_notices(struct rn_association *association)
 
 	association->unread_notices = 0;
 	if (unread & NVME_AEN_CFG_NS_ATTR)
-		err = rfv_nvme_read_log(association, NVME_LOG_CHANGED_NS,
+		err = rfv_nvme_read_log(association, NVME_LOG_CHANGED_NS, 0,
 					NVME_MAX_CHANGED_NAMESPACES * sizeof(u32));
 	if (!err && unread & NVME_AEN_CFG_FW_ACT)
-		err = rfv_nvme_read_log(association, NVME_LOG_FW_SLOT,
+		err = rfv_nvme_read_log(association, NVME_LOG_FW_SLOT, 0,
 					sizeof(struct nvme_fw_slot_info_log));
 	return err;
 }

@@ -12,6 +12,7 @@
 #include <linux/blk-mq.h>
 #include <linux/mm.h>
 #include <linux/module.h>
+#include <linux/sched/mm.h>
 
 #include "compat.h"
 #include "nvme.h"
@@ -162,6 +163,7 @@ static struct request *slot_free(struct rn_slot *slot)
 
 static void request_done(struct rn_slot *slot)
 {
+	struct rn_disk *disk = slot->queue->association->disk;
 	u16 status = slot->status;
 	u32 bytes = slot->bytes;
 	struct request *request;
@@ -169,6 +171,9 @@ static void request_done(struct rn_slot *slot)
 	if (unlikely(rn_status_is_away(status) || (status & RN_STATUS_CODE) == NVME_SC_INVALID_NS))
 		rfv_nvme_doubt(slot->queue->association);
 	request = slot_free(slot);
+	if (op_is_write(req_op(request)) && !(request->cmd_flags & REQ_FUA) &&
+	    !READ_ONCE(disk->unflushed) && READ_ONCE(disk->ns.limits.write_cache))
+		WRITE_ONCE(disk->unflushed, true);
 
 	if (unlikely(status & RN_STATUS_CODE))
 		rfv_nvme_request_error(request, status);
@@ -216,6 +221,8 @@ static blk_status_t block_queue_rq(struct blk_mq_hw_ctx *hctx,
 		slot_free(slot);
 		return dispatch_error(err);
 	}
+	if (unlikely(req_op(request) == REQ_OP_FLUSH))
+		WRITE_ONCE(disk->unflushed, false);
 	WRITE_ONCE(pdu->in_slot, true);
 	blk_mq_start_request(request);
 	rfv_nvme_command_post(slot, request_done);
@@ -285,10 +292,14 @@ int rfv_nvme_block_set_limits(struct rn_disk *disk, const struct rn_limits *limi
 		.virt_boundary_mask = PAGE_SIZE - 1,	/* an MR has no gaps */
 	};
 	int err = rn_queue_set_limits(disk->gendisk->queue, &wanted, limits->write_cache);
+	unsigned int reserves;
 
 	if (err)
 		return err;
+	/* It allocates with the queue frozen, when no writeback can free memory. */
+	reserves = memalloc_noreclaim_save();
 	blk_mq_update_nr_hw_queues(&disk->tag_set, limits->nr_queues);
+	memalloc_noreclaim_restore(reserves);
 	WRITE_ONCE(disk->told.write_cache, limits->write_cache);
 	memcpy(&disk->told, limits, offsetof(struct rn_limits, write_cache));
 	return 0;

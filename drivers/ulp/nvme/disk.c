@@ -55,13 +55,13 @@ static void disk_adopt(struct rn_disk *disk, const struct rn_namespace *ns)
 		if (disk->state == RN_LIVE)
 			disk_enter(disk, RN_WAITING);
 		disk->ns.limits = ns->limits;
-		rfv_work_schedule(disk->follow, 0);
 	}
 	if (!disk->leaving) {
 		set_capacity_and_notify(disk->gendisk, ns->sectors);
 		set_disk_ro(disk->gendisk, ns->read_only);
 	}
-	disk_enter(disk, RN_LIVE);
+	disk_enter(disk, ns->standby ? RN_WAITING : RN_LIVE);
+	rfv_work_schedule(disk->follow, 0);
 }
 
 static void disk_lose_namespace(struct rn_disk *disk, enum rn_presence presence)
@@ -125,6 +125,7 @@ static void disk_retry(struct rn_disk *disk, int reason)
 static void disk_association_closed(struct rn_disk *disk, int reason)
 {
 	mutex_lock(&disk->lock);
+	disk->was_absent |= reason == -ENXIO && disk->association->ns.presence == RN_ABSENT;
 	disk_retry(disk, reason);
 	rfv_nvme_block_take_back(disk->association);
 	disk->association = NULL;
@@ -161,23 +162,39 @@ static void disk_reconnect(struct rfv_work *work)
 	mutex_unlock(&disk->lock);
 }
 
-/* This stops the block queue and allocates meanwhile, so it leaves writeback to go first. */
+/* This stops the block queue and allocates meanwhile, so it lets waiting requests go first. */
+static void disk_follow_limits(struct rn_disk *disk, const struct rn_limits *limits)
+{
+	if (atomic_read(&disk->nr_waiting) || atomic_read(&disk->doubts) ||
+	    !rfv_nvme_memory_allows(limits->nr_queues * SZ_128K))
+		rfv_work_schedule(disk->follow, RETRY_MS);
+	else if (rfv_nvme_block_set_limits(disk, limits))
+		pr_warn("%s: the block layer refuses the new limits\n", disk->name);
+}
+
+static void disk_read_partitions(struct gendisk *gendisk)
+{
+	mutex_lock(&gendisk->open_mutex);
+	bdev_disk_changed(gendisk, false);
+	mutex_unlock(&gendisk->open_mutex);
+}
+
 static void disk_follow(struct rfv_work *work)
 {
 	struct rn_disk *disk = rfv_context(work);
 	struct rn_limits limits;
-	bool wanted;
+	bool live;
 
 	mutex_lock(&disk->gendisk_lock);
 	mutex_lock(&disk->lock);
 	limits = disk->ns.limits;
-	wanted = disk->added && !disk->leaving && memcmp(&limits, &disk->told, sizeof(limits));
+	live = disk->added && !disk->leaving && disk->state == RN_LIVE;
 	mutex_unlock(&disk->lock);
 
-	if (wanted && !rfv_nvme_memory_allows(limits.nr_queues * SZ_128K))
-		rfv_work_schedule(work, RETRY_MS);
-	else if (wanted && rfv_nvme_block_set_limits(disk, &limits))
-		pr_warn("%s: the block layer refuses the new limits\n", disk->name);
+	if (live && memcmp(&limits, &disk->told, sizeof(limits)))
+		disk_follow_limits(disk, &limits);
+	if (live && test_and_clear_bit(GD_SUPPRESS_PART_SCAN, &disk->gendisk->state))
+		disk_read_partitions(disk->gendisk);
 	mutex_unlock(&disk->gendisk_lock);
 }
 
@@ -230,13 +247,18 @@ static int disk_connect(struct rn_disk *disk)
 	return err;
 }
 
-/* This reads the partition table, which fails rather than wait for a new association. */
+/* This reads the partition table. If that would or does time out, disk_follow() does it. */
 static int disk_add(struct rn_disk *disk, const struct attribute_group **groups)
 {
-	int err = device_add_disk(NULL, disk->gendisk, groups);
+	int err;
 
+	assign_bit(GD_SUPPRESS_PART_SCAN, &disk->gendisk->state, READ_ONCE(disk->state) != RN_LIVE);
+	err = device_add_disk(NULL, disk->gendisk, groups);
 	if (err)
 		return err;
+	if (READ_ONCE(disk->impatient))
+		set_bit(GD_SUPPRESS_PART_SCAN, &disk->gendisk->state);
+
 	mutex_lock(&disk->lock);
 	err = disk->state == RN_FAILED ? disk->reason : 0;
 	WRITE_ONCE(disk->added, !err);
@@ -273,11 +295,11 @@ struct rn_disk *rfv_nvme_disk_create(unsigned int index, const struct rn_options
 	return disk;
 }
 
-/* Returns true, and leaves the association alone, if the disk is live. */
-static bool disk_hang_up_unless_live(struct rn_disk *disk)
+/* Returns true, and leaves the association alone, if it is up. */
+static bool disk_hang_up_unless_connected(struct rn_disk *disk)
 {
 	lockdep_assert_held(&disk->lock);
-	if (disk->state == RN_LIVE)
+	if (disk_is_connected(disk))
 		return true;
 	if (disk->association)
 		rfv_close(disk->association->group, -ESHUTDOWN);
@@ -286,16 +308,17 @@ static bool disk_hang_up_unless_live(struct rn_disk *disk)
 }
 
 /*
- * Writes back what it can over a live association, and waits for no new one. The disk is
- * gone in any case. Returns -EIO if it was live, but not all that it took is durable.
+ * Writes back what it can over the present association, and waits for no new one. The disk is
+ * gone in any case. Returns -EIO if not all that it took is known to be durable.
  */
 int rfv_nvme_disk_destroy(struct rn_disk *disk)
 {
-	bool was_live, lost;
+	bool lost;
 
 	mutex_lock(&disk->lock);
+	WRITE_ONCE(disk->impatient, false);
 	WRITE_ONCE(disk->leaving, true);
-	was_live = disk_hang_up_unless_live(disk);
+	disk_hang_up_unless_connected(disk);
 	mutex_unlock(&disk->lock);
 
 	mutex_lock(&disk->gendisk_lock);
@@ -303,13 +326,13 @@ int rfv_nvme_disk_destroy(struct rn_disk *disk)
 	mutex_unlock(&disk->gendisk_lock);
 
 	mutex_lock(&disk->lock);
-	if (disk_hang_up_unless_live(disk))
+	if (disk_hang_up_unless_connected(disk))
 		rfv_nvme_dissociate(disk->association);
 	mutex_unlock(&disk->lock);
 	/* Pairs with disk_enter(): the reason is set. */
 	wait_event_idle(disk->changed, smp_load_acquire(&disk->state) == RN_FAILED);
 
-	lost = was_live && (disk->reason || READ_ONCE(disk->write_lost));
+	lost = READ_ONCE(disk->write_lost) || (disk->reason && READ_ONCE(disk->unflushed));
 	if (lost)
 		pr_err("%s: disconnected, but cached writes may be lost\n", disk->name);
 	disk_free(disk);

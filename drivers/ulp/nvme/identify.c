@@ -16,6 +16,10 @@
 #define MAX_COMMAND_BLOCKS	SZ_64K
 /* The command quiesce time, in ms, from NVMe 2.1. The kernel's structure lacks it. */
 #define CQT_OFFSET		386
+/* Nothing can cut the quiet time short, so a controller may not add more than this to it. */
+#define MAX_EXTRA_QUIET_MS	(180 * MSEC_PER_SEC)
+#define NOTICES			(NVME_AEN_CFG_NS_ATTR | NVME_AEN_CFG_FW_ACT | \
+				 NVME_AEN_CFG_ANA_CHANGE)
 
 static int identify(struct rn_association *association, u8 what, u32 nsid)
 {
@@ -73,7 +77,8 @@ int rfv_nvme_identify_controller(struct rn_association *association)
 		rfv_device_attr_of(rfv_device_of(association->queues[0].conn));
 	struct rn_controller *controller = &association->controller;
 	const struct nvme_id_ctrl *id = association->buffer;
-	u32 limit, commands;
+	u32 keep_alive = association->disk->options.keep_alive;
+	u32 limit, commands, quiet_ms;
 	u64 capsule;
 	int err;
 
@@ -85,7 +90,9 @@ int rfv_nvme_identify_controller(struct rn_association *association)
 	controller->depth = min(controller->depth, device->max_depth / 2);
 	limit = limit_of(id->mdts, min_t(u64, RN_MAX_TRANSFER,
 					 (u64)(device->max_mr_pages - 1) * PAGE_SIZE));
-	if (!controller->depth || limit < PAGE_SIZE || !(le32_to_cpu(id->sgls) & SGLS_KEYED))
+	quiet_ms = quiet_time(id, keep_alive);
+	if (!controller->depth || limit < PAGE_SIZE || !(le32_to_cpu(id->sgls) & SGLS_KEYED) ||
+	    quiet_ms > 3 * keep_alive * MSEC_PER_SEC + MAX_EXTRA_QUIET_MS)
 		return -EPROTONOSUPPORT;
 	controller->max_transfer = limit;
 
@@ -99,8 +106,9 @@ int rfv_nvme_identify_controller(struct rn_association *association)
 	controller->atomic_blocks = le16_to_cpu(id->awupf) + 1;
 	controller->discard_blocks = commands & NVME_CTRL_ONCS_DSM ? U32_MAX : 0;
 	controller->max_zeroes = commands & NVME_CTRL_ONCS_WRITE_ZEROES ? limit : 0;
-	controller->notices = le32_to_cpu(id->oaes) & (NVME_AEN_CFG_NS_ATTR | NVME_AEN_CFG_FW_ACT);
-	controller->quiet_ms = quiet_time(id, association->disk->options.keep_alive);
+	controller->notices = le32_to_cpu(id->oaes) & NOTICES;
+	controller->quiet_ms = quiet_ms;
+	controller->ana_groups = id->cmic & NVME_CTRL_CMIC_ANA ? le32_to_cpu(id->nanagrpid) : 0;
 	controller->write_cache = id->vwc & NVME_CTRL_VWC_PRESENT;
 	return identify_command_set(association);
 }
@@ -191,7 +199,7 @@ static int identify_descriptors(struct rn_association *association)
 	if (err == -EREMOTEIO) {
 		if ((status & RN_STATUS_CODE) == NVME_SC_INVALID_NS)
 			ns->presence = RN_ABSENT;
-		else if (rn_status_is_away(status))
+		else if (!(status & RN_STATUS_DO_NOT_RETRY))
 			ns->presence = RN_AWAY;
 		return 0;
 	}
@@ -208,9 +216,35 @@ static int identify_descriptors(struct rn_association *association)
 	return err;
 }
 
+/*
+ * Reading the log also lets its notice come again. If it does not show the group, the
+ * answers to requests will tell.
+ */
+static int read_ana_state(struct rn_association *association, u32 group)
+{
+	const struct nvme_ana_rsp_hdr *log = association->buffer;
+	const struct nvme_ana_group_desc *desc = (const void *)(log + 1);
+	u32 count = min_t(u32, association->controller.ana_groups,
+			  (NVME_IDENTIFY_DATA_SIZE - sizeof(*log)) / sizeof(*desc));
+	int err;
+
+	if (!count)
+		return 0;
+	err = rfv_nvme_read_log(association, NVME_LOG_ANA, NVME_ANA_LOG_RGO,
+				sizeof(*log) + count * sizeof(*desc));
+	if (err)
+		return err == -EREMOTEIO ? 0 : err;
+	for (count = min_t(u32, count, le16_to_cpu(log->ngrps)); count; count--, desc++)
+		if (le32_to_cpu(desc->grpid) == group)
+			association->ns.standby = desc->state != NVME_ANA_OPTIMIZED &&
+						  desc->state != NVME_ANA_NONOPTIMIZED;
+	return 0;
+}
+
 /* Fills in the association's namespace, which is the first if it has no number yet. */
 int rfv_nvme_identify_namespace(struct rn_association *association)
 {
+	const struct nvme_id_ns *id = association->buffer;
 	struct rn_namespace *ns = &association->ns;
 	int err;
 
@@ -233,7 +267,8 @@ int rfv_nvme_identify_namespace(struct rn_association *association)
 	if (err)
 		return err;
 	ns->presence = read_namespace(association);
-	if (association->controller.version < NVME_VS(1, 3, 0))
-		return 0;
+	err = read_ana_state(association, le32_to_cpu(id->anagrpid));
+	if (err || association->controller.version < NVME_VS(1, 3, 0))
+		return err;
 	return identify_descriptors(association);
 }

@@ -119,6 +119,7 @@ enum rn_presence {
  * @identity: see there
  * @sectors: its size
  * @read_only: whether it refuses writes
+ * @standby: this controller cannot reach it just now, though another may (ANA)
  * @limits: see there
  */
 struct rn_namespace {
@@ -127,6 +128,7 @@ struct rn_namespace {
 	struct rn_identity identity;
 	sector_t sectors;
 	bool read_only;
+	bool standby;
 	struct rn_limits limits;
 };
 
@@ -142,6 +144,7 @@ struct rn_namespace {
  * @max_zeroes: the most bytes of zeroes in a command; likewise
  * @notices: those of our asynchronous events that it has
  * @quiet_ms: the longest that it may go on with commands after it has lost us
+ * @ana_groups: how many groups of namespaces it reports the state of, or 0
  * @write_cache: whether it has one
  */
 struct rn_controller {
@@ -155,6 +158,7 @@ struct rn_controller {
 	u32 max_zeroes;
 	u32 notices;
 	u32 quiet_ms;
+	u32 ana_groups;
 	bool write_cache;
 };
 
@@ -317,7 +321,7 @@ struct rn_request {
  * enum rn_state - where a disk's requests go
  * @RN_CONNECTING: there is no block device yet
  * @RN_LIVE: to the association
- * @RN_WAITING: they wait, because the namespace is away
+ * @RN_WAITING: they wait, because the namespace is away or on standby
  * @RN_MISSING: they fail, because the namespace was deleted or replaced
  * @RN_RECONNECTING: they wait for a new association
  * @RN_FAILED: they fail, from now on
@@ -339,7 +343,7 @@ enum rn_state {
  * @client: owns its objects
  * @reconnect: makes each association, and is its parent
  * @retry: sends or fails what is on @waiting
- * @follow: passes a change of limits on to the block layer
+ * @follow: passes a change of limits on to the block layer, and reads partitions late
  * @changed: woken when @state changes
  * @tag_set: set up with @gendisk
  * @gendisk: NULL if the first association failed
@@ -347,8 +351,11 @@ enum rn_state {
  * @told: the limits that the block layer has
  * @waiting_lock: guards @waiting
  * @waiting: requests that are neither in a slot nor with the block layer
+ * @nr_waiting: how many, with those that @retry is looking at
  * @doubts: how many signs of a change to the namespace are yet to be looked into.
  *	Nothing is sent meanwhile.
+ * @unflushed: a write has ended that no flush has covered
+ * @impatient: a request has failed while the disk was being added or deleted
  * @write_lost: a write has failed since @leaving was set
  * @lock: guards the fields below. Dispatch reads @ns's limits and @association without
  *	it: they change only while @state is not %RN_LIVE.
@@ -377,7 +384,10 @@ struct rn_disk {
 	struct rn_limits told;
 	spinlock_t waiting_lock;	/* see above */
 	struct list_head waiting;
+	atomic_t nr_waiting;
 	atomic_t doubts;
+	bool unflushed;
+	bool impatient;
 	bool write_lost;
 	struct mutex lock;		/* see above */
 	enum rn_state state;
@@ -434,7 +444,7 @@ int rfv_nvme_connect(struct rn_association *association, u16 qid);
 int rfv_nvme_enable(struct rn_association *association);
 int rfv_nvme_read_status(struct rn_association *association);
 int rfv_nvme_set_feature(struct rn_association *association, u32 feature, u32 value);
-int rfv_nvme_read_log(struct rn_association *association, u8 page, u32 length);
+int rfv_nvme_read_log(struct rn_association *association, u8 page, u8 option, u32 length);
 int rfv_nvme_keep_alive(struct rn_association *association);
 int rfv_nvme_shut_down(struct rn_association *association);
 

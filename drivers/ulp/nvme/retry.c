@@ -13,12 +13,17 @@
 
 enum verdict { SEND, WAIT, FAIL };
 
+static bool in_service(const struct rn_disk *disk)
+{
+	return READ_ONCE(disk->added) && !READ_ONCE(disk->leaving);
+}
+
 /* In jiffies. Nobody should wait long to add or delete a disk that is in trouble. */
 static unsigned long patience(const struct rn_disk *disk)
 {
-	if (READ_ONCE(disk->added) && !READ_ONCE(disk->leaving))
+	if (in_service(disk))
 		return disk->options.reconnect_limit * HZ;
-	return READ_ONCE(disk->write_lost) ? 0 : disk->options.io_timeout * HZ;
+	return READ_ONCE(disk->impatient) ? 0 : disk->options.io_timeout * HZ;
 }
 
 static enum verdict judge(const struct rn_disk *disk, struct request *request)
@@ -40,6 +45,10 @@ void rfv_nvme_request_fail(struct request *request, blk_status_t status)
 {
 	struct rn_disk *disk = request->q->queuedata;
 
+	if (!in_service(disk) && !blk_noretry_request(request))
+		WRITE_ONCE(disk->impatient, true);
+	if (req_op(request) == REQ_OP_FLUSH)
+		WRITE_ONCE(disk->unflushed, true);
 	if (READ_ONCE(disk->leaving) && req_op(request) != REQ_OP_READ)
 		WRITE_ONCE(disk->write_lost, true);
 	blk_mq_end_request(request, status);
@@ -56,6 +65,7 @@ void rfv_nvme_request_wait(struct request *request, unsigned long delay)
 		pdu->since = pdu->not_before;
 	pdu->waited = true;
 
+	atomic_inc(&disk->nr_waiting);
 	spin_lock_bh(&disk->waiting_lock);
 	list_add_tail(&pdu->node, &disk->waiting);
 	spin_unlock_bh(&disk->waiting_lock);
@@ -112,11 +122,13 @@ void rfv_nvme_retry_run(struct rfv_work *work)
 		switch (judge(disk, request)) {
 		case SEND:
 			list_del(&pdu->node);
+			atomic_dec(&disk->nr_waiting);
 			blk_mq_requeue_request(request, false);
 			requeued = true;
 			break;
 		case FAIL:
 			list_del(&pdu->node);
+			atomic_dec(&disk->nr_waiting);
 			rfv_nvme_request_fail(request, BLK_STS_IOERR);
 			break;
 		case WAIT:

@@ -379,8 +379,8 @@ static void an_ack_waits_for_a_sending_worker_until(struct kunit *test)
 		KUNIT_ASSERT_NOT_NULL(test, burst.next);
 		KUNIT_ASSERT_EQ(test, waiting(a), 3);
 		work_on_cpu(cpumask_first(cpu_online_mask), deliver_burst, &burst);
-		flush_work(&soft_qp(b)->lull.work);
-		KUNIT_EXPECT_EQ(test, soft_qp(b)->engine.lull, RFV_LULL_IDLE);
+		flush_work(&soft_qp(b)->delayed_ack.work);
+		KUNIT_EXPECT_EQ(test, soft_qp(b)->engine.delayed_ack, RFV_DELAYED_ACK_IDLE);
 		exchange(a);
 	}
 	KUNIT_EXPECT_TRUE(test, burst.waited);

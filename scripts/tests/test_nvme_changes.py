@@ -274,7 +274,7 @@ def test_the_last_flush_outlasts_a_failover(net, target):
     net.guest.write(group, "change")
     with traced(net.guest, "nvmet/nvmet_req_complete") as trace:
         job = net.ours.start(f"rfv nvme disconnect {disk.path}")
-        net.guest.wait_until(lambda: "status=0x303" in trace() or job.returncode is not None,
+        net.guest.wait_until(lambda: "status=0x2303" in trace() or job.returncode is not None,
                              "a refusal")
     net.guest.write(group, "optimized")
     job.wait()

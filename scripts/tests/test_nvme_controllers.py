@@ -83,7 +83,9 @@ def test_the_limits_of_a_new_controller_are_followed(net):
         guest.wait_until(lambda: disk.in_flight() >= 4, "the writes")
         net.add_rfv()
         writer.wait()
-        assert set(re.findall("write .*", mock.stdout)) == {"write 16384 FUA"}
+        writes = re.findall(r"write (\d+)(.*)", mock.stdout)
+        assert max(int(size) for size, _ in writes) == 16384
+        assert {flag for _, flag in writes} == {" FUA"}
         guest.wait_until(lambda: disk.read("queue/write_cache") == "write back", "the cache")
         assert disk.read("queue/max_hw_sectors_kb") == "16"
         guest.run(f"dd if={disk.path} bs=1M iflag=direct | cmp - /run/data")

@@ -8,10 +8,10 @@
  * This module needs rdma_cm, so it registers later, and ib_core tells it first
  * that a device is going: rdma_cm still works while the connections are ended.
  */
-#include <linux/configfs.h>
 #include <linux/module.h>
 #include <linux/nsproxy.h>
 #include <net/net_namespace.h>
+#include <refverbs/control.h>
 
 #include "bridge.h"
 
@@ -114,44 +114,28 @@ static int link_del(const char *name)
 	return -ENODEV;
 }
 
-static ssize_t bridge_add_store(struct config_item *item, const char *line, size_t length)
+static int add(struct rfv_words *words)
 {
-	int count, err = -EINVAL;
-	char **words = argv_split(GFP_KERNEL, line, &count);
-	u32 port;
+	const char *name = rfv_word(words);
+	const char *ib_name = rfv_word(words);
+	u32 port = rfv_word_number(words, 0, U32_MAX);
 
-	if (!words)
-		return -ENOMEM;
-	if (count == 3 && !kstrtou32(words[2], 10, &port))
-		err = link_add(words[0], words[1], port);
-	argv_free(words);
-	return err ?: length;
+	return rfv_words_end(words) ?: link_add(name, ib_name, port);
 }
-CONFIGFS_ATTR_WO(bridge_, add);
 
-static ssize_t bridge_del_store(struct config_item *item, const char *line, size_t length)
+static int del(struct rfv_words *words)
 {
-	char name[RFV_NAME_MAX + 1];
+	const char *name = rfv_word(words);
 
-	if (strscpy(name, line, sizeof(name)) < 0)
-		return -ENODEV;
-	return link_del(strim(name)) ?: length;
+	return rfv_words_end(words) ?: link_del(name);
 }
-CONFIGFS_ATTR_WO(bridge_, del);
 
-static struct configfs_attribute *bridge_attrs[] = {
-	&bridge_attr_add,
-	&bridge_attr_del,
-	NULL
-};
-
-static const struct config_item_type bridge_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_attrs = bridge_attrs,
-};
-
-static struct configfs_subsystem bridge_subsystem = {
-	.su_mutex = __MUTEX_INITIALIZER(bridge_subsystem.su_mutex),
+static struct rfv_control control = {
+	.owner = THIS_MODULE,
+	.files = {
+		{ "add", add },
+		{ "del", del },
+	},
 };
 
 static int __init bridge_init(void)
@@ -160,8 +144,7 @@ static int __init bridge_init(void)
 
 	if (err)
 		return err;
-	config_group_init_type_name(&bridge_subsystem.su_group, KBUILD_MODNAME, &bridge_type);
-	err = configfs_register_subsystem(&bridge_subsystem);
+	err = rfv_control_register(&control, KBUILD_MODNAME);
 	if (err)
 		ib_unregister_client(&bridge_client);
 	return err;
@@ -170,7 +153,7 @@ module_init(bridge_init);
 
 static void __exit bridge_exit(void)
 {
-	configfs_unregister_subsystem(&bridge_subsystem);
+	rfv_control_unregister(&control);
 	ib_unregister_client(&bridge_client);
 }
 module_exit(bridge_exit);

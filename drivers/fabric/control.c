@@ -4,10 +4,10 @@
  * the name of a fabric, and arguments; Documentation/fabric.rst lists them.
  * Nodes are numbered from 0 in the order of their commands.
  */
-#include <linux/configfs.h>
 #include <linux/ctype.h>
 #include <linux/debugfs.h>
 #include <linux/module.h>
+#include <refverbs/control.h>
 #include <refverbs/diag.h>
 
 #include "fabric.h"
@@ -40,32 +40,35 @@ static struct rfv_fabric *find_fabric(const char *name)
 	return NULL;
 }
 
-static struct rfv_node *parse_node(struct rfv_fabric *fabric, const char *word)
+/* A node's number. If that is bad, so is the line, and the result is NULL. */
+static struct rfv_node *parse_node(struct rfv_fabric *fabric, struct rfv_words *words)
 {
-	unsigned int index;
+	unsigned int index = rfv_word_number(words, 0, UINT_MAX);
 
-	if (kstrtouint(word, 10, &index) || index >= fabric->nr_nodes)
-		return NULL;
-	return fabric->nodes[index];
+	rfv_words_require(words, index < fabric->nr_nodes);
+	return index < fabric->nr_nodes ? fabric->nodes[index] : NULL;
 }
 
-/* From two words: a node, and the number of a port. */
-static struct rfv_port *parse_port(struct rfv_fabric *fabric, char **words)
+/* Likewise, from two words: a node, and the number of a port. */
+static struct rfv_port *parse_port(struct rfv_fabric *fabric, struct rfv_words *words)
 {
-	struct rfv_node *node = parse_node(fabric, words[0]);
-	u8 number;
+	struct rfv_node *node = parse_node(fabric, words);
+	u8 number = rfv_word_number(words, 1, U8_MAX);
+	struct rfv_port *port = node ? rfv_node_port(node, number) : NULL;
 
-	return node && !kstrtou8(words[1], 10, &number) && number ? rfv_node_port(node, number) :
-								      NULL;
+	rfv_words_require(words, port);
+	return port;
 }
 
-static int do_add(const char *name, char **args)
+static int do_add(const char *name, struct rfv_words *words)
 {
-	unsigned int nodes, lanes, credits, count = 0;
+	unsigned int nodes = rfv_word_number(words, 0, UINT_MAX);
+	unsigned int lanes = rfv_word_number(words, 0, UINT_MAX);
+	unsigned int credits = rfv_word_number(words, 0, UINT_MAX);
 	struct rfv_fabric *fabric;
+	unsigned int count = 0;
 
-	if (!is_name(name, RFV_FABRIC_NAME_MAX) || kstrtouint(args[0], 10, &nodes) ||
-	    kstrtouint(args[1], 10, &lanes) || kstrtouint(args[2], 10, &credits))
+	if (rfv_words_end(words) || !is_name(name, RFV_FABRIC_NAME_MAX))
 		return -EINVAL;
 	if (find_fabric(name))
 		return -EEXIST;
@@ -82,43 +85,40 @@ static int do_add(const char *name, char **args)
 }
 
 /* The arguments that both kinds of node start with: name, GUID, ports, description. */
-static int parse_spec(struct rfv_node_spec *spec, char **args)
+static void parse_spec(struct rfv_node_spec *spec, struct rfv_words *words)
 {
-	size_t digits = strlen(args[3]);
-
-	if (!is_name(args[0], sizeof(spec->name)) || kstrtou64(args[1], 16, &spec->guid) ||
-	    kstrtou8(args[2], 10, &spec->nr_ports) || digits % 2 ||
-	    digits / 2 > sizeof(spec->description) ||
-	    hex2bin(spec->description, args[3], digits / 2))
-		return -EINVAL;
-
-	strscpy(spec->name, args[0], sizeof(spec->name));
-	spec->port_guid = spec->guid;
-	return 0;
+	rfv_word_copy(words, spec->name, sizeof(spec->name));
+	rfv_words_require(words, is_name(spec->name, sizeof(spec->name)));
+	spec->guid = rfv_word_hex(words);
+	spec->nr_ports = rfv_word_number(words, 0, U8_MAX);
+	rfv_word_bytes(words, spec->description, sizeof(spec->description));
 }
 
-static int do_switch(struct rfv_fabric *fabric, char **args)
+static int do_switch(struct rfv_fabric *fabric, struct rfv_words *words)
 {
 	struct rfv_node_spec spec = { .is_switch = true };
 
-	return parse_spec(&spec, args) ?: rfv_fabric_add_node(fabric, &spec);
+	parse_spec(&spec, words);
+	spec.port_guid = spec.guid;
+	return rfv_words_end(words) ?: rfv_fabric_add_node(fabric, &spec);
 }
 
-static int do_host(struct rfv_fabric *fabric, char **args)
+static int do_host(struct rfv_fabric *fabric, struct rfv_words *words)
 {
 	struct rfv_node_spec spec = {};
 
-	if (parse_spec(&spec, args) || kstrtou8(args[4], 10, &spec.host_port) ||
-	    kstrtou64(args[5], 16, &spec.port_guid))
-		return -EINVAL;
-	return rfv_fabric_add_node(fabric, &spec);
+	parse_spec(&spec, words);
+	spec.host_port = rfv_word_number(words, 0, U8_MAX);
+	spec.port_guid = rfv_word_hex(words);
+	return rfv_words_end(words) ?: rfv_fabric_add_node(fabric, &spec);
 }
 
-static int do_cable(struct rfv_fabric *fabric, char **args)
+static int do_cable(struct rfv_fabric *fabric, struct rfv_words *words)
 {
-	struct rfv_port *a = parse_port(fabric, args), *b = parse_port(fabric, args + 2);
+	struct rfv_port *a = parse_port(fabric, words);
+	struct rfv_port *b = parse_port(fabric, words);
 
-	return a && b ? rfv_fabric_add_cable(a, b) : -EINVAL;
+	return rfv_words_end(words) ?: rfv_fabric_add_cable(a, b);
 }
 
 /* The agents' callbacks use the nodes, and the mover uses the adapters: hence the order. */
@@ -137,14 +137,14 @@ static void fabric_delete(struct rfv_fabric *fabric)
 	rfv_fabric_free(fabric);
 }
 
-static int do_del(struct rfv_fabric *fabric, char **args)
+static int do_del(struct rfv_fabric *fabric, struct rfv_words *words)
 {
 	fabric_delete(fabric);
 	return 0;
 }
 
 /* A fabric that cannot start is deleted. */
-static int do_start(struct rfv_fabric *fabric, char **args)
+static int do_start(struct rfv_fabric *fabric, struct rfv_words *words)
 {
 	char name[RFV_NAME_MAX];
 	struct rfv_client *client;
@@ -174,37 +174,37 @@ static int do_start(struct rfv_fabric *fabric, char **args)
 	return 0;
 }
 
-static int do_link(struct rfv_fabric *fabric, char **args)
+static int do_link(struct rfv_fabric *fabric, struct rfv_words *words)
 {
-	struct rfv_port *port = parse_port(fabric, args);
-	bool on;
+	struct rfv_port *port = parse_port(fabric, words);
+	bool on = rfv_word_bool(words);
 
-	if (!port || !port->peer || kstrtobool(args[2], &on))
+	if (rfv_words_end(words) || !port->peer)
 		return -EINVAL;
 	rfv_port_set_cut(port, !on);
 	return 0;
 }
 
-static int do_power(struct rfv_fabric *fabric, char **args)
+static int do_power(struct rfv_fabric *fabric, struct rfv_words *words)
 {
-	struct rfv_node *node = parse_node(fabric, args[0]);
-	bool on;
+	struct rfv_node *node = parse_node(fabric, words);
+	bool on = rfv_word_bool(words);
 
-	if (!node || kstrtobool(args[1], &on))
+	if (rfv_words_end(words))
 		return -EINVAL;
 	rfv_node_set_failed(node, !on);
 	return 0;
 }
 
-static int do_redirect(struct rfv_fabric *fabric, char **args)
+static int do_redirect(struct rfv_fabric *fabric, struct rfv_words *words)
 {
-	struct rfv_node *node = parse_node(fabric, args[0]);
-	struct rfv_node *stand_in = parse_node(fabric, args[1]);
-	bool by_gid = !strcmp(args[2], "gid");
+	static const char *const ways[] = { "lid", "gid" };
+	struct rfv_node *node = parse_node(fabric, words);
+	struct rfv_node *stand_in = parse_node(fabric, words);
+	bool by_gid = rfv_word_choice(words, ways, ARRAY_SIZE(ways));
 	int err;
 
-	if (!node || !node->adapter || !stand_in || !stand_in->adapter ||
-	    (!by_gid && strcmp(args[2], "lid")))
+	if (rfv_words_end(words) || !node->adapter || !stand_in->adapter)
 		return -EINVAL;
 	if (READ_ONCE(stand_in->ports[1].state) != IB_PORT_ACTIVE)
 		return -ENETDOWN;
@@ -216,30 +216,30 @@ static int do_redirect(struct rfv_fabric *fabric, char **args)
 	return err;
 }
 
-static int do_serve(struct rfv_fabric *fabric, char **args)
+static int do_serve(struct rfv_fabric *fabric, struct rfv_words *words)
 {
-	struct rfv_node *node = parse_node(fabric, args[0]);
+	struct rfv_node *node = parse_node(fabric, words);
 
-	if (!node || !node->adapter)
+	if (rfv_words_end(words) || !node->adapter)
 		return -EINVAL;
 	rfv_service_stop(node);
 	return rfv_service_start(node, NULL, false);
 }
 
-static int do_capture(struct rfv_fabric *fabric, char **args)
+static int do_capture(struct rfv_fabric *fabric, struct rfv_words *words)
 {
-	struct rfv_port *port = parse_port(fabric, args);
+	struct rfv_port *port = parse_port(fabric, words);
 
-	return port && port->peer ? rfv_capture_start(port) : -EINVAL;
+	return !rfv_words_end(words) && port->peer ? rfv_capture_start(port) : -EINVAL;
 }
 
-static int do_freeze(struct rfv_fabric *fabric, char **args)
+static int do_freeze(struct rfv_fabric *fabric, struct rfv_words *words)
 {
 	rfv_capture_stop(fabric, false);
 	return 0;
 }
 
-static int do_discard(struct rfv_fabric *fabric, char **args)
+static int do_discard(struct rfv_fabric *fabric, struct rfv_words *words)
 {
 	rfv_capture_stop(fabric, true);
 	return 0;
@@ -252,7 +252,7 @@ static const struct command {
 	const char *name;
 	int nr_args;
 	unsigned int phases;
-	int (*run)(struct rfv_fabric *fabric, char **args);
+	int (*run)(struct rfv_fabric *fabric, struct rfv_words *words);
 } commands[] = {
 	{ "switch",	4, BUILDING,		do_switch },
 	{ "host",	6, BUILDING,		do_host },
@@ -268,57 +268,46 @@ static const struct command {
 	{ "discard",	0, RUNNING,		do_discard },
 };
 
-static int run_command(int argc, char **argv)
+static int run_locked(struct rfv_words *words)
 {
-	if (argc == 5 && !strcmp(argv[0], "add"))
-		return do_add(argv[1], argv + 2);
+	const char *verb = rfv_word(words);
+	const char *name = rfv_word(words);
 
-	for (unsigned int i = 0; i < ARRAY_SIZE(commands); i++) {
+	if (!strcmp(verb, "add"))
+		return do_add(name, words);
+
+	for (unsigned int i = 0; *name && i < ARRAY_SIZE(commands); i++) {
 		const struct command *command = &commands[i];
 		struct rfv_fabric *fabric;
 
-		if (argc != 2 + command->nr_args || strcmp(argv[0], command->name))
+		if (strcmp(verb, command->name) || rfv_words_left(words) != command->nr_args)
 			continue;
-		fabric = find_fabric(argv[1]);
+		fabric = find_fabric(name);
 		if (!fabric)
 			return -ENODEV;
 		if (!(command->phases & (fabric->running ? RUNNING : BUILDING)))
 			return -EBUSY;
-		return command->run(fabric, argv + 2);
+		return command->run(fabric, words);
 	}
 	return -EINVAL;
 }
 
-static ssize_t rfv_fabric_control_store(struct config_item *item, const char *page, size_t count)
+static int run_command(struct rfv_words *words)
 {
-	int argc, err;
-	char **argv = argv_split(GFP_KERNEL, page, &argc);
+	int err = mutex_lock_killable(&control_lock);
 
-	if (!argv)
-		return -ENOMEM;
-	err = mutex_lock_killable(&control_lock);
-	if (!err) {
-		err = run_command(argc, argv);
-		mutex_unlock(&control_lock);
-	}
-	argv_free(argv);
-	return err ?: count;
+	if (err)
+		return err;
+	err = run_locked(words);
+	mutex_unlock(&control_lock);
+	return err;
 }
 
-CONFIGFS_ATTR_WO(rfv_fabric_, control);
-
-static struct configfs_attribute *subsystem_attrs[] = {
-	&rfv_fabric_attr_control,
-	NULL
-};
-
-static const struct config_item_type subsystem_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_attrs = subsystem_attrs,
-};
-
-static struct configfs_subsystem subsystem = {
-	.su_mutex = __MUTEX_INITIALIZER(subsystem.su_mutex),
+static struct rfv_control control = {
+	.owner = THIS_MODULE,
+	.files = {
+		{ "control", run_command },
+	},
 };
 
 static int __init rfv_fabric_init(void)
@@ -326,8 +315,7 @@ static int __init rfv_fabric_init(void)
 	int err;
 
 	debugfs_dir = debugfs_create_dir("fabric", rfv_debugfs_root());
-	config_group_init_type_name(&subsystem.su_group, KBUILD_MODNAME, &subsystem_type);
-	err = configfs_register_subsystem(&subsystem);
+	err = rfv_control_register(&control, KBUILD_MODNAME);
 	if (err)
 		debugfs_remove(debugfs_dir);
 	return err;
@@ -335,7 +323,7 @@ static int __init rfv_fabric_init(void)
 
 static void __exit rfv_fabric_exit(void)
 {
-	configfs_unregister_subsystem(&subsystem);
+	rfv_control_unregister(&control);
 	mutex_lock(&control_lock);
 	while (!list_empty(&fabrics))
 		fabric_delete(list_first_entry(&fabrics, struct rfv_fabric, entry));

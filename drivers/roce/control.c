@@ -5,50 +5,34 @@
  *	add	"NAME INTERFACE", for an interface in the writer's namespace
  *	del	"NAME"
  */
-#include <linux/configfs.h>
 #include <linux/module.h>
 #include <linux/nsproxy.h>
+#include <refverbs/control.h>
 
 #include "compat.h"
 #include "roce.h"
 
-static ssize_t roce_add_store(struct config_item *item, const char *line, size_t length)
+static int add(struct rfv_words *words)
 {
-	int count, err = -EINVAL;
-	char **words = argv_split(GFP_KERNEL, line, &count);
+	const char *name = rfv_word(words);
+	const char *interface = rfv_word(words);
 
-	if (!words)
-		return -ENOMEM;
-	if (count == 2)
-		err = rfv_roce_link_add(words[0], current->nsproxy->net_ns, words[1]);
-	argv_free(words);
-	return err ?: length;
+	return rfv_words_end(words) ?: rfv_roce_link_add(name, current->nsproxy->net_ns, interface);
 }
-CONFIGFS_ATTR_WO(roce_, add);
 
-static ssize_t roce_del_store(struct config_item *item, const char *line, size_t length)
+static int del(struct rfv_words *words)
 {
-	char name[RFV_NAME_MAX + 1];
+	const char *name = rfv_word(words);
 
-	if (strscpy(name, line, sizeof(name)) < 0)
-		return -ENODEV;
-	return rfv_roce_link_del(strim(name)) ?: length;
+	return rfv_words_end(words) ?: rfv_roce_link_del(name);
 }
-CONFIGFS_ATTR_WO(roce_, del);
 
-static struct configfs_attribute *roce_attrs[] = {
-	&roce_attr_add,
-	&roce_attr_del,
-	NULL
-};
-
-static const struct config_item_type roce_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_attrs = roce_attrs,
-};
-
-static struct configfs_subsystem roce_subsystem = {
-	.su_mutex = __MUTEX_INITIALIZER(roce_subsystem.su_mutex),
+static struct rfv_control control = {
+	.owner = THIS_MODULE,
+	.files = {
+		{ "add", add },
+		{ "del", del },
+	},
 };
 
 static int __init roce_init(void)
@@ -61,8 +45,7 @@ static int __init roce_init(void)
 	err = rfv_roce_links_init();
 	if (err)
 		goto exit_crc32;
-	config_group_init_type_name(&roce_subsystem.su_group, KBUILD_MODNAME, &roce_type);
-	err = configfs_register_subsystem(&roce_subsystem);
+	err = rfv_control_register(&control, KBUILD_MODNAME);
 	if (err)
 		goto exit_links;
 	return 0;
@@ -77,7 +60,7 @@ module_init(roce_init);
 
 static void __exit roce_exit(void)
 {
-	configfs_unregister_subsystem(&roce_subsystem);
+	rfv_control_unregister(&control);
 	rfv_roce_links_exit();
 	rfv_crc32_exit();
 }

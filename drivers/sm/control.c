@@ -3,10 +3,10 @@
  * The module: its managers, each named by its device, and their files.
  * Documentation/fabric.rst has the formats.
  */
-#include <linux/configfs.h>
 #include <linux/debugfs.h>
 #include <linux/module.h>
 #include <linux/seq_file.h>
+#include <refverbs/control.h>
 #include <refverbs/diag.h>
 
 #include "sm.h"
@@ -168,48 +168,61 @@ static int manager_create(struct rfv_device *device, const struct rfv_sm_options
 }
 
 /* DEVICE METHOD MAX_LANES GRH */
-static int do_add(char **args)
+static int do_add(struct rfv_words *words)
 {
-	int method = match_string(method_names, ARRAY_SIZE(method_names), args[1]);
-	struct rfv_sm_options options = { .method = method };
+	const char *name = rfv_word(words);
+	struct rfv_sm_options options = {};
 	struct rfv_device *device;
 	int err;
 
-	if (method < 0 || kstrtouint(args[2], 10, &options.max_lanes) || !options.max_lanes ||
-	    options.max_lanes > RFV_ROUTE_MAX_LANES || kstrtobool(args[3], &options.grh))
+	options.method = rfv_word_choice(words, method_names, ARRAY_SIZE(method_names));
+	options.max_lanes = rfv_word_number(words, 1, RFV_ROUTE_MAX_LANES);
+	options.grh = rfv_word_bool(words);
+	if (rfv_words_end(words))
 		return -EINVAL;
-	device = rfv_device_find(args[0]);
+	device = rfv_device_find(name);
 	if (IS_ERR(device))
 		return PTR_ERR(device);
 
 	mutex_lock(&managers_lock);
-	err = find_manager(args[0]) ? -EEXIST : manager_create(device, &options);
+	err = find_manager(name) ? -EEXIST : manager_create(device, &options);
 	mutex_unlock(&managers_lock);
 	rfv_device_put(device);
 	return err;
 }
 
-/* DEVICE [STAND_IN lid|gid] */
-static int do_redirect(char **args)
+static int redirect(const char *name, struct rfv_device *stand_in, bool by_gid)
 {
-	struct rfv_device *device = NULL;
 	struct rfv_sm *sm;
+
+	guard(mutex)(&managers_lock);
+	sm = find_manager(name);
+	return sm ? rfv_sa_redirect(sm, stand_in, by_gid) : -ENODEV;
+}
+
+/* DEVICE STAND_IN lid|gid */
+static int do_redirect(struct rfv_words *words)
+{
+	static const char *const ways[] = { "lid", "gid" };
+	const char *name = rfv_word(words);
+	const char *stand_in = rfv_word(words);
+	bool by_gid = rfv_word_choice(words, ways, ARRAY_SIZE(ways));
+	struct rfv_device *device;
 	int err;
 
-	if (args[1]) {
-		if (strcmp(args[2], "lid") && strcmp(args[2], "gid"))
-			return -EINVAL;
-		device = rfv_device_find(args[1]);
-		if (IS_ERR(device))
-			return PTR_ERR(device);
-	}
-
-	mutex_lock(&managers_lock);
-	sm = find_manager(args[0]);
-	err = sm ? rfv_sa_redirect(sm, device, device && !strcmp(args[2], "gid")) : -ENODEV;
-	mutex_unlock(&managers_lock);
+	if (rfv_words_end(words))
+		return -EINVAL;
+	device = rfv_device_find(stand_in);
+	err = PTR_ERR_OR_ZERO(device) ?: redirect(name, device, by_gid);
 	rfv_device_put(device);
 	return err;
+}
+
+static int do_serve(struct rfv_words *words)
+{
+	const char *name = rfv_word(words);
+
+	return rfv_words_end(words) ?: redirect(name, NULL, false);
 }
 
 /* Returns once the name is free again. */
@@ -220,11 +233,14 @@ static int delete_manager(struct rfv_sm *sm)
 }
 
 /* Run something that waits, and so must not hold the list's lock, on a manager. */
-static int with_manager(const char *name, int (*run)(struct rfv_sm *sm))
+static int with_manager(struct rfv_words *words, int (*run)(struct rfv_sm *sm))
 {
+	const char *name = rfv_word(words);
 	struct rfv_sm *sm;
 	int err;
 
+	if (rfv_words_end(words))
+		return -EINVAL;
 	mutex_lock(&managers_lock);
 	sm = find_manager(name);
 	if (sm)
@@ -238,45 +254,35 @@ static int with_manager(const char *name, int (*run)(struct rfv_sm *sm))
 	return err;
 }
 
-static int run_command(int argc, char **argv)
+static int do_del(struct rfv_words *words)
 {
-	if (argc == 5 && !strcmp(argv[0], "add"))
-		return do_add(argv + 1);
-	if (argc == 2 && !strcmp(argv[0], "del"))
-		return with_manager(argv[1], delete_manager);
-	if (argc == 2 && !strcmp(argv[0], "sweep"))
-		return with_manager(argv[1], rfv_sm_sweep_now);
-	if ((argc == 4 && !strcmp(argv[0], "redirect")) || (argc == 2 && !strcmp(argv[0], "serve")))
-		return do_redirect(argv + 1);
-	return -EINVAL;
+	return with_manager(words, delete_manager);
 }
 
-static ssize_t rfv_sm_control_store(struct config_item *item, const char *page, size_t count)
+static int do_sweep(struct rfv_words *words)
 {
-	int argc, err;
-	char **argv = argv_split(GFP_KERNEL, page, &argc);
-
-	if (!argv)
-		return -ENOMEM;
-	err = run_command(argc, argv);
-	argv_free(argv);
-	return err ?: count;
+	return with_manager(words, rfv_sm_sweep_now);
 }
 
-CONFIGFS_ATTR_WO(rfv_sm_, control);
+static int run_command(struct rfv_words *words)
+{
+	static const struct rfv_command commands[] = {
+		{ "add", do_add },
+		{ "del", do_del },
+		{ "sweep", do_sweep },
+		{ "redirect", do_redirect },
+		{ "serve", do_serve },
+		{}
+	};
 
-static struct configfs_attribute *subsystem_attrs[] = {
-	&rfv_sm_attr_control,
-	NULL
-};
+	return rfv_words_dispatch(words, commands);
+}
 
-static const struct config_item_type subsystem_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_attrs = subsystem_attrs,
-};
-
-static struct configfs_subsystem subsystem = {
-	.su_mutex = __MUTEX_INITIALIZER(subsystem.su_mutex),
+static struct rfv_control control = {
+	.owner = THIS_MODULE,
+	.files = {
+		{ "control", run_command },
+	},
 };
 
 static int __init rfv_sm_init(void)
@@ -288,8 +294,7 @@ static int __init rfv_sm_init(void)
 		return PTR_ERR(client);
 
 	debugfs_dir = debugfs_create_dir("sm", rfv_debugfs_root());
-	config_group_init_type_name(&subsystem.su_group, KBUILD_MODNAME, &subsystem_type);
-	err = configfs_register_subsystem(&subsystem);
+	err = rfv_control_register(&control, KBUILD_MODNAME);
 	if (err) {
 		debugfs_remove(debugfs_dir);
 		rfv_client_unregister(client);
@@ -301,7 +306,7 @@ static void __exit rfv_sm_exit(void)
 {
 	struct rfv_sm *sm;
 
-	configfs_unregister_subsystem(&subsystem);
+	rfv_control_unregister(&control);
 	mutex_lock(&managers_lock);
 	list_for_each_entry(sm, &managers, entry)
 		rfv_sm_stop(sm);

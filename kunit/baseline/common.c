@@ -4,4 +4,5 @@
  * one object into two modules, so they are compiled again.
  */
 #include "../../drivers/ulp/perf/control.c"
+#include "../../drivers/ulp/perf/run.c"
 #include "../../drivers/ulp/perf/workload.c"

@@ -77,7 +77,7 @@ static u64 give(struct session *session, u32 buffer)
 	return mapping->dma;
 }
 
-void rfv_perf_take(struct perf_end *end, u32 buffer)
+static void stack_take(struct perf_end *end, u32 buffer)
 {
 	struct session *session = container_of(end, struct session, end);
 	const struct mapping *mapping = &session->mappings[buffer];
@@ -86,7 +86,7 @@ void rfv_perf_take(struct perf_end *end, u32 buffer)
 				   mapping->direction);
 }
 
-int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain)
+static int stack_post(struct perf_end *end, const struct perf_chain *chain)
 {
 	static const enum ib_wr_opcode opcodes[] = {
 		[PERF_WRITE] = IB_WR_RDMA_WRITE, [PERF_READ] = IB_WR_RDMA_READ,
@@ -120,7 +120,7 @@ int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain)
 	return ib_post_send(session->id->qp, &session->chain[0].wr.wr, NULL);
 }
 
-int rfv_perf_post_receive(struct perf_end *end, u32 buffer)
+static int stack_post_receive(struct perf_end *end, u32 buffer)
 {
 	struct session *session = container_of(end, struct session, end);
 	struct ib_sge sge = {
@@ -132,6 +132,12 @@ int rfv_perf_post_receive(struct perf_end *end, u32 buffer)
 		return -ESHUTDOWN;
 	return ib_post_recv(session->id->qp, &wr, NULL);
 }
+
+static const struct perf_stack stack = {
+	.post = stack_post,
+	.post_receive = stack_post_receive,
+	.take = stack_take,
+};
 
 static void finish_completion(struct session *session, int err)
 {
@@ -320,7 +326,7 @@ static struct session *session_create(struct perf_site *site, struct rdma_cm_id 
 	struct session *session;
 	struct perf_end end;
 
-	if (rfv_perf_end_init(&end, job, run))
+	if (rfv_perf_end_init(&end, &stack, job, run))
 		return NULL;
 	session = kvzalloc(size_add(struct_size(session, mappings, end.buffers),
 				    end.batch * sizeof(*session->chain)), GFP_KERNEL);
@@ -361,7 +367,7 @@ static int listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	return 0;
 }
 
-int rfv_perf_listen(struct perf_site *site, const struct perf_place *place)
+int rfv_perf_listen(struct perf_site *site, const struct rfv_place *place)
 {
 	site->listener = rdma_create_id(place->net, listener_event, site, RDMA_PS_TCP, IB_QPT_RC);
 	return PTR_ERR_OR_ZERO(site->listener) ?:
@@ -369,11 +375,11 @@ int rfv_perf_listen(struct perf_site *site, const struct perf_place *place)
 	       rdma_listen(site->listener, 128);
 }
 
-int rfv_perf_connect(struct perf_site *site, const struct perf_place *place,
-		     const struct perf_job *job, struct perf_run *run)
+int rfv_perf_connect(struct perf_site *site, const struct perf_job *job, struct perf_run *run)
 {
+	const struct rfv_place *place = &run->place;
 	struct rdma_cm_id *id = rdma_create_id(place->net, NULL, NULL, RDMA_PS_TCP, IB_QPT_RC);
-	struct sockaddr *local = place->local.ss_family ? (struct sockaddr *)&place->local : NULL;
+	struct sockaddr *local = run->local.ss_family ? (struct sockaddr *)&run->local : NULL;
 	struct session *session;
 
 	if (IS_ERR(id))

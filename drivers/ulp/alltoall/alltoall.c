@@ -10,13 +10,13 @@
  * One CPU simulates all of a fabric's links, so more would add only delay, until
  * every timeout in the subnet fired.
  */
-#include <linux/configfs.h>
 #include <linux/debugfs.h>
 #include <linux/module.h>
 #include <linux/random.h>
 #include <linux/seq_file.h>
 #include <refverbs/cm.h>
 #include <refverbs/compat.h>
+#include <refverbs/control.h>
 #include <refverbs/diag.h>
 
 #define MAX_HOSTS	64
@@ -391,7 +391,7 @@ static void run_stop(struct run *run)
 	kvfree(run);
 }
 
-static int run_start(struct run *run, char **names)
+static int run_start(struct run *run, struct rfv_words *names)
 {
 	unsigned int others = run->nr_hosts - 1;
 	int err = 0;
@@ -416,7 +416,7 @@ static int run_start(struct run *run, char **names)
 		run->hosts[i].run = run;
 		spin_lock_init(&run->hosts[i].lock);
 		INIT_LIST_HEAD(&run->hosts[i].turns);
-		err = host_start(&run->hosts[i], names[i]);
+		err = host_start(&run->hosts[i], rfv_word(names));
 	}
 	for (unsigned int i = 0; !err && i < run->nr_flows; i++) {
 		struct flow *flow = &run->flows[i];
@@ -433,20 +433,13 @@ static int run_start(struct run *run, char **names)
 	return err;
 }
 
-/* MESSAGES SIZE DEVICE...; 0 messages means no end. */
-static int start(int nr_words, char **words)
+static int start_locked(u32 messages, u32 size, struct rfv_words *names)
 {
-	unsigned int nr_hosts = nr_words - 2, nr_flows = nr_hosts * (nr_hosts - 1);
-	u32 messages, size;
+	unsigned int nr_hosts = rfv_words_left(names), nr_flows = nr_hosts * (nr_hosts - 1);
 	struct run *run;
 	int err;
 
 	lockdep_assert_held(&run_lock);
-	if (nr_words < 4 || kstrtou32(words[0], 10, &messages) || kstrtou32(words[1], 10, &size) ||
-	    !size || size > MAX_SIZE)
-		return -EINVAL;
-	if (nr_hosts > MAX_HOSTS)
-		return -E2BIG;
 	if (current_run)
 		return -EBUSY;
 	run = kvzalloc(struct_size(run, flows, nr_flows), GFP_KERNEL);
@@ -457,7 +450,7 @@ static int start(int nr_words, char **words)
 	run->size = size;
 	run->nr_hosts = nr_hosts;
 	run->nr_flows = nr_flows;
-	err = run_start(run, words + 2);
+	err = run_start(run, names);
 	if (err)
 		run_stop(run);
 	else
@@ -465,33 +458,31 @@ static int start(int nr_words, char **words)
 	return err;
 }
 
-static ssize_t alltoall_start_store(struct config_item *item, const char *page, size_t count)
+/* MESSAGES SIZE DEVICE...; 0 messages means no end. */
+static int start(struct rfv_words *words)
 {
-	int nr_words, err;
-	char **words = argv_split(GFP_KERNEL, page, &nr_words);
+	u32 messages = rfv_word_number(words, 0, U32_MAX);
+	u32 size = rfv_word_number(words, 1, MAX_SIZE);
+	struct rfv_words names = *words;
 
-	if (!words)
-		return -ENOMEM;
-	mutex_lock(&run_lock);
-	err = start(nr_words, words);
-	mutex_unlock(&run_lock);
-	argv_free(words);
-	return err ?: count;
+	while (rfv_words_left(words))
+		rfv_word(words);
+	if (rfv_words_end(words) || rfv_words_left(&names) < 2)
+		return -EINVAL;
+	if (rfv_words_left(&names) > MAX_HOSTS)
+		return -E2BIG;
+
+	guard(mutex)(&run_lock);
+	return start_locked(messages, size, &names);
 }
 
-static void stop(void)
+static int stop(struct rfv_words *words)
 {
-	mutex_lock(&run_lock);
+	guard(mutex)(&run_lock);
 	if (current_run)
 		run_stop(current_run);
 	current_run = NULL;
-	mutex_unlock(&run_lock);
-}
-
-static ssize_t alltoall_stop_store(struct config_item *item, const char *page, size_t count)
-{
-	stop();
-	return count;
+	return 0;
 }
 
 static void show_run(struct seq_file *seq, struct run *run)
@@ -523,30 +514,18 @@ static int status_show(struct seq_file *seq, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(status);
 
-CONFIGFS_ATTR_WO(alltoall_, start);
-CONFIGFS_ATTR_WO(alltoall_, stop);
-
-static struct configfs_attribute *subsystem_attrs[] = {
-	&alltoall_attr_start,
-	&alltoall_attr_stop,
-	NULL
-};
-
-static const struct config_item_type subsystem_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_attrs = subsystem_attrs,
-};
-
-static struct configfs_subsystem subsystem = {
-	.su_mutex = __MUTEX_INITIALIZER(subsystem.su_mutex),
+static struct rfv_control control = {
+	.owner = THIS_MODULE,
+	.files = {
+		{ "start", start },
+		{ "stop", stop },
+	},
 };
 
 static int __init rfv_alltoall_init(void)
 {
-	int err;
+	int err = rfv_control_register(&control, KBUILD_MODNAME);
 
-	config_group_init_type_name(&subsystem.su_group, KBUILD_MODNAME, &subsystem_type);
-	err = configfs_register_subsystem(&subsystem);
 	if (!err)
 		debugfs_file = debugfs_create_file("alltoall", 0444, rfv_debugfs_root(), NULL,
 						   &status_fops);
@@ -556,8 +535,8 @@ static int __init rfv_alltoall_init(void)
 static void __exit rfv_alltoall_exit(void)
 {
 	debugfs_remove(debugfs_file);
-	configfs_unregister_subsystem(&subsystem);
-	stop();
+	rfv_control_unregister(&control);
+	stop(NULL);
 }
 
 module_init(rfv_alltoall_init);

@@ -3,8 +3,6 @@
  * The control files in /sys/kernel/config/rfv_nvme, and each disk's files in
  * sysfs. Documentation/nvme.rst has the formats.
  */
-#include <linux/configfs.h>
-#include <linux/inet.h>
 #include <linux/module.h>
 #include <linux/nsproxy.h>
 #include <linux/siphash.h>
@@ -12,6 +10,7 @@
 #include <linux/xarray.h>
 #include <net/net_namespace.h>
 #include <refverbs/compat.h>
+#include <refverbs/control.h>
 
 #include "nvme.h"
 
@@ -81,46 +80,39 @@ static void derive_hostid(struct rn_options *options)
 	id[8] = (id[8] & 0x3f) | 0x80;
 }
 
-/* HOSTID TOS DEVICE SOURCE, each of which may be "-", or nothing at all. */
-static int parse_extras(const char *line, struct rn_options *options)
+/* HOSTID TOS DEVICE SOURCE, each of which may be "-". */
+static void parse_extras(struct rfv_words *words, struct rn_options *options)
 {
-	char hostid[UUID_STRING_LEN + 2], tos[8], source[64];
+	if (!rfv_word_is_default(words)) {
+		const char *id = rfv_word(words);
 
+		rfv_words_require(words, strlen(id) == UUID_STRING_LEN &&
+				  !uuid_parse(id, &options->hostid));
+	}
+	if (!rfv_word_is_default(words))
+		options->traffic_class = rfv_word_number(words, 0, U8_MAX);
+	if (!rfv_word_is_default(words))
+		rfv_word_copy(words, options->device, sizeof(options->device));
+	if (!rfv_word_is_default(words))
+		rfv_word_address(words, &options->source);
+}
+
+static int parse_options(struct rfv_words *words, struct rn_options *options)
+{
+	rfv_word_address_port(words, &options->address);
+	rfv_word_copy(words, options->nqn, sizeof(options->nqn));
+	rfv_word_copy(words, options->hostnqn, sizeof(options->hostnqn));
+	options->nsid = rfv_word_number(words, 0, U32_MAX);
+	options->io_timeout = rfv_word_number(words, 1, MAX_SECONDS);
+	options->keep_alive = rfv_word_number(words, 1, MAX_SECONDS);
+	options->reconnect_limit = rfv_word_number(words, 1, MAX_SECONDS);
 	derive_hostid(options);
-	if (!*skip_spaces(line))
-		return 0;
-	if (sscanf(line, "%37s %7s %31s %63s", hostid, tos, options->device, source) != 4)
-		return -EINVAL;
-	if (strcmp(hostid, "-") && uuid_parse(hostid, &options->hostid))
-		return -EINVAL;
-	if (strcmp(tos, "-") && kstrtou8(tos, 10, &options->traffic_class))
-		return -EINVAL;
-	if (!strcmp(options->device, "-"))
-		*options->device = '\0';
-	if (!strcmp(source, "-"))
-		return 0;
-	return inet_pton_with_scope(current->nsproxy->net_ns, AF_UNSPEC, source, NULL,
-				    &options->source);
+	if (rfv_words_left(words))
+		parse_extras(words, options);
+	return rfv_words_end(words);
 }
 
-static int parse_options(const char *line, unsigned int *index, struct rn_options *options)
-{
-	char address[64], port[8];
-	int used;
-
-	static_assert(sizeof(options->nqn) == 224 && sizeof(options->hostnqn) == 224);
-	if (sscanf(line, "%u %63s %7s %223s %223s %u %u %u %u%n", index, address, port,
-		   options->nqn, options->hostnqn, &options->nsid, &options->io_timeout,
-		   &options->keep_alive, &options->reconnect_limit, &used) != 9)
-		return -EINVAL;
-	if (!options->io_timeout || !options->keep_alive || !options->reconnect_limit ||
-	    max3(options->io_timeout, options->keep_alive, options->reconnect_limit) > MAX_SECONDS)
-		return -EINVAL;
-	return inet_pton_with_scope(current->nsproxy->net_ns, AF_UNSPEC, address, port,
-				    &options->address) ?: parse_extras(line + used, options);
-}
-
-static int connect(unsigned int index, const struct rn_options *options)
+static int disk_add(unsigned int index, const struct rn_options *options)
 {
 	int err = xa_insert(&disks, index, NULL, GFP_KERNEL);
 	struct rn_disk *disk;
@@ -135,27 +127,27 @@ static int connect(unsigned int index, const struct rn_options *options)
 	return PTR_ERR_OR_ZERO(disk);
 }
 
-static ssize_t nvme_connect_store(struct config_item *item, const char *line, size_t length)
+static int connect(struct rfv_words *words)
 {
 	struct rn_options *options = kzalloc(sizeof(*options), GFP_KERNEL);
-	unsigned int index;
+	unsigned int index = rfv_word_number(words, 0, UINT_MAX);
 	int err;
 
 	if (!options)
 		return -ENOMEM;
-	err = parse_options(line, &index, options) ?: connect(index, options);
+	err = parse_options(words, options) ?: disk_add(index, options);
 	kfree(options);
-	return err ?: length;
+	return err;
 }
 
-static ssize_t nvme_disconnect_store(struct config_item *item, const char *line, size_t length)
+static int disconnect(struct rfv_words *words)
 {
+	unsigned int index = rfv_word_number(words, 0, UINT_MAX);
 	struct net *net = NULL;
 	struct rn_disk *disk;
-	unsigned int index;
 	int err;
 
-	if (kstrtouint(line, 10, &index))
+	if (rfv_words_end(words))
 		return -EINVAL;
 
 	/* If its namespace is ending, the disk is left to disconnect_all(). */
@@ -172,7 +164,7 @@ static ssize_t nvme_disconnect_store(struct config_item *item, const char *line,
 	err = rfv_nvme_disk_destroy(disk);
 	xa_erase(&disks, index);
 	put_net(net);
-	return err ?: length;
+	return err;
 }
 
 /* A namespace is ending, but still has its interfaces. Unloading calls this for each. */
@@ -198,23 +190,12 @@ static struct pernet_operations namespace_ops = {
 	.pre_exit = disconnect_all,
 };
 
-CONFIGFS_ATTR_WO(nvme_, connect);
-CONFIGFS_ATTR_WO(nvme_, disconnect);
-
-static struct configfs_attribute *root_attrs[] = {
-	&nvme_attr_connect,
-	&nvme_attr_disconnect,
-	NULL,
-};
-
-static const struct config_item_type root_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_attrs = root_attrs,
-};
-
-static struct configfs_subsystem subsystem = {
-	.su_group.cg_item = { .ci_namebuf = KBUILD_MODNAME, .ci_type = &root_type },
-	.su_mutex = __MUTEX_INITIALIZER(subsystem.su_mutex),
+static struct rfv_control control = {
+	.owner = THIS_MODULE,
+	.files = {
+		{ "connect", connect },
+		{ "disconnect", disconnect },
+	},
 };
 
 static int __init rfv_nvme_init(void)
@@ -223,8 +204,7 @@ static int __init rfv_nvme_init(void)
 
 	if (err)
 		return err;
-	config_group_init(&subsystem.su_group);
-	err = configfs_register_subsystem(&subsystem);
+	err = rfv_control_register(&control, KBUILD_MODNAME);
 	if (err)
 		unregister_pernet_subsys(&namespace_ops);
 	return err;
@@ -232,7 +212,7 @@ static int __init rfv_nvme_init(void)
 
 static void __exit rfv_nvme_exit(void)
 {
-	configfs_unregister_subsystem(&subsystem);
+	rfv_control_unregister(&control);
 	unregister_pernet_subsys(&namespace_ops);
 	xa_destroy(&disks);
 }

@@ -4,11 +4,10 @@
  * acts in the network namespace of its writer. Documentation/performance.rst has
  * the formats.
  */
-#include <linux/configfs.h>
-#include <linux/inet.h>
 #include <linux/module.h>
 #include <linux/nsproxy.h>
 #include <net/net_namespace.h>
+#include <refverbs/control.h>
 
 #include "perf.h"
 
@@ -18,55 +17,8 @@ struct server {
 	struct perf_site *site;
 };
 
-/* A directory: one run of the client. */
-struct run_item {
-	struct config_item item;
-	atomic_t started;
-	struct completion succeeded;
-	struct perf_run run;
-};
-
 static LIST_HEAD(servers);
 static DEFINE_MUTEX(servers_lock);
-
-/* ADDRESS PORT DEVICE. Moves @line past them. */
-static int parse_place(const char **line, struct perf_place *place)
-{
-	char address[64], port[8];
-	int used;
-
-	if (sscanf(*line, "%63s %7s %31s%n", address, port, place->device, &used) != 3)
-		return -EINVAL;
-	*line += used;
-	if (!strcmp(place->device, "-"))
-		place->device[0] = '\0';
-	place->net = current->nsproxy->net_ns;
-	return inet_pton_with_scope(place->net, AF_UNSPEC, address, port, &place->address);
-}
-
-/* LOCAL TEST SIZE DEPTH COUNT IDLE CONTEXT */
-static int parse_run(const char *line, struct perf_place *place, struct perf_run *run)
-{
-	static const char *const tests[] = { "write", "read", "send", "roundtrip", "connect" };
-	static const char *const contexts[] = { "softirq", "workqueue" };
-	char local[64], test[16], context[16];
-	struct perf_job *job = &run->job;
-	int test_index, context_index;
-
-	if (sscanf(line, "%63s %15s %u %u %u %u %15s", local, test, &job->size, &job->depth,
-		   &job->count, &run->idle, context) != 7)
-		return -EINVAL;
-	test_index = sysfs_match_string(tests, test);
-	context_index = sysfs_match_string(contexts, context);
-	job->test = test_index;
-	job->workqueue = context_index;
-	if (test_index < 0 || context_index < 0 || run->idle > PERF_MAX_IDLE ||
-	    !rfv_perf_job_is_valid(job))
-		return -EINVAL;
-	if (!strcmp(local, "-"))
-		return 0;
-	return inet_pton_with_scope(place->net, AF_UNSPEC, local, NULL, &place->local);
-}
 
 static void server_destroy(struct server *server)
 {
@@ -90,15 +42,15 @@ static void servers_stop(const struct net *net)
 	mutex_unlock(&servers_lock);
 }
 
-static ssize_t perf_listen_store(struct config_item *item, const char *line, size_t length)
+static int listen(struct rfv_words *words)
 {
-	struct perf_place place = {};
+	struct rfv_place place;
 	struct server *server;
 	int err;
 
-	err = parse_place(&line, &place);
-	if (err)
-		return err;
+	rfv_word_place(words, &place);
+	if (rfv_words_end(words))
+		return -EINVAL;
 	server = kzalloc(sizeof(*server), GFP_KERNEL);
 	if (!server)
 		return -ENOMEM;
@@ -112,93 +64,72 @@ static ssize_t perf_listen_store(struct config_item *item, const char *line, siz
 	mutex_lock(&servers_lock);
 	list_add_tail(&server->node, &servers);
 	mutex_unlock(&servers_lock);
-	return length;
+	return 0;
 }
 
-static ssize_t perf_stop_store(struct config_item *item, const char *line, size_t length)
+static int stop(struct rfv_words *words)
 {
 	servers_stop(current->nsproxy->net_ns);
-	return length;
+	return 0;
 }
 
-static ssize_t perf_run_store(struct config_item *item, const char *line, size_t length)
+/* ADDRESS PORT DEVICE LOCAL TEST SIZE DEPTH COUNT IDLE CONTEXT */
+static int run_client(void *state, struct rfv_words *words)
 {
-	struct run_item *self = container_of(item, struct run_item, item);
-	struct perf_place place = {};
-	int err;
+	static const char *const tests[] = { "write", "read", "send", "roundtrip", "connect" };
+	static const char *const contexts[] = { "softirq", "workqueue" };
+	struct perf_run *run = state;
+	struct perf_job *job = &run->job;
 
-	if (atomic_xchg(&self->started, true))
-		return -EALREADY;
-	err = parse_place(&line, &place) ?: parse_run(line, &place, &self->run) ?:
-	      rfv_perf_run(&self->run, &place);
-	if (!err)
-		complete_all(&self->succeeded);
-	return err ?: length;
+	rfv_word_place(words, &run->place);
+	if (!rfv_word_is_default(words))
+		rfv_word_address(words, &run->local);
+	job->test = rfv_word_choice(words, tests, ARRAY_SIZE(tests));
+	job->size = rfv_word_number(words, 0, U32_MAX);
+	job->depth = rfv_word_number(words, 0, U32_MAX);
+	job->count = rfv_word_number(words, 0, U32_MAX);
+	run->idle = rfv_word_number(words, 0, PERF_MAX_IDLE);
+	job->workqueue = rfv_word_choice(words, contexts, ARRAY_SIZE(contexts));
+	rfv_words_require(words, rfv_perf_job_is_valid(job));
+	return rfv_words_end(words) ?: rfv_perf_run(run);
 }
 
-static ssize_t perf_result_show(struct config_item *item, char *page)
+static int show_result(const void *state, int err, char *page)
 {
-	struct run_item *self = container_of(item, struct run_item, item);
+	const struct perf_run *run = state;
 
-	if (!completion_done(&self->succeeded))
+	if (err)
 		return -ENODATA;
-	return scnprintf(page, PAGE_SIZE, "%llu %llu %lld\n", self->run.elapsed_ns,
-			 self->run.busy_ns, self->run.idle_bytes);
+	return scnprintf(page, PAGE_SIZE, "%llu %llu %lld\n", run->elapsed_ns, run->busy_ns,
+			 run->idle_bytes);
 }
 
-CONFIGFS_ATTR_WO(perf_, listen);
-CONFIGFS_ATTR_WO(perf_, stop);
-CONFIGFS_ATTR_WO(perf_, run);
-CONFIGFS_ATTR_RO(perf_, result);
-
-static void run_item_release(struct config_item *item)
-{
-	kfree(container_of(item, struct run_item, item));
-}
-
-static struct configfs_attribute *run_attrs[] = { &perf_attr_run, &perf_attr_result, NULL };
-static struct configfs_item_operations run_ops = { .release = run_item_release };
-
-static const struct config_item_type run_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_item_ops = &run_ops,
-	.ct_attrs = run_attrs,
+static const struct rfv_job_type run_type = {
+	.request = "run",
+	.result = "result",
+	.size = sizeof(struct perf_run),
+	.once = true,
+	.run = run_client,
+	.show = show_result,
 };
 
-static struct config_item *run_item_make(struct config_group *group, const char *name)
-{
-	struct run_item *self = kzalloc(sizeof(*self), GFP_KERNEL);
-
-	if (!self)
-		return ERR_PTR(-ENOMEM);
-	init_completion(&self->succeeded);
-	config_item_init_type_name(&self->item, name, &run_type);
-	return &self->item;
-}
-
-static struct configfs_attribute *root_attrs[] = { &perf_attr_listen, &perf_attr_stop, NULL };
-static struct configfs_group_operations root_ops = { .make_item = run_item_make };
-
-static const struct config_item_type root_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_group_ops = &root_ops,
-	.ct_attrs = root_attrs,
-};
-
-static struct configfs_subsystem subsystem = {
-	.su_group.cg_item = { .ci_namebuf = KBUILD_MODNAME, .ci_type = &root_type },
-	.su_mutex = __MUTEX_INITIALIZER(subsystem.su_mutex),
+static struct rfv_control control = {
+	.owner = THIS_MODULE,
+	.files = {
+		{ "listen", listen },
+		{ "stop", stop },
+	},
+	.job = &run_type,
 };
 
 static int __init rfv_perf_init(void)
 {
-	config_group_init(&subsystem.su_group);
-	return configfs_register_subsystem(&subsystem);
+	return rfv_control_register(&control, KBUILD_MODNAME);
 }
 
 static void __exit rfv_perf_exit(void)
 {
-	configfs_unregister_subsystem(&subsystem);
+	rfv_control_unregister(&control);
 	servers_stop(NULL);
 }
 

@@ -9,9 +9,8 @@
 #include <linux/completion.h>
 #include <linux/dma-direction.h>
 #include <linux/sizes.h>
-#include <linux/socket.h>
+#include <refverbs/control.h>
 
-struct net;
 struct perf_site;
 
 #define PERF_MIN_SIZE	16
@@ -55,16 +54,10 @@ struct perf_job {
 	bool iwarp;
 };
 
-/* Where to listen or connect. @device may be empty, and @local may be AF_UNSPEC. */
-struct perf_place {
-	struct net *net;
-	char device[32];
-	struct sockaddr_storage address;
-	struct sockaddr_storage local;
-};
-
 /**
  * struct perf_run - a client's measurement
+ * @place: where to connect
+ * @local: from which address, or AF_UNSPEC
  * @job: what to do
  * @idle: how many idle connections to open first
  * @elapsed_ns: what the job took
@@ -74,6 +67,8 @@ struct perf_place {
  * @err: the first failure
  */
 struct perf_run {
+	struct rfv_place place;
+	struct sockaddr_storage local;
 	struct perf_job job;
 	u32 idle;
 	u64 elapsed_ns;
@@ -100,6 +95,7 @@ struct perf_buffer {
 /**
  * struct perf_end - the workload's half of one end of a connection
  * @job: constant
+ * @stack: likewise
  * @run: NULL on the server
  * @memory: @slots of data, one control message, and @receives
  * @buffers: how many there are in @memory; the stack maps each
@@ -126,6 +122,7 @@ struct perf_buffer {
  */
 struct perf_end {
 	struct perf_job job;
+	const struct perf_stack *stack;
 	struct perf_run *run;
 	void *memory;
 	u32 buffers;
@@ -158,6 +155,18 @@ struct perf_chain {
 	bool signal_last;
 };
 
+/**
+ * struct perf_stack - what the workload asks of the stack
+ * @post: a chain of requests
+ * @post_receive: one buffer
+ * @take: give a buffer back to the CPU
+ */
+struct perf_stack {
+	int (*post)(struct perf_end *end, const struct perf_chain *chain);
+	int (*post_receive)(struct perf_end *end, u32 buffer);
+	void (*take)(struct perf_end *end, u32 buffer);
+};
+
 static inline u32 perf_batch(const struct perf_job *job)
 {
 	return job->test < PERF_CONNECT ? clamp(job->depth / 4, 1U, 16U) : 1;
@@ -174,14 +183,14 @@ static inline u32 perf_recv_depth(const struct perf_end *end)
 	return max(end->job.depth, end->receives);
 }
 
-/* workload.c, for the control files */
+/* workload.c. An error from an event means: disconnect. */
 bool rfv_perf_job_is_valid(const struct perf_job *job);
-int rfv_perf_run(struct perf_run *run, const struct perf_place *place);
-
-/* workload.c, for the stack. An error from an event means: disconnect. */
+void rfv_perf_start_clock(struct perf_run *run);
+u64 rfv_perf_busy_ns(void);
 struct perf_hello rfv_perf_hello(const struct perf_job *job);
 int rfv_perf_parse_hello(struct perf_job *job, const void *data, size_t length);
-int rfv_perf_end_init(struct perf_end *end, const struct perf_job *job, struct perf_run *run);
+int rfv_perf_end_init(struct perf_end *end, const struct perf_stack *stack,
+		      const struct perf_job *job, struct perf_run *run);
 void rfv_perf_end_exit(struct perf_end *end, int reason);
 struct perf_buffer rfv_perf_buffer(const struct perf_end *end, u32 index);
 int rfv_perf_prepare(struct perf_end *end);
@@ -192,15 +201,13 @@ int rfv_perf_received(struct perf_end *end, u32 length);
 /*
  * The stack. A site owns a listener or a run's connections; destroying it ends
  * them all, and waits. An end that was initialised is exited exactly once.
- * rfv_perf_take() gives a buffer back to the CPU.
  */
 struct perf_site *rfv_perf_site_create(void);
 void rfv_perf_site_destroy(struct perf_site *site);
-int rfv_perf_listen(struct perf_site *site, const struct perf_place *place);
-int rfv_perf_connect(struct perf_site *site, const struct perf_place *place,
-		     const struct perf_job *job, struct perf_run *run);
-int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain);
-int rfv_perf_post_receive(struct perf_end *end, u32 buffer);
-void rfv_perf_take(struct perf_end *end, u32 buffer);
+int rfv_perf_listen(struct perf_site *site, const struct rfv_place *place);
+int rfv_perf_connect(struct perf_site *site, const struct perf_job *job, struct perf_run *run);
+
+/* run.c */
+int rfv_perf_run(struct perf_run *run);
 
 #endif /* _RFV_PERF_H */

@@ -39,7 +39,7 @@ void rfv_perf_site_destroy(struct perf_site *site)
 	rfv_client_unregister(client_of(site));
 }
 
-int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain)
+static int stack_post(struct perf_end *end, const struct perf_chain *chain)
 {
 	static const enum rfv_opcode opcodes[] = {
 		[PERF_WRITE] = RFV_OP_WRITE, [PERF_READ] = RFV_OP_READ, [PERF_SEND] = RFV_OP_SEND,
@@ -66,7 +66,7 @@ int rfv_perf_post(struct perf_end *end, const struct perf_chain *chain)
 	return rfv_post_send(session->conn, &session->chain[0].wr, NULL);
 }
 
-int rfv_perf_post_receive(struct perf_end *end, u32 buffer)
+static int stack_post_receive(struct perf_end *end, u32 buffer)
 {
 	struct session *session = container_of(end, struct session, end);
 	struct rfv_mapping *mapping = &session->mappings[buffer];
@@ -77,10 +77,16 @@ int rfv_perf_post_receive(struct perf_end *end, u32 buffer)
 	return rfv_post_recv(session->conn, &wr, NULL);
 }
 
-void rfv_perf_take(struct perf_end *end, u32 buffer)
+static void stack_take(struct perf_end *end, u32 buffer)
 {
 	rfv_sync_for_cpu(&container_of(end, struct session, end)->mappings[buffer]);
 }
+
+static const struct perf_stack stack = {
+	.post = stack_post,
+	.post_receive = stack_post_receive,
+	.take = stack_take,
+};
 
 static void close_on_error(struct session *session, int err)
 {
@@ -184,7 +190,7 @@ static int session_create(struct rfv_owner *owner, struct rfv_conn_attr *attr,
 	struct session *session;
 	struct perf_end end;
 
-	if (rfv_perf_end_init(&end, job, run))
+	if (rfv_perf_end_init(&end, &stack, job, run))
 		return -ENOMEM;
 	session = kvzalloc(size_add(struct_size(session, mappings, end.buffers),
 				    end.batch * sizeof(*session->chain)), GFP_KERNEL);
@@ -230,12 +236,12 @@ static void serve(struct rfv_listener *listener, struct rfv_request *request)
 		session_hand_over(owner.context, rfv_accept(&owner, request, &attr));
 }
 
-static struct rfv_device *find_device(const struct perf_place *place)
+static struct rfv_device *find_device(const struct rfv_place *place)
 {
 	return place->device[0] ? rfv_device_find(place->device) : NULL;
 }
 
-int rfv_perf_listen(struct perf_site *site, const struct perf_place *place)
+int rfv_perf_listen(struct perf_site *site, const struct rfv_place *place)
 {
 	struct rfv_owner owner = { .client = client_of(site), .context = client_of(site) };
 	struct rfv_listener_attr attr = {
@@ -256,16 +262,16 @@ int rfv_perf_listen(struct perf_site *site, const struct perf_place *place)
 	return err;
 }
 
-int rfv_perf_connect(struct perf_site *site, const struct perf_place *place,
-		     const struct perf_job *job, struct perf_run *run)
+int rfv_perf_connect(struct perf_site *site, const struct perf_job *job, struct perf_run *run)
 {
+	const struct rfv_place *place = &run->place;
 	struct perf_hello hello = rfv_perf_hello(job);
 	struct rfv_conn_attr attr = { .private_data = &hello, .private_data_len = sizeof(hello) };
 	struct rfv_owner owner = { .client = client_of(site) };
 	struct rfv_destination to = {
 		.net = place->net,
 		.device = find_device(place),
-		.local = place->local.ss_family ? (const struct sockaddr *)&place->local : NULL,
+		.local = run->local.ss_family ? (const struct sockaddr *)&run->local : NULL,
 		.remote = (const struct sockaddr *)&place->address,
 	};
 	int err;

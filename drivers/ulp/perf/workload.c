@@ -21,7 +21,6 @@
 
 #define PERF_MAGIC	0x72667031
 #define STAMP_SIZE	sizeof(__le32)
-#define GREETING_PATIENCE (60 * HZ)
 /* What an event returns to disconnect after a job well done. */
 #define FINISHED	(-ESHUTDOWN)
 
@@ -103,13 +102,13 @@ static void *receive_bytes(const struct perf_end *end, u32 index)
 
 static void *take_slot(struct perf_end *end, u32 slot)
 {
-	rfv_perf_take(end, slot_buffer(end, slot));
+	end->stack->take(end, slot_buffer(end, slot));
 	return slot_bytes(end, slot);
 }
 
 static void *take_receive(struct perf_end *end, u32 index)
 {
-	rfv_perf_take(end, PERF_FIRST_RECEIVE + index);
+	end->stack->take(end, PERF_FIRST_RECEIVE + index);
 	return receive_bytes(end, index);
 }
 
@@ -189,7 +188,7 @@ static bool memory_is_right(struct perf_end *end)
 		return true;
 	/* A client took each slot as its READ completed. */
 	if (end->exposed)
-		rfv_perf_take(end, end->buffers - 1);
+		end->stack->take(end, end->buffers - 1);
 	for (i = count - min(count, end->slots); i < count; i++) {
 		const void *message = slot_bytes(end, slot_of(end, i));
 
@@ -200,12 +199,14 @@ static bool memory_is_right(struct perf_end *end)
 	return true;
 }
 
-int rfv_perf_end_init(struct perf_end *end, const struct perf_job *job, struct perf_run *run)
+int rfv_perf_end_init(struct perf_end *end, const struct perf_stack *stack,
+		      const struct perf_job *job, struct perf_run *run)
 {
 	u32 inbox;
 
 	*end = (struct perf_end){
 		.job = *job,
+		.stack = stack,
 		.run = run,
 		.slots = job->depth,
 		.receives = 1,
@@ -272,13 +273,15 @@ int rfv_perf_prepare(struct perf_end *end)
 	u32 i;
 
 	for (i = 0; i < end->receives && !err; i++)
-		err = rfv_perf_post_receive(end, PERF_FIRST_RECEIVE + i);
+		err = end->stack->post_receive(end, PERF_FIRST_RECEIVE + i);
 	return err;
 }
 
 static int send_one(struct perf_end *end, u32 buffer, u32 length, bool signal)
 {
-	return rfv_perf_post(end, &(struct perf_chain){ PERF_SEND, buffer, 0, length, 1, signal });
+	struct perf_chain chain = { PERF_SEND, buffer, 0, length, 1, signal };
+
+	return end->stack->post(end, &chain);
 }
 
 static int greet(struct perf_end *end)
@@ -286,7 +289,7 @@ static int greet(struct perf_end *end)
 	struct greeting *greeting = control_bytes(end);
 
 	end->greeted = true;
-	rfv_perf_take(end, PERF_CONTROL);
+	end->stack->take(end, PERF_CONTROL);
 	greeting->addr = cpu_to_be64(end->remote_addr);
 	greeting->key = cpu_to_be32(end->remote_key);
 	greeting->magic = cpu_to_be32(PERF_MAGIC);
@@ -300,7 +303,7 @@ int rfv_perf_established(struct perf_end *end)
 	return end->run ? 0 : greet(end);
 }
 
-static u64 busy_ns(void)
+u64 rfv_perf_busy_ns(void)
 {
 	u64 total = 0;
 	int cpu;
@@ -311,16 +314,16 @@ static u64 busy_ns(void)
 	return total;
 }
 
-static void start_clock(struct perf_run *run)
+void rfv_perf_start_clock(struct perf_run *run)
 {
-	run->busy_ns = busy_ns();
+	run->busy_ns = rfv_perf_busy_ns();
 	run->elapsed_ns = ktime_get_ns();
 }
 
 static int stop_clock_and_ask(struct perf_end *end)
 {
 	end->run->elapsed_ns = ktime_get_ns() - end->run->elapsed_ns;
-	end->run->busy_ns = busy_ns() - end->run->busy_ns;
+	end->run->busy_ns = rfv_perf_busy_ns() - end->run->busy_ns;
 	return memory_is_right(end) ? send_one(end, PERF_CONTROL, 0, false) : -EBADMSG;
 }
 
@@ -340,7 +343,7 @@ static int fill_window(struct perf_end *end)
 			stamp(take_slot(end, slot + i), chain.length,
 			      chain.operation == PERF_READ ? U32_MAX : end->posted + i);
 		end->posted += chain.count;
-		err = rfv_perf_post(end, &chain);
+		err = end->stack->post(end, &chain);
 	}
 	return err;
 }
@@ -373,7 +376,7 @@ static int repost(struct perf_end *end)
 	u32 index = end->next_receive;
 
 	end->next_receive = index + 1 == end->receives ? 0 : index + 1;
-	return rfv_perf_post_receive(end, PERF_FIRST_RECEIVE + index);
+	return end->stack->post_receive(end, PERF_FIRST_RECEIVE + index);
 }
 
 static int allow_round(struct perf_end *end)
@@ -424,7 +427,7 @@ static int greeting_received(struct perf_end *end, const struct greeting *greeti
 	end->remote_addr = be64_to_cpu(greeting->addr);
 	end->remote_key = be32_to_cpu(greeting->key);
 	add_round(end);
-	start_clock(end->run);
+	rfv_perf_start_clock(end->run);
 	return repost(end) ?:
 	       end->job.test == PERF_ROUND_TRIP ? return_ball(end) : fill_window(end);
 }
@@ -450,83 +453,4 @@ int rfv_perf_received(struct perf_end *end, u32 length)
 	if (end->greeted && max(end->completed, end->received) < end->job.count)
 		return -EPROTO;
 	return greeting_received(end, message, length);
-}
-
-/* A job takes as long as it takes, but a server that is not ours may never greet. */
-static int await_step(struct perf_run *run, const struct perf_job *job)
-{
-	long left = job->test >= PERF_CONNECT ? GREETING_PATIENCE : MAX_SCHEDULE_TIMEOUT;
-
-	left = wait_for_completion_interruptible_timeout(&run->step, left);
-	if (left <= 0)
-		return left ? -EINTR : -ETIMEDOUT;
-	return READ_ONCE(run->err);
-}
-
-static int connect_each(struct perf_site *site, const struct perf_place *place,
-			const struct perf_job *job, struct perf_run *run, u32 count)
-{
-	int err = 0;
-
-	while (count-- && !err)
-		err = rfv_perf_connect(site, place, job, run) ?: await_step(run, job);
-	return err;
-}
-
-static s64 free_bytes(void)
-{
-	struct sysinfo info;
-
-	si_meminfo(&info);
-	return (s64)info.freeram * info.mem_unit;
-}
-
-/* The first connection makes the PD and the CQ, and is not counted. */
-static int open_idle(struct perf_site *site, const struct perf_place *place, struct perf_run *run)
-{
-	struct perf_job job = run->job;
-	int err;
-
-	job.test = PERF_CONNECT;
-	err = connect_each(site, place, &job, run, 1);
-	if (err || !run->idle)
-		return err;
-	job.test = PERF_IDLE;
-	rcu_barrier();
-	run->idle_bytes = free_bytes();
-	err = connect_each(site, place, &job, run, run->idle);
-	rcu_barrier();
-	run->idle_bytes -= free_bytes();
-	return err;
-}
-
-static int time_connections(struct perf_site *site, const struct perf_place *place,
-			    struct perf_run *run)
-{
-	int err;
-
-	start_clock(run);
-	err = connect_each(site, place, &run->job, run, run->job.count);
-	run->elapsed_ns = ktime_get_ns() - run->elapsed_ns;
-	/* What is freed after a grace period is work too, though nobody waits for it. */
-	rcu_barrier();
-	run->busy_ns = busy_ns() - run->busy_ns;
-	return err;
-}
-
-int rfv_perf_run(struct perf_run *run, const struct perf_place *place)
-{
-	struct perf_site *site = rfv_perf_site_create();
-	int err;
-
-	if (IS_ERR(site))
-		return PTR_ERR(site);
-	init_completion(&run->step);
-	err = open_idle(site, place, run);
-	if (!err && run->job.test == PERF_CONNECT)
-		err = time_connections(site, place, run);
-	else if (!err)
-		err = connect_each(site, place, &run->job, run, 1);
-	rfv_perf_site_destroy(site);
-	return err;
 }

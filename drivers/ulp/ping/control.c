@@ -3,19 +3,12 @@
  * The control files in /sys/kernel/config/rfv_ping. Each acts in the network
  * namespace of its writer. Documentation/ping.rst has the formats.
  */
-#include <linux/configfs.h>
-#include <linux/inet.h>
 #include <linux/module.h>
 #include <linux/nsproxy.h>
 #include <net/net_namespace.h>
+#include <refverbs/control.h>
 
 #include "ping.h"
-
-/* The words that "listen" and "run" start with: ADDRESS PORT DEVICE. */
-struct place {
-	struct sockaddr_storage address;
-	struct rfv_device *device;
-};
 
 struct server_entry {
 	struct list_head node;
@@ -23,36 +16,8 @@ struct server_entry {
 	struct ping_server server;
 };
 
-/* A directory: one run of the client. */
-struct run_item {
-	struct config_item item;
-	atomic_t started;
-	struct completion finished;
-	struct ping_run run;
-	int err;
-};
-
 static LIST_HEAD(servers);
 static DEFINE_MUTEX(servers_lock);
-
-static int parse_address(const char *word, const char *port, struct sockaddr_storage *address)
-{
-	return inet_pton_with_scope(current->nsproxy->net_ns, AF_UNSPEC, word, port, address);
-}
-
-/* Moves @line past the place. The caller puts the device, even after an error. */
-static int parse_place(const char **line, struct place *place)
-{
-	char address[64], port[8], device[RFV_NAME_MAX];
-	int used;
-
-	if (sscanf(*line, "%63s %7s %31s%n", address, port, device, &used) != 3)
-		return -EINVAL;
-	*line += used;
-	if (strcmp(device, "-"))
-		place->device = rfv_device_find(device);
-	return PTR_ERR_OR_ZERO(place->device) ?: parse_address(address, port, &place->address);
-}
 
 static void server_destroy(struct server_entry *entry)
 {
@@ -79,32 +44,30 @@ static void servers_stop(const struct net *net)
 	mutex_unlock(&servers_lock);
 }
 
-static int server_add(struct place *place, const char *line)
+static struct rfv_device *find_device(const struct rfv_place *place)
 {
-	struct sockaddr_storage redirect = {};
-	struct net *net = current->nsproxy->net_ns;
+	return *place->device ? rfv_device_find(place->device) : NULL;
+}
+
+static int server_add(const struct rfv_place *place, struct rfv_device *device,
+		      const struct sockaddr_storage *redirect)
+{
 	struct server_entry *entry;
-	char word[64];
 	int err;
 
-	if (sscanf(skip_spaces(line), "%63s", word) == 1) {
-		if (parse_address(word, NULL, &redirect) ||
-		    redirect.ss_family != place->address.ss_family)
-			return -EINVAL;
-	}
 	entry = kzalloc(sizeof(*entry), GFP_KERNEL);
 	if (!entry)
 		return -ENOMEM;
-	entry->net_cookie = net->net_cookie;
-	entry->server.redirect = redirect;
+	entry->net_cookie = place->net->net_cookie;
+	entry->server.redirect = *redirect;
 	entry->server.client = rfv_client_register("ping-server");
 	err = PTR_ERR_OR_ZERO(entry->server.client);
 	if (err) {
 		kfree(entry);
 		return err;
 	}
-	err = rfv_ping_listen(&entry->server, net, place->device,
-			      (struct sockaddr *)&place->address);
+	err = rfv_ping_listen(&entry->server, place->net, device,
+			      (const struct sockaddr *)&place->address);
 	if (err) {
 		server_destroy(entry);
 		return err;
@@ -115,49 +78,56 @@ static int server_add(struct place *place, const char *line)
 	return 0;
 }
 
-static ssize_t ping_listen_store(struct config_item *item, const char *line, size_t length)
+/* ADDRESS PORT DEVICE [REDIRECT] */
+static int listen(struct rfv_words *words)
 {
-	struct place place = {};
+	struct sockaddr_storage redirect = {};
+	struct rfv_device *device;
+	struct rfv_place place;
 	int err;
 
+	rfv_word_place(words, &place);
+	if (rfv_words_left(words)) {
+		rfv_word_address(words, &redirect);
+		rfv_words_require(words, redirect.ss_family == place.address.ss_family);
+	}
+	if (rfv_words_end(words))
+		return -EINVAL;
+
 	servers_stop(NULL);
-	err = parse_place(&line, &place) ?: server_add(&place, line);
-	rfv_device_put(place.device);
-	return err ?: length;
+	device = find_device(&place);
+	err = PTR_ERR_OR_ZERO(device) ?: server_add(&place, device, &redirect);
+	rfv_device_put(device);
+	return err;
 }
 
-static ssize_t ping_stop_store(struct config_item *item, const char *line, size_t length)
+static int stop(struct rfv_words *words)
 {
 	servers_stop(current->nsproxy->net_ns);
-	return length;
+	return 0;
 }
 
-static int run_client(struct ping_run *run, struct place *place, const char *line)
+/* ADDRESS PORT DEVICE COUNT SIZE TIMEOUT_MS */
+static int run_client(void *state, struct rfv_words *words)
 {
-	struct rfv_destination to = {
-		.net = current->nsproxy->net_ns,
-		.device = place->device,
-		.remote = (struct sockaddr *)&place->address,
-		.follow_redirects = true,
-	};
+	struct rfv_destination to = { .follow_redirects = true };
+	struct ping_run *run = state;
+	struct rfv_place place;
+	int err;
 
-	if (sscanf(line, "%u %u %u", &run->count, &run->size, &run->timeout_ms) != 3 ||
-	    run->size < PING_MIN_SIZE || run->size > PING_MAX_SIZE || !run->timeout_ms)
+	rfv_word_place(words, &place);
+	run->count = rfv_word_number(words, 0, U32_MAX);
+	run->size = rfv_word_number(words, PING_MIN_SIZE, PING_MAX_SIZE);
+	run->timeout_ms = rfv_word_number(words, 1, U32_MAX);
+	if (rfv_words_end(words))
 		return -EINVAL;
-	return rfv_ping_run(run, &to);
-}
 
-static ssize_t ping_run_store(struct config_item *item, const char *line, size_t length)
-{
-	struct run_item *self = container_of(item, struct run_item, item);
-	struct place place = {};
-
-	if (atomic_xchg(&self->started, true))
-		return -EALREADY;
-	self->err = parse_place(&line, &place) ?: run_client(&self->run, &place, line);
-	rfv_device_put(place.device);
-	complete_all(&self->finished);
-	return self->err ?: length;
+	to.net = place.net;
+	to.remote = (struct sockaddr *)&place.address;
+	to.device = find_device(&place);
+	err = PTR_ERR_OR_ZERO(to.device) ?: rfv_ping_run(run, &to);
+	rfv_device_put(to.device);
+	return err;
 }
 
 static int describe(char *text, size_t size, int err, u16 reject_reason)
@@ -196,77 +166,47 @@ static int describe(char *text, size_t size, int err, u16 reject_reason)
 	return scnprintf(text, size, "the connection failed with %pe\n", ERR_PTR(err));
 }
 
-static ssize_t ping_result_show(struct config_item *item, char *page)
+static int show_result(const void *state, int err, char *page)
 {
-	struct run_item *self = container_of(item, struct run_item, item);
-	const struct rfv_conn_info *info = &self->run.info;
-	int used;
+	const struct ping_run *run = state;
+	const struct rfv_conn_info *info = &run->info;
+	int used = scnprintf(page, PAGE_SIZE, "%llu %u ", run->verified, info->redirects);
 
-	if (!completion_done(&self->finished))
-		return -ENODATA;
-	used = scnprintf(page, PAGE_SIZE, "%llu %u ", self->run.verified, info->redirects);
 	if (info->remote.ss_family == AF_UNSPEC)
 		used += scnprintf(page + used, PAGE_SIZE - used, "- ");
 	else
 		used += scnprintf(page + used, PAGE_SIZE - used, "%pISc ", &info->remote);
-	return used + describe(page + used, PAGE_SIZE - used, self->err, info->reject_reason);
+	return used + describe(page + used, PAGE_SIZE - used, err, info->reject_reason);
 }
 
-CONFIGFS_ATTR_WO(ping_, listen);
-CONFIGFS_ATTR_WO(ping_, stop);
-CONFIGFS_ATTR_WO(ping_, run);
-CONFIGFS_ATTR_RO(ping_, result);
-
-static void run_item_release(struct config_item *item)
-{
-	kfree(container_of(item, struct run_item, item));
-}
-
-static struct configfs_attribute *run_attrs[] = { &ping_attr_run, &ping_attr_result, NULL };
-static struct configfs_item_operations run_ops = { .release = run_item_release };
-
-static const struct config_item_type run_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_item_ops = &run_ops,
-	.ct_attrs = run_attrs,
+static const struct rfv_job_type run_type = {
+	.request = "run",
+	.result = "result",
+	.size = sizeof(struct ping_run),
+	.once = true,
+	.run = run_client,
+	.show = show_result,
 };
 
-static struct config_item *run_item_make(struct config_group *group, const char *name)
-{
-	struct run_item *self = kzalloc(sizeof(*self), GFP_KERNEL);
-
-	if (!self)
-		return ERR_PTR(-ENOMEM);
-	init_completion(&self->finished);
-	config_item_init_type_name(&self->item, name, &run_type);
-	return &self->item;
-}
-
-static struct configfs_attribute *root_attrs[] = { &ping_attr_listen, &ping_attr_stop, NULL };
-static struct configfs_group_operations root_ops = { .make_item = run_item_make };
-
-static const struct config_item_type root_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_group_ops = &root_ops,
-	.ct_attrs = root_attrs,
-};
-
-static struct configfs_subsystem subsystem = {
-	.su_group.cg_item = { .ci_namebuf = KBUILD_MODNAME, .ci_type = &root_type },
-	.su_mutex = __MUTEX_INITIALIZER(subsystem.su_mutex),
+static struct rfv_control control = {
+	.owner = THIS_MODULE,
+	.files = {
+		{ "listen", listen },
+		{ "stop", stop },
+	},
+	.job = &run_type,
 };
 
 static int __init rfv_ping_init(void)
 {
-	config_group_init(&subsystem.su_group);
-	return configfs_register_subsystem(&subsystem);
+	return rfv_control_register(&control, KBUILD_MODNAME);
 }
 
 static void __exit rfv_ping_exit(void)
 {
 	struct server_entry *entry, *next;
 
-	configfs_unregister_subsystem(&subsystem);
+	rfv_control_unregister(&control);
 	list_for_each_entry_safe(entry, next, &servers, node)
 		server_destroy(entry);
 }

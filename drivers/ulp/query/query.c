@@ -6,18 +6,16 @@
  * hexadecimal, and read "LID SL MAD" from its response file. The write returns
  * when the response is there. Redirects are followed, as for any agent.
  */
-#include <linux/configfs.h>
 #include <linux/inet.h>
 #include <linux/module.h>
+#include <refverbs/control.h>
 #include <refverbs/mad.h>
 
 #define TIMEOUT_MS	2000
 #define RETRIES		3
 
 /**
- * struct query - a directory
- * @item: for configfs
- * @lock: guards the rest
+ * struct query - a job's state
  * @path: to the GID
  * @transaction: the request
  * @ended: completed by either's done callback
@@ -25,8 +23,6 @@
  * @response: valid if @status is 0
  */
 struct query {
-	struct config_item item;
-	struct mutex lock;	/* see above */
 	struct rfv_path_query path;
 	struct rfv_mad_transaction transaction;
 	struct completion ended;
@@ -35,11 +31,6 @@ struct query {
 };
 
 static struct rfv_client *client;
-
-static struct query *query_of(struct config_item *item)
-{
-	return container_of(item, struct query, item);
-}
 
 static void path_done(struct rfv_path_query *path, int status)
 {
@@ -92,113 +83,55 @@ static int ask(struct query *query, struct rfv_device *device)
 	return err;
 }
 
-static int run(struct query *query, char **words)
+static int run(void *state, struct rfv_words *words)
 {
-	u8 *mad = (u8 *)&query->transaction.mad;
+	const char *name = rfv_word(words);
+	struct query *query = state;
 	struct rfv_device *device;
+	size_t length;
 	int err;
 
-	memset(&query->path.path, 0, sizeof(query->path.path));
-	if (!in6_pton(words[1], -1, query->path.path.dgid.s6_addr, -1, NULL) ||
-	    strlen(words[2]) != 2 * IB_MGMT_MAD_SIZE || hex2bin(mad, words[2], IB_MGMT_MAD_SIZE))
+	rfv_words_require(words,
+			  in6_pton(rfv_word(words), -1, query->path.path.dgid.s6_addr, -1, NULL));
+	length = rfv_word_bytes(words, &query->transaction.mad, IB_MGMT_MAD_SIZE);
+	if (rfv_words_end(words) || length != IB_MGMT_MAD_SIZE)
 		return -EINVAL;
 
-	device = rfv_device_find(words[0]);
-	if (IS_ERR(device))
-		return PTR_ERR(device);
-	err = ask(query, device);
-	rfv_device_put(device);
-	return err;
-}
-
-static ssize_t query_request_store(struct config_item *item, const char *page, size_t count)
-{
-	struct query *query = query_of(item);
-	int nr_words, err;
-	char **words = argv_split(GFP_KERNEL, page, &nr_words);
-
-	if (!words)
-		return -ENOMEM;
-	mutex_lock(&query->lock);
-	err = nr_words == 3 ? run(query, words) : -EINVAL;
-	query->status = err;
-	mutex_unlock(&query->lock);
-	argv_free(words);
-	return err ?: count;
-}
-
-static ssize_t query_response_show(struct config_item *item, char *page)
-{
-	struct query *query = query_of(item);
-	ssize_t length = -ENODATA;
-
-	mutex_lock(&query->lock);
-	if (!query->status) {
-		char *end = page + sprintf(page, "%u %u ", query->path.path.dlid,
-					   query->path.path.sl);
-
-		end = bin2hex(end, &query->response, sizeof(query->response));
-		*end++ = '\n';
-		length = end - page;
-	}
-	mutex_unlock(&query->lock);
-	return length;
-}
-
-CONFIGFS_ATTR_WO(query_, request);
-CONFIGFS_ATTR_RO(query_, response);
-
-static struct configfs_attribute *query_attrs[] = {
-	&query_attr_request,
-	&query_attr_response,
-	NULL
-};
-
-static void query_release(struct config_item *item)
-{
-	mutex_destroy(&query_of(item)->lock);
-	kfree(query_of(item));
-}
-
-static struct configfs_item_operations query_ops = {
-	.release = query_release,
-};
-
-static const struct config_item_type query_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_item_ops = &query_ops,
-	.ct_attrs = query_attrs,
-};
-
-static struct config_item *query_make(struct config_group *group, const char *name)
-{
-	struct query *query = kzalloc(sizeof(*query), GFP_KERNEL);
-
-	if (!query)
-		return ERR_PTR(-ENOMEM);
-
-	mutex_init(&query->lock);
 	init_completion(&query->ended);
-	query->status = -ENODATA;
 	query->path.done = path_done;
 	query->transaction.timeout_ms = TIMEOUT_MS;
 	query->transaction.retries = RETRIES;
 	query->transaction.done = transaction_done;
-	config_item_init_type_name(&query->item, name, &query_type);
-	return &query->item;
+	device = rfv_device_find(name);
+	err = PTR_ERR_OR_ZERO(device) ?: ask(query, device);
+	rfv_device_put(device);
+	return err;
 }
 
-static struct configfs_group_operations subsystem_ops = {
-	.make_item = query_make,
+static int show(const void *state, int err, char *page)
+{
+	const struct query *query = state;
+	char *end = page;
+
+	if (err)
+		return -ENODATA;
+	end += sprintf(end, "%u %u ", query->path.path.dlid, query->path.path.sl);
+	end = bin2hex(end, &query->response, sizeof(query->response));
+	*end++ = '\n';
+	return end - page;
+}
+
+static const struct rfv_job_type query_type = {
+	.request = "request",
+	.result = "response",
+	.size = sizeof(struct query),
+	.run = run,
+	.show = show,
 };
 
-static const struct config_item_type subsystem_type = {
-	.ct_owner = THIS_MODULE,
-	.ct_group_ops = &subsystem_ops,
-};
-
-static struct configfs_subsystem subsystem = {
-	.su_mutex = __MUTEX_INITIALIZER(subsystem.su_mutex),
+static struct rfv_control control = {
+	.owner = THIS_MODULE,
+	.job = &query_type,
 };
 
 static int __init rfv_query_init(void)
@@ -209,8 +142,7 @@ static int __init rfv_query_init(void)
 	if (IS_ERR(client))
 		return PTR_ERR(client);
 
-	config_group_init_type_name(&subsystem.su_group, KBUILD_MODNAME, &subsystem_type);
-	err = configfs_register_subsystem(&subsystem);
+	err = rfv_control_register(&control, KBUILD_MODNAME);
 	if (err)
 		rfv_client_unregister(client);
 	return err;
@@ -218,7 +150,7 @@ static int __init rfv_query_init(void)
 
 static void __exit rfv_query_exit(void)
 {
-	configfs_unregister_subsystem(&subsystem);
+	rfv_control_unregister(&control);
 	rfv_client_unregister(client);
 }
 

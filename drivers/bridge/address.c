@@ -148,11 +148,11 @@ int rfv_bridge_ifindex(const struct bridge *bridge)
 	return 0;
 }
 
-/* Set @source as the routing table would. Returns false if it has no route. */
-static bool lookup_source(const struct in6_addr *dgid, struct in6_addr *source)
+/* Set @source as the routing table would, on @oif unless that is 0. False if it has no route. */
+static bool lookup_source(const struct in6_addr *dgid, int oif, struct in6_addr *source)
 {
-	struct flowi4 fl4 = { .daddr = dgid->s6_addr32[3] };
-	struct flowi6 fl6 = { .daddr = *dgid };
+	struct flowi4 fl4 = { .flowi4_oif = oif, .daddr = dgid->s6_addr32[3] };
+	struct flowi6 fl6 = { .flowi6_oif = oif, .daddr = *dgid };
 	struct dst_entry *dst;
 	struct rtable *rt;
 
@@ -175,24 +175,27 @@ static bool lookup_source(const struct in6_addr *dgid, struct in6_addr *source)
 /*
  * The routing table chooses the source, so that of several devices only the right
  * one claims a destination. It is no guide to a link-local destination, nor to
- * another port of this host: there, an address in the same subnet serves.
+ * another port of this host: there, an address in the same subnet serves. So it does
+ * for whoever names the device, and failing that, a route by the port's interface.
  */
 static int choose_source(struct rfv_device *device, struct rfv_path *path)
 {
 	struct search search = { .bridge = device->priv, .wanted = &path->dgid };
+	bool by_name = false;
 
 	if (!(ipv6_addr_type(&path->dgid) & IPV6_ADDR_LINKLOCAL)) {
-		if (!lookup_source(&path->dgid, &path->sgid))
+		if (!lookup_source(&path->dgid, 0, &path->sgid))
 			return -ENETUNREACH;
 		if (rfv_bridge_has_address(device, &path->sgid))
 			return 0;
-		if (!ipv6_addr_equal(&path->sgid, &path->dgid))
-			return -ENETUNREACH;
+		by_name = !ipv6_addr_equal(&path->sgid, &path->dgid);
 	}
-	if (!search_all(&search))
+	if (search_all(&search))
+		path->sgid = search.found;
+	else if (!by_name || !lookup_source(&path->dgid, device->ifindex, &path->sgid) ||
+		 !rfv_bridge_has_address(device, &path->sgid))
 		return -ENETUNREACH;
-	path->sgid = search.found;
-	return 0;
+	return by_name ? RFV_ROUTE_BY_NAME : 0;
 }
 
 int rfv_bridge_route(struct rfv_device *device, const struct in6_addr *sgid,

@@ -139,6 +139,42 @@ struct bridge_linger {
 };
 
 /**
+ * struct bridge_probe - a QP's one request of its own, and the two reasons to post it
+ * @pending: the adapter has it
+ * @vouches: its success shows that the requests before @end have succeeded
+ * @end: the send cursor when it was posted
+ * @silent_tail: the last request that the adapter was given is unsignaled
+ * @awaiting_lull: @lull is armed
+ * @cursor_seen: the send cursor at that time
+ * @lull: probes behind a silent tail, if nothing has followed
+ * @received: a message has come in this interval; set without the send lock
+ * @muted: this end accepted on iWARP, and is not yet known to be free to send
+ * @by_read: @keep_alive probes with a READ
+ * @silence: intervals since the peer was last heard, or probed by @keep_alive
+ * @done_seen: the send ring's done index when this interval began
+ * @interval: in jiffies
+ * @keep_alive: ends each interval
+ */
+struct bridge_probe {
+	bool pending;
+	bool vouches;
+	u32 end;
+
+	bool silent_tail;
+	bool awaiting_lull;
+	u32 cursor_seen;
+	struct rfv_timer lull;
+
+	bool received;
+	bool muted;
+	bool by_read;
+	u8 silence;
+	u32 done_seen;
+	unsigned long interval;
+	struct rfv_timer keep_alive;
+};
+
+/**
  * struct bridge_qp - the provider's half of a connection
  * @kref: keeps this memory and nothing else
  * @bridge: its device
@@ -161,6 +197,7 @@ struct bridge_linger {
  * @unsettled: on siw, nothing from @unsettled_slot on is reported until @grace ends
  * @unsettled_slot: an INVALIDATE that the adapter has completed
  * @grace: an RCU grace period that began after the latest of those
+ * @probe: for a queue that has fallen idle
  * @batch: where a chain is built; too large for the stack
  * @sinks: for READs
  * @recv_lock: guards the next two
@@ -176,6 +213,7 @@ struct bridge_linger {
  * @param: for rdma_connect()
  * @private_data: what @param points at
  * @timeout_ms: for resolving the route
+ * @keep_alive_ms: for how long the peer may be silent, or 0
  * @accepted: this is the passive end
  * @established: rdma_cm has said so
  * @hung_up: rdma_cm has said that the peer's end is gone
@@ -211,6 +249,7 @@ struct bridge_qp {
 	bool unsettled;
 	u32 unsettled_slot;
 	unsigned long grace;
+	struct bridge_probe probe;
 	union bridge_wr batch[BRIDGE_BATCH + BRIDGE_PIECE_WRS - 1];
 	struct bridge_sinks sinks;
 
@@ -229,6 +268,7 @@ struct bridge_qp {
 	struct rdma_conn_param param;
 	u8 private_data[RFV_CONNECT_DATA_MAX];
 	unsigned int timeout_ms;
+	unsigned int keep_alive_ms;
 	bool accepted;
 	bool established;
 	bool hung_up;
@@ -259,6 +299,9 @@ enum bridge_wr_kind {
 };
 
 #define BRIDGE_WR_KIND_BITS	2
+
+/* A probe is a send from a slot that no ring has. */
+#define BRIDGE_PROBE_ID		bridge_wr_id(BRIDGE_WR_SEND, U32_MAX)
 
 static inline u64 bridge_wr_id(enum bridge_wr_kind kind, u32 slot)
 {
@@ -332,6 +375,12 @@ void rfv_bridge_post_receives(struct bridge_qp *qp);
 void rfv_bridge_send_doorbell(struct rfv_qp *owner);
 void rfv_bridge_recv_doorbell(struct rfv_qp *owner);
 int rfv_bridge_srq_post(struct rfv_srq *owner, struct rfv_srq_entry *entry);
+
+/* probe.c */
+void rfv_bridge_probe_init(struct bridge_probe *probe, struct rfv_qp *owner);
+void rfv_bridge_await_lull(struct bridge_qp *qp);
+void rfv_bridge_keep_alive(struct bridge_qp *qp, bool may_read);
+void rfv_bridge_probe_done(struct bridge_qp *qp);
 
 /* qp.c */
 int rfv_bridge_srq_create(struct rfv_srq *owner);

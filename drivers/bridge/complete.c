@@ -124,7 +124,8 @@ static void send_succeeded(struct bridge_qp *qp, u64 id)
 /* siw blames the request that it was sending when the socket closed, from either end. */
 static bool is_flush(const struct bridge_qp *qp, const struct ib_wc *wc)
 {
-	u8 opcode = qp->owner->sq.send[bridge_wr_slot(wc->wr_id)].opcode;
+	u8 opcode = wc->wr_id == BRIDGE_PROBE_ID ? RFV_OP_WRITE :
+		    qp->owner->sq.send[bridge_wr_slot(wc->wr_id)].opcode;
 
 	if (qp->bridge->siw && wc->status == IB_WC_LOC_QP_OP_ERR)
 		return opcode != RFV_OP_REGISTER && opcode != RFV_OP_INVALIDATE;
@@ -134,7 +135,8 @@ static bool is_flush(const struct bridge_qp *qp, const struct ib_wc *wc)
 static void send_failed(struct bridge_qp *qp, const struct ib_wc *wc)
 {
 	const struct rfv_wq *sq = &qp->owner->sq;
-	u32 slot = bridge_wr_slot(wc->wr_id);
+	bool probe = wc->wr_id == BRIDGE_PROBE_ID;
+	u32 slot = probe ? qp->probe.end : bridge_wr_slot(wc->wr_id);
 
 	/* Where completions are in order, the silent requests before the first error succeeded. */
 	if (!qp->send_failed && !qp->bridge->iwarp)
@@ -144,17 +146,32 @@ static void send_failed(struct bridge_qp *qp, const struct ib_wc *wc)
 
 	if (is_flush(qp, wc))
 		rfv_bridge_qp_broken(qp);
+	else if (probe)
+		rfv_qp_fail(qp->owner, error_of(wc->status));
 	else
 		rfv_qp_send_fail(qp->owner, slot, error_of(wc->status));
+}
+
+static void probe_succeeded(struct bridge_qp *qp)
+{
+	if (qp->probe.vouches) {
+		qp->send_reached = qp->probe.end;
+		report_sends(qp);
+	}
+	rfv_bridge_probe_done(qp);
 }
 
 static void send_done(struct bridge_qp *qp, const struct ib_wc *wc)
 {
 	spin_lock(&qp->send_lock);
-	if (unlikely(wc->status != IB_WC_SUCCESS))
+	if (unlikely(wc->status != IB_WC_SUCCESS)) {
 		send_failed(qp, wc);
-	else if (likely(!qp->send_failed))
-		send_succeeded(qp, wc->wr_id);
+	} else if (likely(!qp->send_failed)) {
+		if (unlikely(wc->wr_id == BRIDGE_PROBE_ID))
+			probe_succeeded(qp);
+		else
+			send_succeeded(qp, wc->wr_id);
+	}
 	spin_unlock(&qp->send_lock);
 }
 
@@ -172,6 +189,7 @@ static void recv_succeeded(struct bridge_qp *qp, const struct ib_wc *wc)
 		WRITE_ONCE(qp->unheard, false);
 		rfv_qp_first_packet(qp->owner);
 	}
+	WRITE_ONCE(qp->probe.received, true);
 
 	if (wc->wc_flags & IB_WC_WITH_IMM) {
 		flags = RFV_WR_IMMEDIATE;

@@ -20,6 +20,12 @@
  */
 #define RESOLVE_MS	200
 
+static bool hides_peers_reads(const struct ib_device *ib, bool request)
+{
+	return ib->ops.driver_id == RDMA_DRIVER_ERDMA ||
+	       (ib->ops.driver_id == RDMA_DRIVER_IRDMA && request);
+}
+
 /*
  * rdma_cm gives the read depths from our side. But it passes on those of iWARP unchanged,
  * and each driver has its own idea of them. Where the peer's are not told, ours apply.
@@ -27,12 +33,10 @@
 static void correct_iwarp_reads(struct rfv_conn_info *info, const struct ib_device *ib,
 				bool request)
 {
-	enum rdma_driver_id driver = ib->ops.driver_id;
-
-	if (driver == RDMA_DRIVER_ERDMA || (driver == RDMA_DRIVER_IRDMA && request)) {
+	if (hides_peers_reads(ib, request)) {
 		info->max_reads_out = min(ib->attrs.max_qp_init_rd_atom, U8_MAX);
 		info->max_reads_in = min(ib->attrs.max_qp_rd_atom, U8_MAX);
-	} else if (!request && driver != RDMA_DRIVER_CXGB4) {
+	} else if (!request && ib->ops.driver_id != RDMA_DRIVER_CXGB4) {
 		swap(info->max_reads_out, info->max_reads_in);
 	}
 }
@@ -66,6 +70,8 @@ static void handshake_over(struct bridge_qp *qp)
 
 static void established(struct bridge_qp *qp, const struct rdma_cm_event *event)
 {
+	bool may_read = qp->param.initiator_depth &&
+			!hides_peers_reads(qp->bridge->ib, qp->accepted);
 	struct rfv_conn_info info;
 
 	WRITE_ONCE(qp->established, true);
@@ -73,11 +79,12 @@ static void established(struct bridge_qp *qp, const struct rdma_cm_event *event)
 	handshake_over(qp);
 	if (qp->accepted) {
 		qp->events->established(qp->owner, NULL);
-		return;
+	} else {
+		rfv_bridge_read_event(&info, qp->id, event, RFV_ACCEPT_DATA_MAX);
+		qp->events->established(qp->owner, &info);
+		may_read = may_read && info.max_reads_out;
 	}
-
-	rfv_bridge_read_event(&info, qp->id, event, RFV_ACCEPT_DATA_MAX);
-	qp->events->established(qp->owner, &info);
+	rfv_bridge_keep_alive(qp, may_read);
 }
 
 /* What the CQ holds came first: it may be a last message, or the real reason. */
@@ -218,6 +225,7 @@ static int conn_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 static int conn_open(struct bridge_qp *qp, const struct rfv_offload_params *params)
 {
 	qp->events = params->events;
+	qp->keep_alive_ms = params->keep_alive_ms;
 	qp->param = (struct rdma_conn_param){
 		.private_data = params->private_data,
 		.private_data_len = params->private_data_len,
@@ -306,6 +314,7 @@ int rfv_bridge_accept(struct rfv_qp *owner, struct rfv_offload_request *offload,
 	id->context = qp;
 	qp->id = id;
 	qp->accepted = true;
+	qp->probe.muted = qp->bridge->iwarp;
 	err = request->withdrawn ? -ECONNRESET : start_accept(qp, params);
 	if (err)
 		params->events->ended(owner, err, NULL);

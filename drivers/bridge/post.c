@@ -163,6 +163,9 @@ static int describe_send(struct bridge_qp *qp, union bridge_wr *wr)
 		wr->reg.mr = rfv_bridge_mr_register(qp, wqe);
 		return wr->reg.mr ? 1 : -EINVAL;
 	case RFV_OP_INVALIDATE:
+		/* A probe behind it could be the connection's first message. */
+		if (qp->probe.muted)
+			wr->send.send_flags |= IB_SEND_SIGNALED;
 		wr->send.opcode = IB_WR_LOCAL_INV;
 		wr->send.ex.invalidate_rkey = wqe->key;
 		rfv_bridge_key_invalidated(qp->pd, wqe->key);
@@ -233,6 +236,10 @@ void rfv_bridge_post_sends(struct bridge_qp *qp)
 			break;
 		for (i = 1; i < count; i++)
 			wrs[i - 1].send.next = &wrs[i].send;
+
+		qp->probe.silent_tail = !(wrs[count - 1].send.send_flags & IB_SEND_SIGNALED);
+		if (qp->probe.silent_tail && !qp->probe.awaiting_lull)
+			rfv_bridge_await_lull(qp);
 
 		bad = &wrs->send;
 		err = ib_post_send(qp->ib, &wrs->send, &bad);

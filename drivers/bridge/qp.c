@@ -116,9 +116,10 @@ static void release_work(struct work_struct *work)
 	release(container_of(work, struct bridge_qp, release_work));
 }
 
+/* The window, a probe, and the pieces of READs. */
 static u32 send_queue_size(const struct bridge_qp *qp)
 {
-	return qp->window + (qp->bridge->iwarp ? BRIDGE_MAX_SINKS * BRIDGE_PIECE_WRS : 0);
+	return qp->window + 1 + (qp->bridge->iwarp ? BRIDGE_MAX_SINKS * BRIDGE_PIECE_WRS : 0);
 }
 
 int rfv_bridge_qp_create(struct rfv_qp *owner)
@@ -152,6 +153,7 @@ int rfv_bridge_qp_create(struct rfv_qp *owner)
 	INIT_WORK(&qp->release_work, release_work);
 	rfv_timer_init(&qp->service, &owner->object, rfv_bridge_service, false);
 	rfv_timer_init(&qp->verdict, &owner->object, rfv_bridge_verdict, false);
+	rfv_bridge_probe_init(&qp->probe, owner);
 	qp->cq = cq;
 	qp->pd = rfv_bridge_pd_get(owner->pd);
 	qp->local_key = owner->pd->local_key;

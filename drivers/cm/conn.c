@@ -143,6 +143,7 @@ static int read_attr(struct rfv_offload_params *params, const struct rfv_conn_at
 		.private_data = attr->private_data,
 		.private_data_len = attr->private_data_len,
 		.timeout_ms = attr->timeout_ms ?: RFV_CM_DEADLINE_MS,
+		.keep_alive_ms = READ_ONCE(rfv_cm_limits.keep_alive_ms),
 		.max_reads_out = count_of(attr->max_reads_out, RFV_CM_DEFAULT_READS, max_reads),
 		.max_reads_in = count_of(attr->max_reads_in, RFV_CM_DEFAULT_READS, max_reads),
 		.retries = count_of(attr->retries, default_retries, RFV_CM_MAX_RETRIES),

@@ -78,6 +78,8 @@ struct rfv_offload_events {
  * @private_data: for the peer
  * @private_data_len: its length, which the CM has checked
  * @timeout_ms: a hint; the CM enforces the deadline, by closing the QP
+ * @keep_alive_ms: end an idle connection with -ETIMEDOUT if its peer is silent for
+ *	about this long; 0 for never
  * @max_reads_out: within what the device and, when accepting, the peer allow
  * @max_reads_in: likewise
  * @retries: 0 to 7
@@ -91,6 +93,7 @@ struct rfv_offload_params {
 	const void *private_data;
 	size_t private_data_len;
 	unsigned int timeout_ms;
+	unsigned int keep_alive_ms;
 	u8 max_reads_out;
 	u8 max_reads_in;
 	u8 retries;

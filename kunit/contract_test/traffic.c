@@ -3,6 +3,8 @@
  * Requests and their completions. The fixture holds every case to the rule: each
  * completes once, in order, and before its connection's closed callback.
  */
+#include <linux/iopoll.h>
+
 #include "fixture.h"
 
 #define MESSAGES	40
@@ -135,6 +137,25 @@ static void a_deep_silent_queue_drains(struct kunit *test)
 	KUNIT_EXPECT_MEMEQ(test, to->memory, from->memory, count);
 }
 
+/* No event tells of room, so this has to look. Each round ends at another slot of the ring. */
+static void an_idle_queue_gets_all_its_room_back(struct kunit *test)
+{
+	struct end *from = end_create(test->priv), *to = end_create(test->priv);
+	unsigned int round, i, room, depth = 7;
+	struct rfv_region region;
+
+	from->attr.qp.send_depth = depth;
+	ends_join(from, to);
+	region = end_expose(to, end_mr(to, NULL));
+	for (round = 1; round <= depth; round++) {
+		for (i = 0; i < round; i++)
+			end_write(from, &region, SLOT, RFV_WR_UNSIGNALED);
+		read_poll_timeout(rfv_send_space, room, room == depth, USEC_PER_MSEC,
+				  jiffies_to_usecs(RFV_PATIENCE), false, from->conn);
+		KUNIT_ASSERT_EQ_MSG(test, room, depth, "round %u", round);
+	}
+}
+
 static struct op *read(struct end *end, const struct rfv_region *region, u32 offset,
 		       const struct rfv_sge *sges, u32 count, u32 flags)
 {
@@ -240,6 +261,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE_PARAM(a_close_in_mid_flight_completes_everything, cq_gen_params),
 	KUNIT_CASE(posts_work_with_interrupts_off),
 	KUNIT_CASE(a_deep_silent_queue_drains),
+	KUNIT_CASE(an_idle_queue_gets_all_its_room_back),
 	KUNIT_CASE(a_read_scatters_into_mapped_memory),
 	KUNIT_CASE(reads_beyond_the_limit_wait_their_turn),
 	KUNIT_CASE(a_last_message_outruns_the_disconnect),

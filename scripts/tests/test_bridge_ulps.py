@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """rfv link, ping and the NVMe disk through the bridge, facing Linux's own ULPs."""
 
+import signal
+
 import pytest
 
-from rig.network import count_pings
+from rig.machine import Frame
+from rig.network import End, count_pings
 from rig.nvme import Disk, ram_target
 from rig.topology import bridged
 from support import storage
-from support.rping import linux_pings, listing, start_linux_server, we_ping
+from support.rping import cm_parameter, counter, linux_pings, listing, start_linux_server, we_ping
 from test_opcodes import ACTIONS, ATOMICS, play
 
 pytestmark = pytest.mark.kernel("stock-6.12")
@@ -62,6 +65,69 @@ def test_two_bridges_share_a_wildcard(net, server):
     we_ping(net.ours, net.linux.ipv4)
     net.ours.run("rfv link del second")
     linux_pings(net.linux, net.ours.ipv4)
+
+
+@pytest.fixture
+def far(guest):
+    """Two cables in one subnet, to the software adapter. For IPv4, the second is preferred."""
+    far = End(guest, "far", "far0", "far0", 0)
+    guest.modprobe("veth", "rdma_rxe")
+    guest.ip("netns add far")
+    for n in (0, 1):
+        guest.ip(f"link add near{n} type veth peer name far{n} netns far")
+        for end, name, host in ((guest, f"near{n}", 1 + n), (far, f"far{n}", 3 + n)):
+            end.write(f"/proc/sys/net/ipv4/conf/{name}/arp_ignore", "1")
+            end.ip(f"address add 203.0.113.{host}/24 dev {name} metric {9 - n}",
+                   f"address add 2001:db8:1::{host}/64 dev {name} nodad",
+                   f"link set {name} up")
+        guest.run(f"rdma link add rxe-near{n} type rxe netdev near{n}")
+        guest.run(f"rfv link add near{n} ibdev rxe-near{n}")
+        far.run(f"rfv link add far{n} netdev far{n}")
+    yield far
+    if guest.machine.alive:
+        far.run("rfv ping stop; rfv link del far0; rfv link del far1")
+        guest.run("rdma link delete rxe-near0; rdma link delete rxe-near1")
+        guest.ip("link del near0", "link del near1", "netns del far")
+
+
+def test_a_named_device_is_used_though_the_route_prefers_another(guest, far):
+    """The last address lies behind a gateway. IPv6's routes are equal, so the first one wins."""
+    far.run("rfv ping listen ::")
+    we_ping(guest, "203.0.113.4")
+    assert not counter(guest, "far0", "soft", "received")
+
+    far.ip("address add 198.18.0.1/32 dev far0")
+    guest.ip("route add 198.18.0.1 via 203.0.113.4 dev near1 metric 1",
+             "route add 198.18.0.1 via 203.0.113.3 dev near0 metric 2")
+    for address, n in (("203.0.113.3", 0), ("2001:db8:1::4", 1), ("198.18.0.1", 0)):
+        before = counter(guest, f"far{n}", "soft", "received")
+        assert "1 ping" in guest.run(f"rfv ping {address} -C 1 --dev near{n}").stdout
+        assert counter(guest, f"far{n}", "soft", "received") > before
+
+
+def test_an_idle_connection_ends_when_its_peer_falls_silent(net):
+    """While the server is stopped, its kernel answers the probes."""
+    def packets():
+        return sum(int(node.read(f"/sys/class/net/{netdev}/statistics/tx_packets"))
+                   for node, netdev in net.queues())
+
+    def is_open():
+        return listing(net.guest, "objects", kind="conn", state="open")
+
+    theirs = start_linux_server(net.linux, net.linux.ipv4, 7210)
+    with cm_parameter(net.guest, "keep_alive_ms", 600):
+        ping = net.ours.start(f"rfv ping {net.linux.ipv4} -p 7210 -C 0 -W 600")
+        net.guest.wait_until(lambda: "ping data" in theirs.stdout, "pings")
+    net.guest.machine.send(Frame.SIGNAL, theirs.number, signal.SIGSTOP)
+    try:
+        goal = packets() + 10
+        net.guest.wait_until(lambda: packets() > goal or not is_open(), "probes", 30)
+        assert is_open(), ping
+        with net.netem("loss 100%"):
+            net.guest.wait_until(lambda: not is_open(), "our end to close", 30)
+        assert "timed out" in ping.wait(check=False).stderr
+    finally:
+        theirs.stop(signal.SIGKILL)
 
 
 @pytest.mark.parametrize("how", [

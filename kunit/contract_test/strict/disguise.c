@@ -72,6 +72,17 @@ static int post_mad(struct ib_qp *qp, const struct ib_send_wr *wr, const struct 
 	return real.post_send(qp, &astray.wr, bad);
 }
 
+static bool note_probe(const struct ib_qp *qp, const struct ib_send_wr *wr)
+{
+	if ((wr->opcode != IB_WR_RDMA_WRITE && wr->opcode != IB_WR_RDMA_READ) ||
+	    (wr->num_sge && wr->sg_list->length))
+		return false;
+	WRITE_ONCE(record.probe_opcode, wr->opcode);
+	set_bit(qp->qp_num % BITS_PER_LONG, &record.probers);
+	complete(&record.probed);
+	return true;
+}
+
 static int strict_post_send(struct ib_qp *qp, const struct ib_send_wr *chain,
 			    const struct ib_send_wr **bad)
 {
@@ -79,7 +90,7 @@ static int strict_post_send(struct ib_qp *qp, const struct ib_send_wr *chain,
 
 	if (qp->qp_type == IB_QPT_GSI)
 		return post_mad(qp, chain, bad);
-	for (wr = chain; wr; wr = wr->next)
+	for (wr = chain; wr && !note_probe(qp, wr); wr = wr->next)
 		record.posts[atomic_fetch_inc(&record.num_posts) % MAX_POSTS] = (struct post){
 			wr->opcode, wr->send_flags, atomic_read(&record.completions)
 		};
@@ -182,6 +193,7 @@ struct ib_device *disguise_adapter(struct kunit *test, const struct disguise *di
 	real_limits = ib->attrs;
 	memset(&record, 0, sizeof(record));
 	init_completion(&record.withheld);
+	init_completion(&record.probed);
 	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, unmask, NULL), 0);
 
 	ib->attrs.page_size_cap = disguise->page_sizes ?: real_limits.page_size_cap;
@@ -211,6 +223,32 @@ static int control(const char *path, const char *line)
 	written = kernel_write(file, line, strlen(line), &position);
 	filp_close(file, NULL);
 	return written < 0 ? written : 0;
+}
+
+struct override {
+	const char *path;
+	char usual[16];
+};
+
+static void restore(void *data)
+{
+	struct override *override = data;
+
+	WARN_ON(control(override->path, override->usual));
+}
+
+void override_file(struct kunit *test, const char *path, const char *value)
+{
+	struct override *override = rfv_test_alloc(test, sizeof(*override));
+	struct file *file = filp_open(path, O_RDONLY, 0);
+	loff_t position = 0;
+
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, file);
+	override->path = path;
+	kernel_read(file, override->usual, sizeof(override->usual) - 1, &position);
+	filp_close(file, NULL);
+	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, restore, override), 0);
+	KUNIT_ASSERT_EQ(test, control(path, value), 0);
 }
 
 static void unbridge(void *name)

@@ -38,6 +38,10 @@ struct record {
 	atomic_t dreqs_to_lose;
 	bool stalled;
 	struct completion withheld;
+	/* Empty WRITEs and READs are kept out of @posts. @probers has a bit for each QP. */
+	struct completion probed;
+	enum ib_wr_opcode probe_opcode;
+	unsigned long probers;
 };
 
 extern struct record record;
@@ -48,6 +52,8 @@ struct ib_device *disguise_adapter(struct kunit *test, const struct disguise *di
 int bridge_port(struct kunit *test, const char *name, const struct ib_device *ib, u32 port);
 /* Both of those, and then the contract's world on that device. */
 struct world *disguised_world(struct kunit *test, const struct disguise *disguise);
+/* Give a file of sysfs another value until the case ends. */
+void override_file(struct kunit *test, const char *path, const char *value);
 /* Skip the case unless the adapter really is of this driver. */
 void needs_driver(struct kunit *test, enum rdma_driver_id driver);
 /* The latest post of @opcode. */

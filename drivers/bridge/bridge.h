@@ -378,7 +378,7 @@ int rfv_bridge_srq_post(struct rfv_srq *owner, struct rfv_srq_entry *entry);
 
 /* probe.c */
 void rfv_bridge_probe_init(struct bridge_probe *probe, struct rfv_qp *owner);
-void rfv_bridge_await_lull(struct bridge_qp *qp);
+void rfv_bridge_await_idle(struct bridge_qp *qp);
 void rfv_bridge_keep_alive(struct bridge_qp *qp, bool may_read);
 void rfv_bridge_probe_done(struct bridge_qp *qp);
 

@@ -239,7 +239,7 @@ void rfv_bridge_post_sends(struct bridge_qp *qp)
 
 		qp->probe.silent_tail = !(wrs[count - 1].send.send_flags & IB_SEND_SIGNALED);
 		if (qp->probe.silent_tail && !qp->probe.awaiting_lull)
-			rfv_bridge_await_lull(qp);
+			rfv_bridge_await_idle(qp);
 
 		bad = &wrs->send;
 		err = ib_post_send(qp->ib, &wrs->send, &bad);

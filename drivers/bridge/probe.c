@@ -50,7 +50,7 @@ static void post_probe(struct bridge_qp *qp, enum ib_wr_opcode opcode)
 }
 
 /* With the send lock held. */
-void rfv_bridge_await_lull(struct bridge_qp *qp)
+void rfv_bridge_await_idle(struct bridge_qp *qp)
 {
 	qp->probe.awaiting_lull = true;
 	qp->probe.cursor_seen = qp->send_cursor;
@@ -67,7 +67,7 @@ static void lull_expired(struct rfv_timer *timer)
 		if (qp->probe.cursor_seen == qp->send_cursor)
 			post_probe(qp, IB_WR_RDMA_WRITE);
 		else
-			rfv_bridge_await_lull(qp);
+			rfv_bridge_await_idle(qp);
 	}
 	spin_unlock(&qp->send_lock);
 }
@@ -77,7 +77,7 @@ void rfv_bridge_probe_done(struct bridge_qp *qp)
 {
 	qp->probe.pending = false;
 	if (qp->probe.silent_tail)
-		rfv_bridge_await_lull(qp);
+		rfv_bridge_await_idle(qp);
 }
 
 /* Whether the peer has shown life since the last call. On iWARP, a send's end shows none. */

@@ -350,27 +350,27 @@ static struct sk_buff *an_ack_that_opens_the_window(struct host *a)
 	return ack;
 }
 
-static const struct lull_end {
+static const struct delay_end {
 	const char *name;
 	struct sk_buff *(*prepare)(struct host *a);
 	bool tick;
-} lull_ends[] = {
+} delay_ends[] = {
 	{ "a tick, after which no ack waits", a_fourth_message, true },
 	{ "a duplicate", a_duplicate },
 	{ "a request that can go", an_ack_that_opens_the_window },
 };
 
-static void describe_lull_end(const struct lull_end *end, char *text)
+static void describe_delay_end(const struct delay_end *end, char *text)
 {
 	strscpy(text, end->name, KUNIT_PARAM_DESC_SIZE);
 }
 
-KUNIT_ARRAY_PARAM(lull_end, lull_ends, describe_lull_end);
+KUNIT_ARRAY_PARAM(delay_end, delay_ends, describe_delay_end);
 
 /* A tick that falls among the three messages ends the wait, so this may take several tries. */
 static void an_ack_waits_for_a_sending_worker_until(struct kunit *test)
 {
-	const struct lull_end *end = test->param_value;
+	const struct delay_end *end = test->param_value;
 	struct host *a = FIXTURE(test), *b = a->peer;
 	struct burst burst = { .a = a, .tick = end->tick };
 
@@ -421,7 +421,7 @@ static struct kunit_case engine_cases[] = {
 	KUNIT_CASE(a_post_with_interrupts_off_is_sent_later),
 	KUNIT_CASE(acks_are_coalesced),
 	KUNIT_CASE(after_a_gap_each_chunk_gets_its_own_ack),
-	KUNIT_CASE_PARAM(an_ack_waits_for_a_sending_worker_until, lull_end_gen_params),
+	KUNIT_CASE_PARAM(an_ack_waits_for_a_sending_worker_until, delay_end_gen_params),
 	KUNIT_CASE(replies_and_requests_take_turns),
 	{}
 };

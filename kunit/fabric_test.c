@@ -7,10 +7,13 @@
 #include <linux/prandom.h>
 
 #include "../drivers/fabric/capture.c"
+#include "../drivers/fabric/credits.c"
 #include "../drivers/fabric/forward.c"
-#include "../drivers/fabric/mover.c"
+#include "../drivers/fabric/link_state.c"
+#include "../drivers/fabric/node.c"
 #include "../drivers/fabric/packet.c"
 #include "../drivers/fabric/pma.c"
+#include "../drivers/fabric/scheduler.c"
 #include "../drivers/fabric/sma.c"
 #include "../drivers/fabric/subnet.c"
 
@@ -27,7 +30,7 @@ static unsigned int seed = 1;
 module_param(seed, uint, 0444);
 MODULE_PARM_DESC(seed, "Seed of the random SMPs");
 
-/* What the hosts have seen. Only the mover writes it; settle() comes before a read. */
+/* What the hosts have seen. Only the scheduler writes it; settle() comes before a read. */
 static struct {
 	struct rfv_fabric *fabric;
 	unsigned int packets[RING];
@@ -37,7 +40,7 @@ static struct {
 	struct ib_mad_hdr gmp;
 	u8 hop_limit;
 	unsigned int resumed;
-	unsigned int news;
+	unsigned int events;
 	struct completion arrival;
 } seen;
 
@@ -69,19 +72,19 @@ bool rfv_host_deliver(struct rfv_node *node, struct rfv_ib_packet *packet,
 	return true;
 }
 
-void rfv_host_tell(struct rfv_node *node, unsigned int news, const struct rfv_port_attr *attr)
+void rfv_host_raise(struct rfv_node *node, unsigned int events, const struct rfv_port_attr *attr)
 {
-	seen.news |= news;
+	seen.events |= events;
 }
 
-void rfv_host_resume(struct list_head *sender)
+void rfv_flow_ready(struct rfv_flow *flow)
 {
 	seen.resumed++;
 }
 
 static void settle(void)
 {
-	while (flush_work(&seen.fabric->mover))
+	while (flush_work(&seen.fabric->work))
 		;
 }
 
@@ -101,7 +104,7 @@ static void add_node(struct kunit *test, bool is_switch, u16 lid)
 	node->lid = lid;
 	for (struct rfv_port *in = node->ports; in < rfv_ports_end(node); in++) {
 		for (struct rfv_port *out = node->ports; out < rfv_ports_end(node); out++)
-			rfv_port_map(in, out)[0] = 0x01;
+			rfv_port_sl2vl(in, out)[0] = 0x01;
 	}
 }
 
@@ -134,9 +137,9 @@ static int ring_init(struct kunit *test)
 		add_cable(test, &host(i)->ports[1], &sw(i)->ports[TO_HOST]);
 		add_cable(test, &sw(i)->ports[CLOCKWISE],
 			  &sw((i + 1) % RING)->ports[ANTICLOCKWISE]);
-		sw(i)->table_top = 2 * RING + 1;
-		memset(sw(i)->table + 1, CLOCKWISE, sw(i)->table_top);
-		sw(i)->table[HOST_LID(i)] = TO_HOST;
+		sw(i)->lft_top = 2 * RING + 1;
+		memset(sw(i)->lft + 1, CLOCKWISE, sw(i)->lft_top);
+		sw(i)->lft[HOST_LID(i)] = TO_HOST;
 	}
 	rfv_fabric_start(seen.fabric);
 	return 0;
@@ -152,7 +155,7 @@ static void send_data(unsigned int from, u16 dlid, u8 sl, u32 psn)
 		return;
 	*(struct rfv_bth *)rfv_ib_packet_transport(packet, NULL) =
 		rfv_bth_make(0, 0, 0, 9, psn, false);
-	rfv_mover_send(host(from), packet);
+	rfv_credits_send(host(from), packet);
 }
 
 /* Each host sends two switches on, all at once. The first does so in @first_sl. */
@@ -229,7 +232,7 @@ static int exchange(struct ib_smp *smp)
 
 	spin_lock_bh(&seen.fabric->lock);
 	if (packet)
-		rfv_mover_send(host(0), packet);
+		rfv_credits_send(host(0), packet);
 	spin_unlock_bh(&seen.fabric->lock);
 	settle();
 	return seen.smps == before ? -1 : be16_to_cpu(seen.smp.status & ~IB_SMP_DIRECTION);
@@ -241,8 +244,8 @@ static void one_lane_deadlocks_and_loses_nothing(struct kunit *test)
 
 	burst(0);
 	KUNIT_EXPECT_EQ(test, seen.fabric->loops, 1);
-	KUNIT_EXPECT_EQ(test, list_count_nodes(&seen.fabric->stuck), RING);
-	list_for_each_entry(buffer, &seen.fabric->stuck, stuck)
+	KUNIT_EXPECT_EQ(test, list_count_nodes(&seen.fabric->deadlocked), RING);
+	list_for_each_entry(buffer, &seen.fabric->deadlocked, deadlocked)
 		KUNIT_EXPECT_EQ(test, buffer->port->number, ANTICLOCKWISE);
 	KUNIT_EXPECT_LT(test, delivered(), RING * BURST);
 	KUNIT_EXPECT_EQ(test, delivered() + buffered(test), RING * BURST);
@@ -270,7 +273,7 @@ static void smps_cross_a_deadlock(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, be64_to_cpu(info->node_guid), SWITCH_LID(62 % RING));
 	KUNIT_EXPECT_EQ(test, info->local_port_num, ANTICLOCKWISE);
 	KUNIT_EXPECT_EQ(test, seen.smp.hop_ptr, 0);
-	KUNIT_EXPECT_FALSE(test, list_empty(&seen.fabric->stuck));
+	KUNIT_EXPECT_FALSE(test, list_empty(&seen.fabric->deadlocked));
 }
 
 static bool drained(void)
@@ -278,7 +281,7 @@ static bool drained(void)
 	bool idle;
 
 	spin_lock_bh(&seen.fabric->lock);
-	idle = list_empty(&seen.fabric->stuck) && list_empty(&seen.fabric->ready);
+	idle = list_empty(&seen.fabric->deadlocked) && list_empty(&seen.fabric->ready);
 	spin_unlock_bh(&seen.fabric->lock);
 	return idle;
 }
@@ -307,7 +310,7 @@ static void a_new_table_frees_waiting_packets(struct kunit *test)
 	burst(0);
 	memset(smp.data, TO_HOST, sizeof(smp.data));
 	KUNIT_ASSERT_EQ(test, exchange(&smp), 0);
-	KUNIT_EXPECT_TRUE(test, list_empty(&seen.fabric->stuck));
+	KUNIT_EXPECT_TRUE(test, list_empty(&seen.fabric->deadlocked));
 	KUNIT_EXPECT_EQ(test, buffered(test), 0);
 }
 
@@ -338,17 +341,17 @@ static void a_packet_that_circles_is_dropped(struct kunit *test)
 
 static void senders_wait_for_room_in_their_lane(struct kunit *test)
 {
+	struct rfv_flow flows[3] = { [2].path.sl = 1 };
 	bool first, second, other_lane;
-	struct list_head senders[3];
 
-	for (unsigned int i = 0; i < ARRAY_SIZE(senders); i++)
-		INIT_LIST_HEAD(&senders[i]);
+	for (unsigned int i = 0; i < ARRAY_SIZE(flows); i++)
+		INIT_LIST_HEAD(rfv_flow_entry(&flows[i]));
 	spin_lock_bh(&seen.fabric->lock);
 	for (unsigned int psn = 0; psn < 3; psn++)
 		send_data(0, HOST_LID(1), 0, psn);
-	first = rfv_mover_admit(host(0), 0, &senders[0]);
-	second = rfv_mover_admit(host(0), 0, &senders[1]);
-	other_lane = rfv_mover_admit(host(0), 1, &senders[2]);
+	first = rfv_credits_admit(host(0), &flows[0]);
+	second = rfv_credits_admit(host(0), &flows[1]);
+	other_lane = rfv_credits_admit(host(0), &flows[2]);
 	spin_unlock_bh(&seen.fabric->lock);
 	settle();
 
@@ -422,7 +425,7 @@ static void a_host_relays_no_smp(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, exchange(&smp), -1);
 }
 
-static void client_reregister_becomes_news(struct kunit *test)
+static void client_reregister_becomes_an_event(struct kunit *test)
 {
 	struct ib_smp smp = smp_of(IB_MGMT_METHOD_SET, IB_SMP_ATTR_PORT_INFO, 1);
 	struct ib_port_info *info = (void *)smp.data;
@@ -430,10 +433,10 @@ static void client_reregister_becomes_news(struct kunit *test)
 	smp.hop_cnt = 0;
 	info->lid = cpu_to_be16(HOST_LID(0));
 	KUNIT_ASSERT_EQ(test, exchange(&smp), 0);
-	KUNIT_EXPECT_EQ(test, seen.news, RFV_NEWS_PORT);
+	KUNIT_EXPECT_EQ(test, seen.events, RFV_HOST_PORT_CHANGED);
 	info->clientrereg_resv_subnetto = 0x80;
 	KUNIT_ASSERT_EQ(test, exchange(&smp), 0);
-	KUNIT_EXPECT_EQ(test, seen.news, RFV_NEWS_PORT | RFV_NEWS_PATHS);
+	KUNIT_EXPECT_EQ(test, seen.events, RFV_HOST_PORT_CHANGED | RFV_HOST_PATHS_CHANGED);
 }
 
 /* Damaged SMPs amid a deadlock: the sanitizers judge, and the local agent still answers. */
@@ -499,7 +502,7 @@ static void send_gmp(u16 dlid, u8 hop_limit, struct ib_mad_hdr hdr)
 	memset(&seen.gmp, 0, sizeof(seen.gmp));
 	spin_lock_bh(&seen.fabric->lock);
 	if (packet)
-		rfv_mover_send(host(0), packet);
+		rfv_credits_send(host(0), packet);
 	spin_unlock_bh(&seen.fabric->lock);
 	settle();
 }
@@ -546,7 +549,7 @@ static struct kunit_case fabric_cases[] = {
 	KUNIT_CASE(senders_wait_for_room_in_their_lane),
 	KUNIT_CASE_PARAM(a_bad_smp_changes_nothing, bad_smp_gen_params),
 	KUNIT_CASE(a_host_relays_no_smp),
-	KUNIT_CASE(client_reregister_becomes_news),
+	KUNIT_CASE(client_reregister_becomes_an_event),
 	KUNIT_CASE(mutated_smps_are_survived),
 	KUNIT_CASE(counters_saturate_and_reset_singly),
 	KUNIT_CASE(a_switch_refuses_a_class_that_it_does_not_serve),

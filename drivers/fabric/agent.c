@@ -11,39 +11,39 @@
 
 #include "fabric.h"
 
-#define MAX_DETOURS	64
+#define MAX_PATH_QUERIES	64
 
 /**
- * struct rfv_service - the agents that speak for one host; constant but for @detours
+ * struct rfv_service - the agents that speak for one host; constant but for @nr_pending
  * @node: the host
  * @group: the agents' parent, which frees this
  * @server: on the host's QP 1
  * @stand_in: optional: where @server sends everybody
- * @asker: with @stand_in: asks the SA
+ * @sa_client: with @stand_in: asks the SA
  * @target: the GID and QP of @stand_in
  * @by_gid: redirects leave its LID out
- * @detours: requests that wait for the SA
+ * @nr_pending: requests that wait for the SA
  */
 struct rfv_service {
 	struct rfv_node *node;
 	struct rfv_group *group;
 	struct rfv_mad_agent *server;
 	struct rfv_mad_agent *stand_in;
-	struct rfv_mad_agent *asker;
+	struct rfv_mad_agent *sa_client;
 	struct rfv_redirect_target target;
 	bool by_gid;
-	atomic_t detours;
+	atomic_t nr_pending;
 };
 
 /**
- * struct detour - a request that is about to be redirected
+ * struct pending_redirect - a request that is about to be redirected
  * @service: outlives it
  * @server: the agent that it came to; likewise
  * @request: a copy
  * @from: its sender
  * @transaction: asks for the path from there to the stand-in
  */
-struct detour {
+struct pending_redirect {
 	struct rfv_service *service;
 	struct rfv_mad_agent *server;
 	struct ib_mad request;
@@ -66,29 +66,30 @@ static void answer(struct rfv_mad_agent *agent, const struct ib_mad *request,
 		rfv_mad_send(agent, from, &response);
 }
 
-static void detour_free(struct detour *detour)
+static void pending_free(struct pending_redirect *pending)
 {
-	atomic_dec(&detour->service->detours);
-	kfree(detour);
+	atomic_dec(&pending->service->nr_pending);
+	kfree(pending);
 }
 
-static void detour_known(struct rfv_mad_transaction *transaction, int status,
-			 const struct ib_mad *response)
+static void path_query_done(struct rfv_mad_transaction *transaction, int status,
+			    const struct ib_mad *response)
 {
-	struct detour *detour = container_of(transaction, struct detour, transaction);
+	struct pending_redirect *pending =
+		container_of(transaction, struct pending_redirect, transaction);
 	const union rfv_path_mad *path = (const void *)response;
-	struct rfv_redirect_target target = detour->service->target;
+	struct rfv_redirect_target target = pending->service->target;
 
 	if (!status && !path->hdr.status) {
-		if (!detour->service->by_gid) {
+		if (!pending->service->by_gid) {
 			target.lid = be16_to_cpu(path->record.dlid);
 			target.sl = be16_get_bits(path->record.qos_sl, RFV_PATH_RECORD_SL);
 		}
-		rfv_mad_redirect(detour->server, &detour->request, &detour->from, &target);
+		rfv_mad_redirect(pending->server, &pending->request, &pending->from, &target);
 	} else {
-		answer(detour->server, &detour->request, &detour->from);
+		answer(pending->server, &pending->request, &pending->from);
 	}
-	detour_free(detour);
+	pending_free(pending);
 }
 
 /*
@@ -99,24 +100,24 @@ static void redirect(struct rfv_mad_agent *agent, const struct ib_mad *request,
 		     const struct rfv_endpoint *from)
 {
 	struct rfv_service *service = rfv_context(agent);
-	struct detour *detour = NULL;
+	struct pending_redirect *pending = NULL;
 	struct rfv_port_attr port;
 	union rfv_path_mad *query;
 
-	if (atomic_read(&service->detours) < MAX_DETOURS &&
+	if (atomic_read(&service->nr_pending) < MAX_PATH_QUERIES &&
 	    !rfv_device_query_port(rfv_device_of(agent), &port))
-		detour = rfv_zalloc(sizeof(*detour), GFP_KERNEL);
-	if (!detour) {
+		pending = rfv_zalloc(sizeof(*pending), GFP_KERNEL);
+	if (!pending) {
 		answer(agent, request, from);
 		return;
 	}
 
-	atomic_inc(&service->detours);
-	detour->service = service;
-	detour->server = agent;
-	detour->request = *request;
-	detour->from = *from;
-	detour->transaction.to = (struct rfv_endpoint) {
+	atomic_inc(&service->nr_pending);
+	pending->service = service;
+	pending->server = agent;
+	pending->request = *request;
+	pending->from = *from;
+	pending->transaction.to = (struct rfv_endpoint) {
 		.path = {
 			.slid = port.lid,
 			.dlid = port.sm_lid,
@@ -126,10 +127,10 @@ static void redirect(struct rfv_mad_agent *agent, const struct ib_mad *request,
 		.qpn = 1,
 		.qkey = IB_QP1_QKEY,
 	};
-	detour->transaction.timeout_ms = RFV_PATH_TIMEOUT_MS;
-	detour->transaction.done = detour_known;
+	pending->transaction.timeout_ms = RFV_PATH_TIMEOUT_MS;
+	pending->transaction.done = path_query_done;
 
-	query = (void *)&detour->transaction.mad;
+	query = (void *)&pending->transaction.mad;
 	query->hdr.base_version = IB_MGMT_BASE_VERSION;
 	query->hdr.mgmt_class = IB_MGMT_CLASS_SUBN_ADM;
 	query->hdr.class_version = IB_SA_CLASS_VERSION;
@@ -138,8 +139,8 @@ static void redirect(struct rfv_mad_agent *agent, const struct ib_mad *request,
 	query->sa.comp_mask = IB_SA_PATH_REC_SLID | IB_SA_PATH_REC_DGID;
 	query->record.slid = cpu_to_be16(from->path.dlid);
 	query->record.dgid = service->target.gid;
-	if (rfv_mad_transact(service->asker, &detour->transaction))
-		detour_free(detour);
+	if (rfv_mad_transact(service->sa_client, &pending->transaction))
+		pending_free(pending);
 }
 
 static int add_agent(struct rfv_service *service, struct rfv_mad_agent **agent,
@@ -185,7 +186,7 @@ static int add_agents(struct rfv_service *service, struct rfv_node *stand_in, bo
 	service->by_gid = by_gid;
 	pma.own_qp = false;
 	pma.receive = redirect;
-	return add_agent(service, &service->asker, service->node, &sa) ?:
+	return add_agent(service, &service->sa_client, service->node, &sa) ?:
 	       add_agent(service, &service->server, service->node, &pma);
 }
 
@@ -195,7 +196,7 @@ static void service_closed(struct rfv_object *group, int reason)
 
 	rfv_put(service->server, RFV_CREATOR);
 	rfv_put(service->stand_in, RFV_CREATOR);
-	rfv_put(service->asker, RFV_CREATOR);
+	rfv_put(service->sa_client, RFV_CREATOR);
 }
 
 static void service_release(void *service)

@@ -121,7 +121,7 @@ static int do_cable(struct rfv_fabric *fabric, char **args)
 	return a && b ? rfv_fabric_add_cable(a, b) : -EINVAL;
 }
 
-/* The agents' callbacks use the nodes, and the mover uses the adapters: hence the order. */
+/* The agents' callbacks use the nodes, and the scheduler uses the adapters: hence the order. */
 static void fabric_delete(struct rfv_fabric *fabric)
 {
 	lockdep_assert_held(&control_lock);

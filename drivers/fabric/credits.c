@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Buffers and credits, and the work that moves packets between buffers.
+ * Link-level flow control: receive buffers, their credits, and credit loops.
  *
  * Links take no time, so a sender's credits are just the room in the buffer at
  * the far end. A buffer whose first packet lacks credits waits for that buffer,
@@ -9,9 +9,6 @@
  * and it is found, with no timeout, at the moment when it closes.
  */
 #include "fabric.h"
-
-/* Steps that the mover takes before it lets other work run. */
-#define STEPS_PER_TURN	256
 
 static struct rfv_fabric *fabric_of(const struct rfv_buffer *buffer)
 {
@@ -28,41 +25,13 @@ static unsigned int buffer_size(const struct rfv_buffer *buffer)
 	return buffer->lane == RFV_VL15 ? RFV_FABRIC_SMP_CREDITS : fabric_of(buffer)->credits;
 }
 
-static struct rfv_ib_packet *first_packet(struct rfv_buffer *buffer)
-{
-	return list_first_entry(&buffer->packets, struct rfv_ib_packet, node);
-}
-
-static void kick(struct rfv_fabric *fabric)
-{
-	lockdep_assert_held(&fabric->lock);
-	if (fabric->running)
-		queue_work(system_unbound_wq, &fabric->mover);
-}
-
-static void need_attention(struct rfv_node *node)
-{
-	if (list_empty(&node->attention))
-		list_add_tail(&node->attention, &node->fabric->attention);
-}
-
-/* Have the mover pass a mask of &enum rfv_news to a host's adapter. */
-void rfv_mover_tell(struct rfv_node *node, unsigned int news)
-{
-	if (node->spec.is_switch)
-		return;
-	node->news |= news;
-	need_attention(node);
-	kick(node->fabric);
-}
-
 /* Give a buffer with packets its next turn. VL15 goes before all data. */
 static void make_ready(struct rfv_buffer *buffer)
 {
 	if (buffer->lane == RFV_VL15)
-		list_move(&buffer->turn, &fabric_of(buffer)->ready);
+		list_move(&buffer->entry, &fabric_of(buffer)->ready);
 	else
-		list_move_tail(&buffer->turn, &fabric_of(buffer)->ready);
+		list_move_tail(&buffer->entry, &fabric_of(buffer)->ready);
 }
 
 /*
@@ -73,9 +42,9 @@ static void wake_waiters(struct rfv_buffer *buffer)
 {
 	struct rfv_buffer *other;
 
-	for (other = buffer; !list_empty(&other->stuck); other = other->awaited)
-		list_del_init(&other->stuck);
-	list_for_each_entry(other, &buffer->waiters, turn)
+	for (other = buffer; !list_empty(&other->deadlocked); other = other->awaited)
+		list_del_init(&other->deadlocked);
+	list_for_each_entry(other, &buffer->waiters, entry)
 		other->awaited = NULL;
 	list_splice_init(&buffer->waiters, &fabric_of(buffer)->ready);
 }
@@ -84,19 +53,19 @@ static void wake_waiters(struct rfv_buffer *buffer)
  * One QP is resumed for each packet that leaves. It may have nothing left to
  * send, so when the last packet leaves, all are.
  */
-static void resume_senders(struct rfv_buffer *buffer)
+static void resume_flows(struct rfv_buffer *buffer)
 {
-	while (!list_empty(&buffer->senders) && buffer->used < buffer_size(buffer)) {
-		struct list_head *sender = buffer->senders.next;
+	while (!list_empty(&buffer->flows) && buffer->used < buffer_size(buffer)) {
+		struct list_head *entry = buffer->flows.next;
 
-		list_del_init(sender);
-		rfv_host_resume(sender);
+		list_del_init(entry);
+		rfv_flow_ready((void *)entry - offsetof(struct rfv_flow, priv));
 		if (buffer->used)
 			break;
 	}
 }
 
-static void push(struct rfv_buffer *buffer, struct rfv_ib_packet *packet)
+static void enqueue(struct rfv_buffer *buffer, struct rfv_ib_packet *packet)
 {
 	if (list_empty(&buffer->packets))
 		make_ready(buffer);
@@ -104,19 +73,19 @@ static void push(struct rfv_buffer *buffer, struct rfv_ib_packet *packet)
 	buffer->used += rfv_ib_packet_credits(packet);
 }
 
-/* Take the first packet of a buffer that awaits none, and return its credits. */
-static struct rfv_ib_packet *pop(struct rfv_buffer *buffer)
+/* Take the first packet of a buffer that awaits none, and free its credits. */
+struct rfv_ib_packet *rfv_buffer_dequeue(struct rfv_buffer *buffer)
 {
-	struct rfv_ib_packet *packet = first_packet(buffer);
+	struct rfv_ib_packet *packet = rfv_buffer_peek(buffer);
 
 	list_del(&packet->node);
 	buffer->used -= rfv_ib_packet_credits(packet);
 	if (list_empty(&buffer->packets))
-		list_del_init(&buffer->turn);
+		list_del_init(&buffer->entry);
 	else
 		make_ready(buffer);
 	wake_waiters(buffer);
-	resume_senders(buffer);
+	resume_flows(buffer);
 	return packet;
 }
 
@@ -128,22 +97,22 @@ static unsigned int discard_all(struct rfv_buffer *buffer)
 	if (buffer->awaited)
 		wake_waiters(buffer->awaited);
 	for (count = 0; !list_empty(&buffer->packets); count++)
-		kfree(pop(buffer));
+		kfree(rfv_buffer_dequeue(buffer));
 	return count;
 }
 
 /* Discard what has entered through a port. */
-void rfv_mover_flush(struct rfv_port *port)
+void rfv_credits_flush_port(struct rfv_port *port)
 {
 	struct rfv_fabric *fabric = port->node->fabric;
 
 	for (unsigned int i = 0; i <= fabric->lanes; i++)
 		port->counters[RFV_PORT_RCV_ERRORS] += discard_all(&port->buffers[i]);
-	kick(fabric);
+	rfv_fabric_run_soon(fabric);
 }
 
 /* After a change to a node's tables or ports: let its waiting packets choose again. */
-void rfv_mover_reconsider(struct rfv_node *node)
+void rfv_credits_wake_node(struct rfv_node *node)
 {
 	for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++) {
 		for (unsigned int i = 0; port->buffers && i < node->fabric->lanes; i++) {
@@ -151,7 +120,7 @@ void rfv_mover_reconsider(struct rfv_node *node)
 				wake_waiters(port->buffers[i].awaited);
 		}
 	}
-	kick(node->fabric);
+	rfv_fabric_run_soon(node->fabric);
 }
 
 /*
@@ -165,14 +134,14 @@ static void expire(struct work_struct *work)
 	struct rfv_buffer *buffer;
 
 	spin_lock_bh(&fabric->lock);
-	list_for_each_entry(buffer, &fabric->stuck, stuck) {
+	list_for_each_entry(buffer, &fabric->deadlocked, deadlocked) {
 		unsigned int lifetime = buffer->port->node->lifetime;
 		struct rfv_port *out = buffer->awaited->port->peer;
 		unsigned int count;
 
 		if (lifetime > RFV_LIFETIME_MAX)
 			continue;
-		delay = min_t(long, delay, buffer->stuck_since - jiffies +
+		delay = min_t(long, delay, buffer->deadlocked_at - jiffies +
 					   nsecs_to_jiffies(4096ULL << lifetime));
 		if (delay > 0)
 			continue;
@@ -181,7 +150,7 @@ static void expire(struct work_struct *work)
 		count = discard_all(buffer);
 		out->counters[RFV_PORT_XMIT_DISCARDS] += count;
 		fabric->expired += count;
-		kick(fabric);
+		rfv_fabric_run_soon(fabric);
 		break;
 	}
 	if (delay != LONG_MAX && fabric->running)
@@ -195,7 +164,7 @@ static void find_loop(struct rfv_buffer *start)
 	struct rfv_fabric *fabric = fabric_of(start);
 	struct rfv_buffer *buffer = start->awaited;
 
-	while (buffer && buffer != start && list_empty(&buffer->stuck))
+	while (buffer && buffer != start && list_empty(&buffer->deadlocked))
 		buffer = buffer->awaited;
 	if (buffer != start)
 		return;
@@ -203,8 +172,8 @@ static void find_loop(struct rfv_buffer *start)
 	fabric->loops++;
 	do {
 		buffer->loop = fabric->loops;
-		buffer->stuck_since = jiffies;
-		list_add_tail(&buffer->stuck, &fabric->stuck);
+		buffer->deadlocked_at = jiffies;
+		list_add_tail(&buffer->deadlocked, &fabric->deadlocked);
 		buffer = buffer->awaited;
 	} while (buffer != start);
 
@@ -214,7 +183,7 @@ static void find_loop(struct rfv_buffer *start)
 	mod_delayed_work(system_unbound_wq, &fabric->expiry, 0);
 }
 
-static void cross(struct rfv_ib_packet *packet, struct rfv_port *out, struct rfv_buffer *to)
+static void cross_link(struct rfv_ib_packet *packet, struct rfv_port *out, struct rfv_buffer *to)
 {
 	unsigned int words = be16_to_cpu(rfv_ib_packet_lrh(packet)->words);
 
@@ -226,115 +195,29 @@ static void cross(struct rfv_ib_packet *packet, struct rfv_port *out, struct rfv
 	out->peer->counters[RFV_PORT_RCV_WORDS] += words;
 	if (out->node->fabric->capture)
 		rfv_capture_packet(out, packet);
-	push(to, packet);
+	enqueue(to, packet);
 }
 
-static void drop(struct rfv_ib_packet *packet, struct rfv_port *port, enum rfv_port_counter counter)
+/*
+ * Send the first packet of a ready buffer over the link at @out. If the far end lacks
+ * credits in @lane, the buffer waits for them; VL15 has no flow control, and drops.
+ */
+void rfv_credits_transmit(struct rfv_buffer *from, struct rfv_port *out, unsigned int lane)
 {
-	port->counters[counter]++;
-	kfree(packet);
-}
+	struct rfv_buffer *to = buffer_of(out->peer, lane);
 
-static void arrive(struct rfv_port *in, struct rfv_ib_packet *packet)
-{
-	struct rfv_node *node = in->node;
-
-	if (rfv_ib_packet_is_smp(packet) && rfv_sma_receive(in, packet))
-		return;
-	if (!node->spec.is_switch) {
-		list_add_tail(&packet->node, &node->arrived);
-		need_attention(node);
-	} else if (!rfv_pma_receive(node, packet)) {
-		drop(packet, in, RFV_PORT_RCV_ERRORS);
-	}
-}
-
-/* Move, discard or hold back the first packet of a ready buffer. */
-static void advance(struct rfv_buffer *from)
-{
-	struct rfv_ib_packet *packet = first_packet(from);
-	struct rfv_port *in = from->port, *out = rfv_forward_port(in, packet);
-	struct rfv_buffer *to;
-	int lane;
-
-	if (!out) {
-		drop(pop(from), in, RFV_PORT_RELAY_ERRORS);
-		return;
-	}
-	if (rfv_port_is_internal(out)) {
-		arrive(in, pop(from));
-		return;
-	}
-	lane = rfv_forward_lane(in, out, packet);
-	if (lane < 0) {
-		drop(pop(from), out, RFV_PORT_XMIT_DISCARDS);
-		return;
-	}
-
-	to = buffer_of(out->peer, lane);
+	lockdep_assert_held(&fabric_of(from)->lock);
 	if (list_empty(&to->waiters) &&
-	    to->used + rfv_ib_packet_credits(packet) <= buffer_size(to)) {
-		cross(pop(from), out, to);
+	    to->used + rfv_ib_packet_credits(rfv_buffer_peek(from)) <= buffer_size(to)) {
+		cross_link(rfv_buffer_dequeue(from), out, to);
 	} else if (lane == RFV_VL15) {
-		drop(pop(from), out->peer, RFV_PORT_VL15_DROPPED);
+		rfv_port_drop(rfv_buffer_dequeue(from), out->peer, RFV_PORT_VL15_DROPPED);
 	} else {
 		out->counters[RFV_PORT_XMIT_WAITS]++;
 		from->awaited = to;
-		list_move_tail(&from->turn, &to->waiters);
+		list_move_tail(&from->entry, &to->waiters);
 		find_loop(from);
 	}
-}
-
-/* Drops the lock, since the adapter answers by sending. Only the mover calls this. */
-static void attend(struct rfv_node *node)
-	__must_hold(&node->fabric->lock)
-{
-	unsigned int news = node->news, refused = 0;
-	struct rfv_ib_packet *packet;
-	struct rfv_port_attr attr;
-	LIST_HEAD(arrived);
-
-	node->news = 0;
-	list_del_init(&node->attention);
-	list_splice_init(&node->arrived, &arrived);
-	rfv_node_port_attr(node, &attr);
-
-	spin_unlock(&node->fabric->lock);
-	if (news)
-		rfv_host_tell(node, news, &attr);
-	list_for_each_entry(packet, &arrived, node)
-		refused += !rfv_host_deliver(node, packet, &attr);
-	rfv_ib_packet_free_list(&arrived);
-	spin_lock(&node->fabric->lock);
-	node->ports[1].counters[RFV_PORT_RCV_ERRORS] += refused;
-}
-
-static bool step(struct rfv_fabric *fabric)
-{
-	bool busy;
-
-	spin_lock_bh(&fabric->lock);
-	busy = fabric->running && !(list_empty(&fabric->attention) && list_empty(&fabric->ready));
-	if (busy && list_empty(&fabric->attention))
-		advance(list_first_entry(&fabric->ready, struct rfv_buffer, turn));
-	else if (busy)
-		attend(list_first_entry(&fabric->attention, struct rfv_node, attention));
-	spin_unlock_bh(&fabric->lock);
-	return busy;
-}
-
-static void move(struct work_struct *work)
-{
-	struct rfv_fabric *fabric = container_of(work, struct rfv_fabric, mover);
-
-	for (unsigned int i = 0; i < STEPS_PER_TURN; i++) {
-		if (!step(fabric))
-			return;
-		cond_resched();
-	}
-	spin_lock_bh(&fabric->lock);
-	kick(fabric);
-	spin_unlock_bh(&fabric->lock);
 }
 
 /* SLs that may be in different lanes wait apart, so that one cannot hold up another. */
@@ -344,26 +227,26 @@ static struct rfv_buffer *send_buffer(struct rfv_node *node, unsigned int sl)
 }
 
 /*
- * Whether a host's QP may send a packet in an SL. If not, @sender, an initialised
- * list node, waits in line for rfv_host_resume().
+ * Whether a host's QP may send a packet. If not, its flow joins a queue, and
+ * rfv_flow_ready() is called when there is room.
  */
-bool rfv_mover_admit(struct rfv_node *node, unsigned int sl, struct list_head *sender)
+bool rfv_credits_admit(struct rfv_node *node, struct rfv_flow *flow)
 {
-	struct rfv_buffer *buffer = send_buffer(node, sl);
+	struct rfv_buffer *buffer = send_buffer(node, flow->path.sl);
 
 	lockdep_assert_held(&node->fabric->lock);
 	if (buffer->used < buffer_size(buffer))
 		return true;
-	if (list_empty(sender))
-		list_add_tail(sender, &buffer->senders);
+	if (list_empty(rfv_flow_entry(flow)))
+		list_add_tail(rfv_flow_entry(flow), &buffer->flows);
 	return false;
 }
 
 /*
  * Take over a packet that a node sends. A MAD's sender cannot wait for room, so
- * there is a reserve beyond what rfv_mover_admit() offers, and past it a drop.
+ * there is a reserve beyond what rfv_credits_admit() offers, and past it a drop.
  */
-void rfv_mover_send(struct rfv_node *node, struct rfv_ib_packet *packet)
+void rfv_credits_send(struct rfv_node *node, struct rfv_ib_packet *packet)
 {
 	struct rfv_buffer *buffer = send_buffer(node, rfv_ib_packet_sl(packet));
 
@@ -372,18 +255,16 @@ void rfv_mover_send(struct rfv_node *node, struct rfv_ib_packet *packet)
 		buffer = buffer_of(node->ports, RFV_VL15);
 	if (!node->fabric->running ||
 	    buffer->used >= buffer_size(buffer) + RFV_FABRIC_MAD_CREDITS) {
-		drop(packet, rfv_node_port(node, 0), RFV_PORT_XMIT_DISCARDS);
+		rfv_port_drop(packet, rfv_node_port(node, 0), RFV_PORT_XMIT_DISCARDS);
 		return;
 	}
-	push(buffer, packet);
-	kick(node->fabric);
+	enqueue(buffer, packet);
+	rfv_fabric_run_soon(node->fabric);
 }
 
-void rfv_mover_init(struct rfv_fabric *fabric)
+void rfv_credits_init(struct rfv_fabric *fabric)
 {
 	INIT_LIST_HEAD(&fabric->ready);
-	INIT_LIST_HEAD(&fabric->attention);
-	INIT_LIST_HEAD(&fabric->stuck);
-	INIT_WORK(&fabric->mover, move);
+	INIT_LIST_HEAD(&fabric->deadlocked);
 	INIT_DELAYED_WORK(&fabric->expiry, expire);
 }

@@ -11,16 +11,16 @@ static void show_loops(struct rfv_fabric *fabric, struct seq_file *seq)
 {
 	const struct rfv_buffer *buffer;
 
-	list_for_each_entry(buffer, &fabric->stuck, stuck) {
+	list_for_each_entry(buffer, &fabric->deadlocked, deadlocked) {
 		const struct rfv_port *in = buffer->port, *out = buffer->awaited->port->peer;
 
-		if (list_is_first(&buffer->stuck, &fabric->stuck) ||
-		    list_prev_entry(buffer, stuck)->loop != buffer->loop)
+		if (list_is_first(&buffer->deadlocked, &fabric->deadlocked) ||
+		    list_prev_entry(buffer, deadlocked)->loop != buffer->loop)
 			seq_puts(seq, "deadlock");
 		seq_printf(seq, " %s[%u>%u]/VL%u", in->node->spec.name, in->number, out->number,
 			   buffer->awaited->lane);
-		if (list_is_last(&buffer->stuck, &fabric->stuck) ||
-		    list_next_entry(buffer, stuck)->loop != buffer->loop)
+		if (list_is_last(&buffer->deadlocked, &fabric->deadlocked) ||
+		    list_next_entry(buffer, deadlocked)->loop != buffer->loop)
 			seq_putc(seq, '\n');
 	}
 }
@@ -95,9 +95,9 @@ static int table_show(struct seq_file *seq, void *item)
 	struct rfv_node *node = item;
 
 	spin_lock_bh(&node->fabric->lock);
-	for (unsigned int lid = 0; node->table_top && lid <= node->table_top; lid += RFV_LFT_BLOCK)
-		seq_printf(seq, "%*phN", min(RFV_LFT_BLOCK, (int)(node->table_top + 1 - lid)),
-			   node->table + lid);
+	for (unsigned int lid = 0; node->lft_top && lid <= node->lft_top; lid += RFV_LFT_BLOCK)
+		seq_printf(seq, "%*phN", min(RFV_LFT_BLOCK, (int)(node->lft_top + 1 - lid)),
+			   node->lft + lid);
 	spin_unlock_bh(&node->fabric->lock);
 	seq_putc(seq, '\n');
 	return 0;

@@ -41,26 +41,26 @@ struct rfv_service;
  * @port: that port
  * @used: the credits that @packets take up
  * @lane: that lane
- * @senders: port 0 of a host: the QPs that wait for room, oldest first
- * @turn: while there are packets: in the fabric's ready list, or in @awaited's @waiters
+ * @flows: port 0 of a host: the QPs that wait for room, oldest first
+ * @entry: while there are packets: in the fabric's ready list, or in @awaited's @waiters
  * @awaited: the buffer whose credits the first packet lacks, or NULL
  * @waiters: the buffers that await this one, oldest first
- * @stuck: in the fabric's list of that name, while @awaited leads back here
+ * @deadlocked: in the fabric's list of that name, while @awaited leads back here
  * @loop: then, the number of that credit loop
- * @stuck_since: and when it closed, in jiffies
+ * @deadlocked_at: and when it closed, in jiffies
  */
 struct rfv_buffer {
 	struct list_head packets;
 	struct rfv_port *port;
 	u16 used;
 	u8 lane;
-	struct list_head senders;
-	struct list_head turn;
+	struct list_head flows;
+	struct list_head entry;
 	struct rfv_buffer *awaited;
 	struct list_head waiters;
-	struct list_head stuck;
+	struct list_head deadlocked;
 	unsigned long loop;
-	unsigned long stuck_since;
+	unsigned long deadlocked_at;
 };
 
 enum rfv_port_counter {
@@ -119,10 +119,10 @@ struct rfv_node_spec {
 	u8 description[IB_SMP_DATA_SIZE];
 };
 
-/* What a host's adapter has yet to be told. */
-enum rfv_news {
-	RFV_NEWS_PORT	= BIT(0),
-	RFV_NEWS_PATHS	= BIT(1),
+/* What has changed, and a host's adapter has yet to learn. */
+enum rfv_host_event {
+	RFV_HOST_PORT_CHANGED	= BIT(0),
+	RFV_HOST_PATHS_CHANGED	= BIT(1),
 };
 
 /**
@@ -137,14 +137,14 @@ enum rfv_news {
  * @lid: its LID, or 0
  * @sm_lid: where its traps go, or 0
  * @sm_sl: the SL for that
- * @maps: an SL-to-VL map for each pair of input and output port
- * @table: a switch's linear forwarding table
- * @table_top: the highest LID that it forwards
+ * @sl2vl: an SL-to-VL map for each pair of input and output port
+ * @lft: a switch's linear forwarding table
+ * @lft_top: the highest LID that it forwards
  * @lifetime: of a packet in it, in SwitchInfo's code
  * @port_changed: one of its links has come or gone
- * @news: a mask of &enum rfv_news
- * @arrived: packets for the adapter
- * @attention: in the fabric's list of that name, while there is news or a packet
+ * @events: a mask of &enum rfv_host_event
+ * @rx_queue: packets for the adapter
+ * @pending: in the fabric's @pending_hosts, while there is an event or a packet
  * @last_port: the highest index in @ports: 1 for a host
  * @ports: port 0, and the rest
  */
@@ -159,14 +159,14 @@ struct rfv_node {
 	u16 lid;
 	u16 sm_lid;
 	u8 sm_sl;
-	u8 (*maps)[RFV_SL2VL_SIZE];
-	u8 *table;
-	u16 table_top;
+	u8 (*sl2vl)[RFV_SL2VL_SIZE];
+	u8 *lft;
+	u16 lft_top;
 	u8 lifetime;
 	bool port_changed;
-	unsigned int news;
-	struct list_head arrived;
-	struct list_head attention;
+	unsigned int events;
+	struct list_head rx_queue;
+	struct list_head pending;
 	unsigned int last_port;
 	struct rfv_port ports[];
 };
@@ -176,7 +176,7 @@ struct rfv_node {
  * @name: unique
  * @lanes: data lanes on each link
  * @credits: in the buffer of each of those
- * @table_size: entries in a forwarding table
+ * @lft_size: entries in a forwarding table
  * @max_nodes: the size of @nodes
  * @nr_nodes: how many have been added
  * @nodes: those
@@ -185,14 +185,14 @@ struct rfv_node {
  *	ports and buffers. Taken with bottom halves off.
  * @running: whether packets move
  * @ready: buffers whose first packet may be able to move
- * @attention: hosts with something for their adapters
- * @stuck: the buffers of each credit loop, in its order
+ * @pending_hosts: hosts with something for their adapters
+ * @deadlocked: the buffers of each credit loop, in its order
  * @loops: how many credit loops have closed
  * @expired: packets that outlived a switch's lifetime in one
  * @capture: the capture, or NULL; to change it, take @capture_lock too
  * @capture_lock: keeps @capture, and the bytes already in it
- * @mover: moves the packets
- * @expiry: ends the lives of stuck ones
+ * @work: the scheduler, which moves the packets
+ * @expiry: discards those that a credit loop has held for too long
  * @client: owns the hosts' agents
  * @debugfs: its directory
  * @entry: in the module's list
@@ -201,7 +201,7 @@ struct rfv_fabric {
 	char name[RFV_FABRIC_NAME_MAX];
 	unsigned int lanes;
 	unsigned int credits;
-	unsigned int table_size;
+	unsigned int lft_size;
 	unsigned int max_nodes;
 	unsigned int nr_nodes;
 	struct rfv_node **nodes;
@@ -209,13 +209,13 @@ struct rfv_fabric {
 	spinlock_t lock;	/* see above */
 	bool running;
 	struct list_head ready;
-	struct list_head attention;
-	struct list_head stuck;
+	struct list_head pending_hosts;
+	struct list_head deadlocked;
 	unsigned long loops;
 	unsigned long expired;
 	struct rfv_capture *capture;
 	struct mutex capture_lock;	/* see above */
-	struct work_struct mover;
+	struct work_struct work;
 	struct delayed_work expiry;
 	struct rfv_client *client;
 	struct dentry *debugfs;
@@ -233,17 +233,89 @@ static inline bool rfv_port_is_internal(const struct rfv_port *port)
 }
 
 /* The map for packets between two ports of one node. */
-static inline u8 *rfv_port_map(const struct rfv_port *in, const struct rfv_port *out)
+static inline u8 *rfv_port_sl2vl(const struct rfv_port *in, const struct rfv_port *out)
 {
 	const struct rfv_node *node = in->node;
 
-	return node->maps[(in - node->ports) * (node->last_port + 1) + (out - node->ports)];
+	return node->sl2vl[(in - node->ports) * (node->last_port + 1) + (out - node->ports)];
 }
 
-static inline unsigned int rfv_map_lane(const u8 *map, unsigned int sl)
+static inline unsigned int rfv_sl2vl_lane(const u8 *map, unsigned int sl)
 {
 	return sl & 1 ? map[sl / 2] & 0xf : map[sl / 2] >> 4;
 }
+
+static inline struct rfv_ib_packet *rfv_buffer_peek(struct rfv_buffer *buffer)
+{
+	return list_first_entry(&buffer->packets, struct rfv_ib_packet, node);
+}
+
+/* A flow's private part is its entry in &rfv_buffer.flows. */
+static inline struct list_head *rfv_flow_entry(struct rfv_flow *flow)
+{
+	return (struct list_head *)flow->priv;
+}
+
+static inline void rfv_port_drop(struct rfv_ib_packet *packet, struct rfv_port *port,
+				 enum rfv_port_counter counter)
+{
+	port->counters[counter]++;
+	kfree(packet);
+}
+
+static inline void rfv_fabric_run_soon(struct rfv_fabric *fabric)
+{
+	lockdep_assert_held(&fabric->lock);
+	if (fabric->running)
+		queue_work(system_unbound_wq, &fabric->work);
+}
+
+/* node.c */
+struct rfv_port *rfv_node_port(struct rfv_node *node, unsigned int number);
+void rfv_node_port_attr(const struct rfv_node *node, struct rfv_port_attr *attr);
+void rfv_node_set_pending(struct rfv_node *node);
+void rfv_node_raise(struct rfv_node *node, unsigned int events);
+
+/* capture.c */
+int rfv_capture_start(struct rfv_port *port);
+void rfv_capture_stop(struct rfv_fabric *fabric, bool discard);
+void rfv_capture_packet(struct rfv_port *out, struct rfv_ib_packet *packet);
+ssize_t rfv_capture_read(struct rfv_fabric *fabric, char __user *to, size_t count, loff_t *pos);
+void rfv_capture_show(struct rfv_fabric *fabric, struct seq_file *seq);
+
+/* forward.c */
+struct rfv_port *rfv_forward_port(struct rfv_port *in, struct rfv_ib_packet *packet);
+int rfv_forward_lane(struct rfv_port *in, struct rfv_port *out, struct rfv_ib_packet *packet);
+
+/* credits.c: all but the first need the fabric's lock */
+void rfv_credits_init(struct rfv_fabric *fabric);
+bool rfv_credits_admit(struct rfv_node *node, struct rfv_flow *flow);
+void rfv_credits_send(struct rfv_node *node, struct rfv_ib_packet *packet);
+void rfv_credits_transmit(struct rfv_buffer *from, struct rfv_port *out, unsigned int lane);
+struct rfv_ib_packet *rfv_buffer_dequeue(struct rfv_buffer *buffer);
+void rfv_credits_wake_node(struct rfv_node *node);
+void rfv_credits_flush_port(struct rfv_port *port);
+
+/* link_state.c: these need the fabric's lock */
+void rfv_port_update_link(struct rfv_port *port);
+void rfv_port_retrain(struct rfv_port *port);
+
+/* sma.c */
+bool rfv_sma_receive(struct rfv_port *in, struct rfv_ib_packet *packet);
+
+/* pma.c */
+bool rfv_pma_answer(struct rfv_node *node, struct ib_pma_mad *mad);
+bool rfv_pma_receive(struct rfv_node *node, struct rfv_ib_packet *packet);
+
+/* host.c */
+int rfv_host_attach(struct rfv_node *node);
+void rfv_host_detach(struct rfv_node *node);
+bool rfv_host_deliver(struct rfv_node *node, struct rfv_ib_packet *packet,
+		      const struct rfv_port_attr *attr);
+void rfv_host_raise(struct rfv_node *node, unsigned int events, const struct rfv_port_attr *attr);
+
+/* scheduler.c */
+void rfv_scheduler_init(struct rfv_fabric *fabric);
 
 /* subnet.c */
 struct rfv_fabric *rfv_fabric_alloc(const char *name, unsigned int nodes, unsigned int lanes,
@@ -253,50 +325,12 @@ int rfv_fabric_add_cable(struct rfv_port *a, struct rfv_port *b);
 void rfv_fabric_start(struct rfv_fabric *fabric);
 void rfv_fabric_stop(struct rfv_fabric *fabric);
 void rfv_fabric_free(struct rfv_fabric *fabric);
-struct rfv_port *rfv_node_port(struct rfv_node *node, unsigned int number);
-void rfv_node_port_attr(const struct rfv_node *node, struct rfv_port_attr *attr);
 void rfv_node_set_failed(struct rfv_node *node, bool failed);
 void rfv_port_set_cut(struct rfv_port *port, bool cut);
-void rfv_port_retrain(struct rfv_port *port);
-
-/* mover.c */
-void rfv_mover_init(struct rfv_fabric *fabric);
-bool rfv_mover_admit(struct rfv_node *node, unsigned int sl, struct list_head *sender);
-void rfv_mover_send(struct rfv_node *node, struct rfv_ib_packet *packet);
-void rfv_mover_tell(struct rfv_node *node, unsigned int news);
-void rfv_mover_reconsider(struct rfv_node *node);
-void rfv_mover_flush(struct rfv_port *port);
-
-/* forward.c */
-struct rfv_port *rfv_forward_port(struct rfv_port *in, struct rfv_ib_packet *packet);
-int rfv_forward_lane(struct rfv_port *in, struct rfv_port *out, struct rfv_ib_packet *packet);
-
-/* sma.c */
-bool rfv_sma_receive(struct rfv_port *in, struct rfv_ib_packet *packet);
-void rfv_sma_link_changed(struct rfv_node *node);
-
-/* pma.c */
-bool rfv_pma_answer(struct rfv_node *node, struct ib_pma_mad *mad);
-bool rfv_pma_receive(struct rfv_node *node, struct rfv_ib_packet *packet);
-
-/* host.c */
-int rfv_host_attach(struct rfv_node *node);
-void rfv_host_detach(struct rfv_node *node);
-void rfv_host_resume(struct list_head *sender);
-bool rfv_host_deliver(struct rfv_node *node, struct rfv_ib_packet *packet,
-		      const struct rfv_port_attr *attr);
-void rfv_host_tell(struct rfv_node *node, unsigned int news, const struct rfv_port_attr *attr);
 
 /* agent.c */
 int rfv_service_start(struct rfv_node *node, struct rfv_node *stand_in, bool by_gid);
 void rfv_service_stop(struct rfv_node *node);
-
-/* capture.c */
-int rfv_capture_start(struct rfv_port *port);
-void rfv_capture_stop(struct rfv_fabric *fabric, bool discard);
-void rfv_capture_packet(struct rfv_port *out, struct rfv_ib_packet *packet);
-ssize_t rfv_capture_read(struct rfv_fabric *fabric, char __user *to, size_t count, loff_t *pos);
-void rfv_capture_show(struct rfv_fabric *fabric, struct seq_file *seq);
 
 /* debugfs.c */
 void rfv_fabric_debugfs_add(struct rfv_fabric *fabric, struct dentry *parent);

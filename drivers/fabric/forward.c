@@ -60,9 +60,9 @@ static struct rfv_port *follow_lid(struct rfv_port *in, struct rfv_ib_packet *pa
 		return rfv_port_is_internal(in) ? &node->ports[1] : NULL;
 
 	/* Tables that are half old and half new can send a packet in circles. */
-	if (dlid > node->table_top || packet->hops > node->fabric->nr_nodes)
+	if (dlid > node->lft_top || packet->hops > node->fabric->nr_nodes)
 		return NULL;
-	out = external_port(node, node->table[dlid]);
+	out = external_port(node, node->lft[dlid]);
 	return out == in ? NULL : out;
 }
 
@@ -96,6 +96,6 @@ int rfv_forward_lane(struct rfv_port *in, struct rfv_port *out, struct rfv_ib_pa
 	if (out->state != IB_PORT_ACTIVE || out->peer->state < IB_PORT_ARMED)
 		return -ENETDOWN;
 
-	lane = rfv_map_lane(rfv_port_map(in, out), rfv_ib_packet_sl(packet));
+	lane = rfv_sl2vl_lane(rfv_port_sl2vl(in, out), rfv_ib_packet_sl(packet));
 	return lane < rfv_lanes_of_code(out->operational_vls) ? lane : -ENETUNREACH;
 }

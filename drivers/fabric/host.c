@@ -8,17 +8,6 @@
 
 #include "fabric.h"
 
-/* A flow's private part is its place in a buffer's line of senders. */
-static struct list_head *sender_of(struct rfv_flow *flow)
-{
-	return (struct list_head *)flow->priv;
-}
-
-void rfv_host_resume(struct list_head *sender)
-{
-	rfv_flow_ready((void *)sender - offsetof(struct rfv_flow, priv));
-}
-
 static void query_port(struct rfv_node *node, struct rfv_port_attr *attr)
 {
 	spin_lock_bh(&node->fabric->lock);
@@ -60,7 +49,7 @@ static void host_show(void *link, struct seq_file *seq)
 
 static int host_flow_create(void *link, struct rfv_flow *flow)
 {
-	INIT_LIST_HEAD(sender_of(flow));
+	INIT_LIST_HEAD(rfv_flow_entry(flow));
 	return 0;
 }
 
@@ -69,7 +58,7 @@ static void host_flow_destroy(void *link, struct rfv_flow *flow)
 	struct rfv_node *node = link;
 
 	spin_lock_bh(&node->fabric->lock);
-	list_del_init(sender_of(flow));
+	list_del_init(rfv_flow_entry(flow));
 	spin_unlock_bh(&node->fabric->lock);
 }
 
@@ -97,7 +86,7 @@ static int inject(struct rfv_node *node, const struct rfv_path *path, u32 qpn, s
 
 	rfv_ib_packet_lrh(packet)->slid = path->dlid == be16_to_cpu(IB_LID_PERMISSIVE) ?
 					  IB_LID_PERMISSIVE : cpu_to_be16(node->lid);
-	rfv_mover_send(node, packet);
+	rfv_credits_send(node, packet);
 	consume_skb(skb);
 	return 0;
 
@@ -113,7 +102,7 @@ static int host_transmit(void *link, struct rfv_flow *flow, struct sk_buff_head 
 	struct rfv_node *node = link;
 
 	spin_lock(&node->fabric->lock);
-	while (!skb_queue_empty(chunk) && rfv_mover_admit(node, flow->path.sl, sender_of(flow)))
+	while (!skb_queue_empty(chunk) && rfv_credits_admit(node, flow))
 		inject(node, &flow->path, flow->qpn, __skb_dequeue(chunk));
 	spin_unlock(&node->fabric->lock);
 	return skb_queue_empty(chunk) ? 0 : -EBUSY;
@@ -168,11 +157,11 @@ bool rfv_host_deliver(struct rfv_node *node, struct rfv_ib_packet *packet,
 }
 
 /* The port goes first, so that whoever hears of new paths asks the SA in its new SL. */
-void rfv_host_tell(struct rfv_node *node, unsigned int news, const struct rfv_port_attr *attr)
+void rfv_host_raise(struct rfv_node *node, unsigned int events, const struct rfv_port_attr *attr)
 {
-	if (news & RFV_NEWS_PORT)
+	if (events & RFV_HOST_PORT_CHANGED)
 		rfv_adapter_set_port(node->adapter, attr);
-	if (news & RFV_NEWS_PATHS)
+	if (events & RFV_HOST_PATHS_CHANGED)
 		rfv_adapter_raise(node->adapter, RFV_DEVICE_PATHS_CHANGED);
 }
 

@@ -152,7 +152,7 @@ void *rfv_ib_packet_mad(struct rfv_ib_packet *packet, u32 qpn)
 }
 
 /* Address a packet that holds a MAD to its sender, so that an answer needs no memory. */
-void rfv_ib_packet_turn(struct rfv_ib_packet *packet)
+void rfv_ib_packet_make_reply(struct rfv_ib_packet *packet)
 {
 	struct datagram *datagram = rfv_ib_packet_transport(packet, NULL);
 	struct rfv_lrh *lrh = rfv_ib_packet_lrh(packet);

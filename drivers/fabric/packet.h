@@ -70,7 +70,7 @@ void *rfv_ib_packet_transport(struct rfv_ib_packet *packet, unsigned int *length
 void rfv_ib_packet_source(struct rfv_ib_packet *packet, struct rfv_path *path);
 u32 rfv_ib_packet_qpn(struct rfv_ib_packet *packet);
 void *rfv_ib_packet_mad(struct rfv_ib_packet *packet, u32 qpn);
-void rfv_ib_packet_turn(struct rfv_ib_packet *packet);
+void rfv_ib_packet_make_reply(struct rfv_ib_packet *packet);
 void rfv_ib_packet_to_wire(struct rfv_ib_packet *packet, u8 *wire);
 void rfv_ib_packet_free_list(struct list_head *packets);
 

@@ -69,7 +69,7 @@ static u16 port_counters(struct rfv_node *node, struct ib_pma_portcounters *wire
 	return 0;
 }
 
-static u16 perform(struct rfv_node *node, struct ib_pma_mad *mad)
+static u16 process_mad(struct rfv_node *node, struct ib_pma_mad *mad)
 {
 	bool set = mad->mad_hdr.method == IB_MGMT_METHOD_SET;
 
@@ -102,7 +102,7 @@ bool rfv_pma_answer(struct rfv_node *node, struct ib_pma_mad *mad)
 	     mad->mad_hdr.method != IB_MGMT_METHOD_SET))
 		return false;
 
-	mad->mad_hdr.status = cpu_to_be16(perform(node, mad));
+	mad->mad_hdr.status = cpu_to_be16(process_mad(node, mad));
 	mad->mad_hdr.method = IB_MGMT_METHOD_GET_RESP;
 	return true;
 }
@@ -114,7 +114,7 @@ bool rfv_pma_receive(struct rfv_node *node, struct rfv_ib_packet *packet)
 
 	if (!mad || !rfv_pma_answer(node, mad))
 		return false;
-	rfv_ib_packet_turn(packet);
-	rfv_mover_send(node, packet);
+	rfv_ib_packet_make_reply(packet);
+	rfv_credits_send(node, packet);
 	return true;
 }

@@ -57,8 +57,8 @@ static u16 get_switch_info(struct rfv_port *in, u32 modifier, void *data)
 	const struct rfv_node *node = in->node;
 
 	*(struct rfv_switch_info *)data = (struct rfv_switch_info) {
-		.linear_cap = cpu_to_be16(node->fabric->table_size),
-		.linear_top = cpu_to_be16(node->table_top),
+		.linear_cap = cpu_to_be16(node->fabric->lft_size),
+		.linear_top = cpu_to_be16(node->lft_top),
 		.life_state = FIELD_PREP(RFV_SI_LIFETIME, node->lifetime) |
 			      FIELD_PREP(RFV_SI_PORT_CHANGED, node->port_changed) |
 			      RFV_SI_WILDCARD_MAPS,
@@ -71,10 +71,10 @@ static u16 set_switch_info(struct rfv_port *in, u32 modifier, const void *data)
 	const struct rfv_switch_info *info = data;
 	struct rfv_node *node = in->node;
 
-	if (be16_to_cpu(info->linear_top) >= node->fabric->table_size)
+	if (be16_to_cpu(info->linear_top) >= node->fabric->lft_size)
 		return BAD_VALUE;
 
-	node->table_top = be16_to_cpu(info->linear_top);
+	node->lft_top = be16_to_cpu(info->linear_top);
 	node->lifetime = FIELD_GET(RFV_SI_LIFETIME, info->life_state);
 	if (info->life_state & RFV_SI_PORT_CHANGED)
 		node->port_changed = false;
@@ -168,28 +168,28 @@ static u16 set_port_info(struct rfv_port *in, u32 modifier, const void *data)
 	else if (state != IB_PORT_NOP)
 		port->state = state;
 
-	rfv_mover_tell(node, RFV_NEWS_PORT);
+	rfv_node_raise(node, RFV_HOST_PORT_CHANGED);
 	if (info->clientrereg_resv_subnetto & RFV_PI_REREGISTER)
-		rfv_mover_tell(node, RFV_NEWS_PATHS);
+		rfv_node_raise(node, RFV_HOST_PATHS_CHANGED);
 	return 0;
 }
 
 /* A host has one map, and ignores the modifier. */
-static u8 *chosen_map(struct rfv_node *node, u32 modifier)
+static u8 *chosen_sl2vl(struct rfv_node *node, u32 modifier)
 {
 	struct rfv_port *in, *out;
 
 	if (!node->spec.is_switch)
-		return rfv_port_map(&node->ports[0], &node->ports[1]);
+		return rfv_port_sl2vl(&node->ports[0], &node->ports[1]);
 
 	in = rfv_node_port(node, FIELD_GET(RFV_SL2VL_IN, modifier));
 	out = rfv_node_port(node, FIELD_GET(RFV_SL2VL_OUT, modifier));
-	return in && out ? rfv_port_map(in, out) : NULL;
+	return in && out ? rfv_port_sl2vl(in, out) : NULL;
 }
 
-static u16 get_map(struct rfv_port *in, u32 modifier, void *data)
+static u16 get_sl2vl(struct rfv_port *in, u32 modifier, void *data)
 {
-	const u8 *map = chosen_map(in->node, modifier);
+	const u8 *map = chosen_sl2vl(in->node, modifier);
 
 	if (!map)
 		return BAD_VALUE;
@@ -197,14 +197,14 @@ static u16 get_map(struct rfv_port *in, u32 modifier, void *data)
 	return 0;
 }
 
-static u16 set_map(struct rfv_port *in, u32 modifier, const void *data)
+static u16 set_sl2vl(struct rfv_port *in, u32 modifier, const void *data)
 {
 	struct rfv_node *node = in->node;
 
-	if (!chosen_map(node, modifier))
+	if (!chosen_sl2vl(node, modifier))
 		return BAD_VALUE;
 	for (unsigned int sl = 0; sl < RFV_NR_SLS; sl++) {
-		unsigned int lane = rfv_map_lane(data, sl);
+		unsigned int lane = rfv_sl2vl_lane(data, sl);
 
 		if (lane >= node->fabric->lanes && lane != RFV_VL15)
 			return BAD_VALUE;
@@ -219,22 +219,22 @@ static u16 set_map(struct rfv_port *in, u32 modifier, const void *data)
 		for (struct rfv_port *to = node->ports; to < rfv_ports_end(node); to++) {
 			if (modifier & RFV_SL2VL_ALL_OUT ||
 			    to->number == FIELD_GET(RFV_SL2VL_OUT, modifier))
-				memcpy(rfv_port_map(from, to), data, RFV_SL2VL_SIZE);
+				memcpy(rfv_port_sl2vl(from, to), data, RFV_SL2VL_SIZE);
 		}
 	}
 	return 0;
 }
 
-static u8 *table_block(struct rfv_node *node, u32 block)
+static u8 *lft_block(struct rfv_node *node, u32 block)
 {
-	if (block >= node->fabric->table_size / RFV_LFT_BLOCK)
+	if (block >= node->fabric->lft_size / RFV_LFT_BLOCK)
 		return NULL;
-	return node->table + block * RFV_LFT_BLOCK;
+	return node->lft + block * RFV_LFT_BLOCK;
 }
 
-static u16 get_table(struct rfv_port *in, u32 modifier, void *data)
+static u16 get_lft(struct rfv_port *in, u32 modifier, void *data)
 {
-	const u8 *block = table_block(in->node, modifier);
+	const u8 *block = lft_block(in->node, modifier);
 
 	if (!block)
 		return BAD_VALUE;
@@ -242,9 +242,9 @@ static u16 get_table(struct rfv_port *in, u32 modifier, void *data)
 	return 0;
 }
 
-static u16 set_table(struct rfv_port *in, u32 modifier, const void *data)
+static u16 set_lft(struct rfv_port *in, u32 modifier, const void *data)
 {
-	u8 *block = table_block(in->node, modifier);
+	u8 *block = lft_block(in->node, modifier);
 
 	if (!block)
 		return BAD_VALUE;
@@ -257,12 +257,12 @@ static const struct attribute_ops attributes[] = {
 	{ IB_SMP_ATTR_NODE_INFO, false, get_node_info },
 	{ IB_SMP_ATTR_SWITCH_INFO, true, get_switch_info, set_switch_info },
 	{ IB_SMP_ATTR_PORT_INFO, false, get_port_info, set_port_info },
-	{ IB_SMP_ATTR_SL_TO_VL_TABLE, false, get_map, set_map },
-	{ IB_SMP_ATTR_LINEAR_FORWARD_TABLE, true, get_table, set_table },
+	{ IB_SMP_ATTR_SL_TO_VL_TABLE, false, get_sl2vl, set_sl2vl },
+	{ IB_SMP_ATTR_LINEAR_FORWARD_TABLE, true, get_lft, set_lft },
 };
 
 /* Carry out a Get or a Set, leave the attribute as it now is, and return a MAD status. */
-static u16 carry_out(struct rfv_port *in, struct ib_smp *smp)
+static u16 process_smp(struct rfv_port *in, struct ib_smp *smp)
 {
 	u32 modifier = be32_to_cpu(smp->attr_mod);
 	const struct attribute_ops *ops = NULL;
@@ -283,7 +283,7 @@ static u16 carry_out(struct rfv_port *in, struct ib_smp *smp)
 		if (!ops->set)
 			return BAD_ATTRIBUTE;
 		status = ops->set(in, modifier, smp->data);
-		rfv_mover_reconsider(in->node);
+		rfv_credits_wake_node(in->node);
 	}
 	memset(smp->data, 0, sizeof(smp->data));
 	return ops->get(in, modifier, smp->data) ?: status;
@@ -308,47 +308,9 @@ bool rfv_sma_receive(struct rfv_port *in, struct rfv_ib_packet *packet)
 	    (directed && ib_get_smp_direction(smp)))
 		return false;
 
-	smp->status = cpu_to_be16(carry_out(in, smp)) | (directed ? IB_SMP_DIRECTION : 0);
+	smp->status = cpu_to_be16(process_smp(in, smp)) | (directed ? IB_SMP_DIRECTION : 0);
 	smp->method = IB_MGMT_METHOD_GET_RESP;
-	rfv_ib_packet_turn(packet);
-	rfv_mover_send(in->node, packet);
+	rfv_ib_packet_make_reply(packet);
+	rfv_credits_send(in->node, packet);
 	return true;
-}
-
-static void send_trap(struct rfv_node *node)
-{
-	const struct rfv_notice notice = {
-		.type = IB_NOTICE_TYPE_URGENT,
-		.producer = IB_NOTICE_PROD_SWITCH,
-		.trap = cpu_to_be16(RFV_TRAP_LINK_CHANGED),
-		.issuer_lid = cpu_to_be16(node->lid),
-		.lid = cpu_to_be16(node->lid),
-	};
-	const struct rfv_endpoint manager = {
-		.path = { .slid = node->lid, .dlid = node->sm_lid, .pkey = RFV_DEFAULT_PKEY },
-	};
-	struct ib_smp smp = {
-		.base_version = IB_MGMT_BASE_VERSION,
-		.mgmt_class = IB_MGMT_CLASS_SUBN_LID_ROUTED,
-		.class_version = RFV_SMP_CLASS_VERSION,
-		.method = IB_MGMT_METHOD_TRAP,
-		.tid = cpu_to_be64(get_jiffies_64()),
-		.attr_id = IB_SMP_ATTR_NOTICE,
-	};
-	struct rfv_ib_packet *packet;
-
-	memcpy(smp.data, &notice, sizeof(notice));
-	packet = rfv_ib_packet_of_mad(&manager, 0, &smp);
-	if (packet)
-		rfv_mover_send(node, packet);
-}
-
-/* One of a node's links has come or gone. If the trap is lost, SwitchInfo still tells. */
-void rfv_sma_link_changed(struct rfv_node *node)
-{
-	lockdep_assert_held(&node->fabric->lock);
-	node->port_changed = true;
-	rfv_mover_tell(node, RFV_NEWS_PORT);
-	if (node->spec.is_switch && node->sm_lid)
-		send_trap(node);
 }

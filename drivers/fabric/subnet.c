@@ -2,7 +2,6 @@
 /*
  * The hardware: nodes and cables, how they are put together, and how they fail.
  */
-#include <refverbs/compat.h>
 #include <refverbs/diag.h>
 
 #include "fabric.h"
@@ -30,10 +29,11 @@ struct rfv_fabric *rfv_fabric_alloc(const char *name, unsigned int nodes, unsign
 	fabric->lanes = lanes;
 	fabric->credits = credits;
 	fabric->max_nodes = nodes;
-	fabric->table_size = round_up(nodes + 1, RFV_LFT_BLOCK);
+	fabric->lft_size = round_up(nodes + 1, RFV_LFT_BLOCK);
 	spin_lock_init(&fabric->lock);
 	mutex_init(&fabric->capture_lock);
-	rfv_mover_init(fabric);
+	rfv_credits_init(fabric);
+	rfv_scheduler_init(fabric);
 	return fabric;
 }
 
@@ -67,16 +67,16 @@ static int port_add_buffers(struct rfv_port *port)
 		buffers[i].port = port;
 		buffers[i].lane = i < fabric->lanes ? i : RFV_VL15;
 		INIT_LIST_HEAD(&buffers[i].packets);
-		INIT_LIST_HEAD(&buffers[i].senders);
-		INIT_LIST_HEAD(&buffers[i].turn);
+		INIT_LIST_HEAD(&buffers[i].flows);
+		INIT_LIST_HEAD(&buffers[i].entry);
 		INIT_LIST_HEAD(&buffers[i].waiters);
-		INIT_LIST_HEAD(&buffers[i].stuck);
+		INIT_LIST_HEAD(&buffers[i].deadlocked);
 	}
 	port->buffers = buffers;
 	return 0;
 }
 
-static size_t maps_size(unsigned int last_port)
+static size_t sl2vl_size(unsigned int last_port)
 {
 	return (last_port + 1) * (last_port + 1) * RFV_SL2VL_SIZE;
 }
@@ -88,18 +88,18 @@ static void node_reset(struct rfv_node *node)
 	node->lid = 0;
 	node->sm_lid = 0;
 	node->sm_sl = 0;
-	node->table_top = 0;
+	node->lft_top = 0;
 	node->lifetime = RFV_LIFETIME_FOREVER;
-	memset(node->maps, 0, maps_size(node->last_port));
+	memset(node->sl2vl, 0, sl2vl_size(node->last_port));
 	if (node->spec.is_switch)
-		memset(node->table, RFV_LFT_NO_PORT, node->fabric->table_size);
+		memset(node->lft, RFV_LFT_NO_PORT, node->fabric->lft_size);
 }
 
 /* Add the next node to a fabric that has not started. */
 int rfv_fabric_add_node(struct rfv_fabric *fabric, const struct rfv_node_spec *spec)
 {
 	unsigned int last_port = spec->is_switch ? spec->nr_ports : 1;
-	size_t table_size = spec->is_switch ? fabric->table_size : 0;
+	size_t lft_size = spec->is_switch ? fabric->lft_size : 0;
 	struct rfv_node *node;
 	int err;
 
@@ -109,7 +109,7 @@ int rfv_fabric_add_node(struct rfv_fabric *fabric, const struct rfv_node_spec *s
 		return -EINVAL;
 
 	node = fabric_zalloc(fabric, struct_size(node, ports, last_port + 1) +
-				     maps_size(last_port) + table_size);
+				     sl2vl_size(last_port) + lft_size);
 	if (IS_ERR(node))
 		return PTR_ERR(node);
 
@@ -117,10 +117,10 @@ int rfv_fabric_add_node(struct rfv_fabric *fabric, const struct rfv_node_spec *s
 	node->spec = *spec;
 	node->index = fabric->nr_nodes;
 	node->last_port = last_port;
-	node->maps = (void *)&node->ports[last_port + 1];
-	node->table = (u8 *)node->maps + maps_size(last_port);
-	INIT_LIST_HEAD(&node->arrived);
-	INIT_LIST_HEAD(&node->attention);
+	node->sl2vl = (void *)&node->ports[last_port + 1];
+	node->lft = (u8 *)node->sl2vl + sl2vl_size(last_port);
+	INIT_LIST_HEAD(&node->rx_queue);
+	INIT_LIST_HEAD(&node->pending);
 	node_reset(node);
 	for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++) {
 		port->node = node;
@@ -138,14 +138,6 @@ int rfv_fabric_add_node(struct rfv_fabric *fabric, const struct rfv_node_spec *s
 	}
 	fabric->nodes[fabric->nr_nodes++] = node;
 	return 0;
-}
-
-/* The port that management knows by a number, or NULL. */
-struct rfv_port *rfv_node_port(struct rfv_node *node, unsigned int number)
-{
-	if (node->spec.is_switch)
-		return number <= node->last_port ? &node->ports[number] : NULL;
-	return !number || number == node->spec.host_port ? &node->ports[1] : NULL;
 }
 
 /* Join two ports of a fabric that has not started. */
@@ -181,7 +173,7 @@ void rfv_fabric_stop(struct rfv_fabric *fabric)
 	spin_lock_bh(&fabric->lock);
 	fabric->running = false;
 	spin_unlock_bh(&fabric->lock);
-	cancel_work_sync(&fabric->mover);
+	cancel_work_sync(&fabric->work);
 	cancel_delayed_work_sync(&fabric->expiry);
 }
 
@@ -197,62 +189,13 @@ void rfv_fabric_free(struct rfv_fabric *fabric)
 				rfv_ib_packet_free_list(&port->buffers[j].packets);
 			kvfree(port->buffers);
 		}
-		rfv_ib_packet_free_list(&node->arrived);
+		rfv_ib_packet_free_list(&node->rx_queue);
 		kvfree(node);
 		cond_resched();
 	}
 	mutex_destroy(&fabric->capture_lock);
 	kvfree(fabric->nodes);
 	kfree(fabric);
-}
-
-/* A node's port as its adapter is to publish it. */
-void rfv_node_port_attr(const struct rfv_node *node, struct rfv_port_attr *attr)
-{
-	lockdep_assert_held(&node->fabric->lock);
-
-	*attr = (struct rfv_port_attr) {
-		.active = node->ports[1].state == IB_PORT_ACTIVE,
-		.mtu = ib_mtu_enum_to_int(RFV_FABRIC_MTU),
-		.lid = node->lid,
-		.sm_lid = node->sm_lid,
-		.sm_sl = node->sm_sl,
-		.pkeys = { RFV_DEFAULT_PKEY },
-	};
-	put_unaligned_be64(node->prefix, &attr->gid.s6_addr[0]);
-	put_unaligned_be64(node->spec.port_guid, &attr->gid.s6_addr[8]);
-}
-
-static void link_set(struct rfv_port *port, bool up)
-{
-	struct rfv_port *ends[] = { port, port->peer };
-	bool was_up = port->state != IB_PORT_DOWN;
-
-	lockdep_assert_held(&port->node->fabric->lock);
-	if (up == was_up)
-		return;
-
-	for (unsigned int i = 0; i < ARRAY_SIZE(ends); i++) {
-		ends[i]->state = up ? IB_PORT_INIT : IB_PORT_DOWN;
-		ends[i]->counters[RFV_PORT_LINK_DOWNED] += !up;
-		rfv_mover_flush(ends[i]);
-		rfv_sma_link_changed(ends[i]->node);
-	}
-}
-
-/* A link is up when its cable and both its nodes work. */
-static void link_update(struct rfv_port *port)
-{
-	if (port->peer)
-		link_set(port, !port->cut && !port->node->failed && !port->peer->node->failed);
-}
-
-/* Take a link down and let it come up again, as a subnet manager may ask. */
-void rfv_port_retrain(struct rfv_port *port)
-{
-	if (port->peer)
-		link_set(port, false);
-	link_update(port);
 }
 
 /* Fail or repair the cable in a port. */
@@ -263,7 +206,7 @@ void rfv_port_set_cut(struct rfv_port *port, bool cut)
 	spin_lock_bh(&fabric->lock);
 	port->cut = cut;
 	port->peer->cut = cut;
-	link_update(port);
+	rfv_port_update_link(port);
 	spin_unlock_bh(&fabric->lock);
 }
 
@@ -274,9 +217,9 @@ void rfv_node_set_failed(struct rfv_node *node, bool failed)
 	node->failed = failed;
 	if (failed && node->spec.is_switch) {
 		node_reset(node);
-		rfv_mover_flush(node->ports);
+		rfv_credits_flush_port(node->ports);
 	}
 	for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++)
-		link_update(port);
+		rfv_port_update_link(port);
 	spin_unlock_bh(&node->fabric->lock);
 }

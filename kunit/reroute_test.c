@@ -211,7 +211,7 @@ static void do_nothing(struct rfv_work *work)
 
 static void forget_manager(void *unused)
 {
-	rfv_sm_forget(&model.sm);
+	rfv_sm_free_state(&model.sm);
 }
 
 /* The work only leads sweep() to the manager: the test decides when to sweep. */
@@ -237,7 +237,7 @@ static int reroute_init(struct kunit *test)
 /* A blank ring, and a manager that knows nothing of it. */
 static void power_on(void)
 {
-	rfv_sm_forget(&model.sm);
+	rfv_sm_free_state(&model.sm);
 	memset(model.nodes, 0, sizeof(model.nodes));
 	model.routings = 0;
 	model.router_error = 0;

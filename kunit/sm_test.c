@@ -60,7 +60,7 @@ static struct rfv_sm_subnet *star(struct kunit *test, const u64 *guids)
 		KUNIT_ASSERT_EQ(test, add_link(subnet, hub, port), 0);
 	}
 	list_for_each_entry(node, &subnet->nodes, entry) {
-		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_ports_end(node); port++) {
 			port->info.vlcap_inittype = 0x40;
 			port->info.inittypereply_mtucap = IB_MTU_2048;
 		}

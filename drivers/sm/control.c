@@ -116,7 +116,7 @@ static void manager_free(void *context)
 {
 	struct rfv_sm *sm = context;
 
-	rfv_sm_forget(sm);
+	rfv_sm_free_state(sm);
 	rfv_device_put(sm->device);
 	mutex_destroy(&sm->install_lock);
 	mutex_destroy(&sm->lock);

@@ -84,7 +84,7 @@ static int add_link(struct rfv_sm_subnet *subnet, struct rfv_sm_node *node,
 		peer->route[peer->hops] = rfv_sm_port_number(node, port);
 	}
 
-	/* If the story does not fit what is known, two nodes share a GUID. */
+	/* If the answer contradicts what is known, two nodes share a GUID. */
 	if (!number || number - peer->first_port >= peer->nr_ports)
 		return -ENOTUNIQ;
 	far = &peer->ports[number - peer->first_port];
@@ -111,7 +111,7 @@ static void get_port_info(struct rfv_sm_window *window, struct rfv_sm_node *node
 		   &port->info, sizeof(port->info));
 }
 
-/* A switch's note of a change is cleared before its ports are read, so that none is missed. */
+/* A switch's PortStateChange is cleared before its ports are read, so that none is missed. */
 static int read_level(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
 		      struct rfv_sm_node *first)
 {
@@ -135,7 +135,7 @@ static int read_level(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet
 		return err;
 
 	for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
-		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++)
+		for (struct rfv_sm_port *port = node->ports; port < rfv_ports_end(node); port++)
 			get_port_info(window, node, port);
 	}
 	return rfv_sm_wait(window);
@@ -155,7 +155,7 @@ static int explore_level(struct rfv_sm_window *window, struct rfv_sm_subnet *sub
 	int err;
 
 	for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
-		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_ports_end(node); port++) {
 			if (!is_unexplored(node, port))
 				continue;
 			if (at_limit)
@@ -170,7 +170,7 @@ static int explore_level(struct rfv_sm_window *window, struct rfv_sm_subnet *sub
 		return err;
 
 	for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
-		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_ports_end(node); port++) {
 			err = is_unexplored(node, port) ? add_link(subnet, node, port) : 0;
 			if (err)
 				return err;
@@ -267,16 +267,16 @@ static bool same_link(struct rfv_sm_subnet *earlier, const struct rfv_sm_port *n
  * there, so that a routing of @earlier can be installed over today's directed routes.
  * The result is good for nothing else.
  */
-void rfv_sm_subnet_narrow(struct rfv_sm_subnet *subnet, struct rfv_sm_subnet *earlier)
+void rfv_sm_subnet_intersect(struct rfv_sm_subnet *subnet, struct rfv_sm_subnet *earlier)
 {
 	struct rfv_sm_node *node, *next, *old;
-	LIST_HEAD(strangers);
+	LIST_HEAD(removed);
 
 	list_for_each_entry_safe(node, next, &subnet->nodes, entry) {
 		old = counterpart(earlier, node);
 		if (!old) {
 			hash_del(&node->hash);
-			list_move(&node->entry, &strangers);
+			list_move(&node->entry, &removed);
 			continue;
 		}
 		node->lid = old->lid;
@@ -287,7 +287,7 @@ void rfv_sm_subnet_narrow(struct rfv_sm_subnet *subnet, struct rfv_sm_subnet *ea
 		}
 	}
 	subnet->top_lid = earlier->top_lid;
-	list_for_each_entry_safe(node, next, &strangers, entry)
+	list_for_each_entry_safe(node, next, &removed, entry)
 		kfree(node);
 }
 

@@ -18,8 +18,8 @@ static unsigned int highest_usable_lid(const struct rfv_sm_subnet *subnet)
 	return limit ? limit - 1 : 0;
 }
 
-static void give(struct rfv_sm_subnet *subnet, u64 *owners, struct rfv_sm_node *node,
-		 unsigned int lid)
+static void set_lid(struct rfv_sm_subnet *subnet, u64 *owners, struct rfv_sm_node *node,
+		    unsigned int lid)
 {
 	owners[lid] = node->guid;
 	node->lid = lid;
@@ -39,13 +39,13 @@ int rfv_sm_assign_lids(struct rfv_sm_subnet *subnet, u64 *owners)
 	for (lid = 1; lid <= highest; lid++) {
 		node = owners[lid] ? rfv_sm_find(subnet, owners[lid]) : NULL;
 		if (node && !node->lid)
-			give(subnet, owners, node, lid);
+			set_lid(subnet, owners, node, lid);
 	}
 
 	list_for_each_entry(node, &subnet->nodes, entry) {
 		lid = be16_to_cpu(node->ports[0].info.lid);
 		if (!node->lid && lid && lid <= highest && !owners[lid])
-			give(subnet, owners, node, lid);
+			set_lid(subnet, owners, node, lid);
 	}
 
 	lid = 1;
@@ -56,7 +56,7 @@ int rfv_sm_assign_lids(struct rfv_sm_subnet *subnet, u64 *owners)
 			lid++;
 		if (lid > highest)
 			return -ERANGE;
-		give(subnet, owners, node, lid);
+		set_lid(subnet, owners, node, lid);
 	}
 	return 0;
 }

@@ -8,9 +8,9 @@
 
 #include "sm.h"
 
-static int compare_ends(const void *a, const void *b)
+static int compare_guids(const void *a, const void *b)
 {
-	const struct rfv_sm_end *left = a, *right = b;
+	const struct rfv_sm_endport *left = a, *right = b;
 
 	return (left->guid > right->guid) - (left->guid < right->guid);
 }
@@ -18,9 +18,9 @@ static int compare_ends(const void *a, const void *b)
 /* A port's LID, or 0 if it is not in the subnet. */
 unsigned int rfv_sm_lid_of(const struct rfv_sm_paths *paths, u64 guid)
 {
-	const struct rfv_sm_end key = { .guid = guid }, *end;
+	const struct rfv_sm_endport key = { .guid = guid }, *end;
 
-	end = bsearch(&key, paths->ends, paths->nr_ends, sizeof(key), compare_ends);
+	end = bsearch(&key, paths->endports, paths->nr_endports, sizeof(key), compare_guids);
 	return end ? end->lid : 0;
 }
 
@@ -45,7 +45,7 @@ static void find_limits(struct rfv_sm_paths *paths, struct rfv_sm_subnet *subnet
 	struct rfv_sm_node *node;
 
 	list_for_each_entry(node, &subnet->nodes, entry) {
-		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_ports_end(node); port++) {
 			unsigned int vls = FIELD_GET(RFV_PI_VL_CAP, port->info.vlcap_inittype);
 			unsigned int mtu = port->info.inittypereply_mtucap & RFV_PI_MTU_CAP;
 
@@ -60,11 +60,12 @@ static void find_limits(struct rfv_sm_paths *paths, struct rfv_sm_subnet *subnet
 static struct rfv_sm_paths *paths_alloc(struct rfv_sm_subnet *subnet,
 					const struct rfv_sm_options *options)
 {
-	unsigned int nr_ends = subnet->nr_switches + subnet->nr_hosts;
+	unsigned int nr_endports = subnet->nr_switches + subnet->nr_hosts;
 	struct rfv_sm_paths *paths;
 	struct rfv_sm_node *node;
-	size_t size = struct_size(paths, ends, nr_ends) + (subnet->top_lid + 1) * sizeof(u64);
+	size_t size;
 
+	size = struct_size(paths, endports, nr_endports) + (subnet->top_lid + 1) * sizeof(u64);
 	paths = rfv_alloc_array(1, size);
 	if (!paths)
 		return NULL;
@@ -75,12 +76,13 @@ static struct rfv_sm_paths *paths_alloc(struct rfv_sm_subnet *subnet,
 	paths->grh = options->grh;
 	paths->may_deadlock = options->method == RFV_ROUTE_MIN_HOP;
 	paths->nr_lids = subnet->top_lid + 1;
-	paths->guids = (u64 *)&paths->ends[nr_ends];
+	paths->guids = (u64 *)&paths->endports[nr_endports];
 	list_for_each_entry(node, &subnet->nodes, entry) {
 		paths->guids[node->lid] = node->guid;
-		paths->ends[paths->nr_ends++] = (struct rfv_sm_end){ node->guid, node->lid };
+		paths->endports[paths->nr_endports++] =
+			(struct rfv_sm_endport){ node->guid, node->lid };
 	}
-	sort(paths->ends, nr_ends, sizeof(*paths->ends), compare_ends, NULL);
+	sort(paths->endports, nr_endports, sizeof(*paths->endports), compare_guids, NULL);
 	find_limits(paths, subnet);
 	paths->lanes = min(options->max_lanes, rfv_lanes_of_code(paths->vl_code));
 	return paths;
@@ -93,7 +95,7 @@ static unsigned int list_cables(struct rfv_sm_subnet *subnet, struct rfv_route_c
 	unsigned int count = 0;
 
 	list_for_each_entry(node, &subnet->nodes, entry) {
-		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_ports_end(node); port++) {
 			if (!port->peer || !port->peer->is_switch ||
 			    port->peer->index <= node->index)
 				continue;

@@ -39,7 +39,7 @@ static void set_switch_info(struct rfv_sm_window *window, struct rfv_sm_node *no
 }
 
 /* An SL is its lane, on every link. One that is no lane is discarded. */
-static void set_maps(struct rfv_sm_window *window, struct rfv_sm_node *node, unsigned int lanes)
+static void set_sl2vl(struct rfv_sm_window *window, struct rfv_sm_node *node, unsigned int lanes)
 {
 	u8 map[RFV_SL2VL_SIZE] = {};
 
@@ -72,7 +72,7 @@ static int set_tables(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet
 	memset(table, RFV_LFT_NO_PORT, blocks * RFV_LFT_BLOCK);
 
 	list_for_each_entry(node, &subnet->nodes, entry) {
-		set_maps(window, node, paths->lanes);
+		set_sl2vl(window, node, paths->lanes);
 		if (!node->is_switch)
 			continue;
 		rfv_routes_table(paths->routes, node->index, table);
@@ -134,13 +134,13 @@ int rfv_sm_program(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
 }
 
 /* Move each linked port that is in the state before @state on to it. */
-static int raise_ports(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
-		       const struct rfv_sm_paths *paths, enum ib_port_state state)
+static int set_port_states(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
+			   const struct rfv_sm_paths *paths, enum ib_port_state state)
 {
 	struct rfv_sm_node *node;
 
 	list_for_each_entry(node, &subnet->nodes, entry) {
-		for (struct rfv_sm_port *port = node->ports; port < rfv_sm_end_of(node); port++) {
+		for (struct rfv_sm_port *port = node->ports; port < rfv_ports_end(node); port++) {
 			if (!port->peer || rfv_sm_port_state(port) != state - 1)
 				continue;
 			u8p_replace_bits(&port->info.neighbormtu_mastersmsl, paths->mtu,
@@ -160,8 +160,8 @@ int rfv_sm_activate(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
 	struct rfv_sm_node *node;
 	int err;
 
-	err = raise_ports(window, subnet, paths, IB_PORT_ARMED) ?:
-	      raise_ports(window, subnet, paths, IB_PORT_ACTIVE);
+	err = set_port_states(window, subnet, paths, IB_PORT_ARMED) ?:
+	      set_port_states(window, subnet, paths, IB_PORT_ACTIVE);
 	if (err)
 		return err;
 

@@ -17,8 +17,8 @@ static void gid_of(struct in6_addr *gid, u64 guid)
 	put_unaligned_be64(guid, &gid->s6_addr[8]);
 }
 
-/* An end is named by a GID, a LID or both; the others are NULL. Returns its LID, or 0. */
-static unsigned int find_end(const struct rfv_sm_paths *paths, const struct in6_addr *gid,
+/* The LID of the port that a GID, a LID or both name, or 0. What is not given is NULL. */
+static unsigned int find_lid(const struct rfv_sm_paths *paths, const struct in6_addr *gid,
 			     const __be16 *lid)
 {
 	unsigned int found;
@@ -71,10 +71,10 @@ static u16 get_path(const struct rfv_sm_paths *paths, union rfv_path_mad *mad, u
 	if (!paths)
 		return IB_MGMT_MAD_STATUS_BUSY;
 
-	dlid = find_end(paths, mask & IB_SA_PATH_REC_DGID ? &record->dgid : NULL,
+	dlid = find_lid(paths, mask & IB_SA_PATH_REC_DGID ? &record->dgid : NULL,
 			mask & IB_SA_PATH_REC_DLID ? &record->dlid : NULL);
 	if (mask & (IB_SA_PATH_REC_SGID | IB_SA_PATH_REC_SLID))
-		slid = find_end(paths, mask & IB_SA_PATH_REC_SGID ? &record->sgid : NULL,
+		slid = find_lid(paths, mask & IB_SA_PATH_REC_SGID ? &record->sgid : NULL,
 				mask & IB_SA_PATH_REC_SLID ? &record->slid : NULL);
 	lane = rfv_sm_lane(paths, slid, dlid);
 	mtu = choose_mtu(paths, mad);
@@ -170,7 +170,7 @@ static bool find_stand_in(struct rfv_sm *sm, const union rfv_path_mad *mad, u16 
 		return false;
 
 	*target = sm->target;
-	lid = find_end(sm->paths, &target->gid, NULL);
+	lid = find_lid(sm->paths, &target->gid, NULL);
 	lane = rfv_sm_lane(sm->paths, requester, lid);
 	if (lane == RFV_ROUTE_NO_LANE)
 		return false;

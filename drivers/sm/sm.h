@@ -83,17 +83,17 @@ struct rfv_sm_subnet {
 };
 
 /**
- * struct rfv_sm_end - an end of paths
+ * struct rfv_sm_endport - a port that has a LID: a host's, or port 0 of a switch
  * @guid: its port GUID
  * @lid: its LID
  */
-struct rfv_sm_end {
+struct rfv_sm_endport {
 	u64 guid;
 	u16 lid;
 };
 
 /**
- * struct rfv_sm_paths - a routing, as the SA tells of it
+ * struct rfv_sm_paths - a routing, in the form that the SA serves
  * @routes: the router's result, or NULL if there is no switch
  * @vl_code: the data lanes that every link has, in PortInfo's code
  * @lanes: how many of them may be used
@@ -102,8 +102,8 @@ struct rfv_sm_end {
  * @may_deadlock: it is min-hop, whose loops are there to be seen
  * @nr_lids: the highest LID plus one
  * @guids: indexed by LID; 0 where a LID is not in use
- * @nr_ends: how many are
- * @ends: those, sorted by GUID
+ * @nr_endports: how many are
+ * @endports: those, sorted by GUID
  */
 struct rfv_sm_paths {
 	struct rfv_routes *routes;
@@ -114,8 +114,8 @@ struct rfv_sm_paths {
 	bool may_deadlock;
 	unsigned int nr_lids;
 	u64 *guids;
-	unsigned int nr_ends;
-	struct rfv_sm_end ends[];
+	unsigned int nr_endports;
+	struct rfv_sm_endport endports[];
 };
 
 /**
@@ -195,7 +195,7 @@ struct rfv_sm_status {
  * @window: the sweeper's
  * @subnet: the sweeper's: as last found, or NULL if it must be found again
  * @next_paths: the sweeper's: a routing whose tables are not all written, or NULL
- * @unfinished: the sweeper's: if the latest routing was begun and not seen through,
+ * @unfinished: the sweeper's: if the latest routing was only partly installed,
  *	the subnet that it was made for; otherwise NULL
  * @install_lock: held while a routing is written, so that a stop can wait for that
  * @lid_owners: the sweeper's: indexed by LID, the GUID that it was ever given to
@@ -239,7 +239,7 @@ struct rfv_sm {
 	struct list_head entry;
 };
 
-static inline struct rfv_sm_port *rfv_sm_end_of(struct rfv_sm_node *node)
+static inline struct rfv_sm_port *rfv_ports_end(struct rfv_sm_node *node)
 {
 	return node->ports + node->nr_ports;
 }
@@ -273,7 +273,7 @@ int rfv_sm_wait(struct rfv_sm_window *window);
 struct rfv_sm_subnet *rfv_sm_discover(struct rfv_sm_window *window);
 bool rfv_sm_subnet_changed(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet);
 struct rfv_sm_node *rfv_sm_find(struct rfv_sm_subnet *subnet, u64 guid);
-void rfv_sm_subnet_narrow(struct rfv_sm_subnet *subnet, struct rfv_sm_subnet *earlier);
+void rfv_sm_subnet_intersect(struct rfv_sm_subnet *subnet, struct rfv_sm_subnet *earlier);
 void rfv_sm_subnet_free(struct rfv_sm_subnet *subnet);
 
 /* lids.c */
@@ -301,7 +301,7 @@ int rfv_sa_redirect(struct rfv_sm *sm, struct rfv_device *device, bool by_gid);
 int rfv_sm_start(struct rfv_sm *sm);
 void rfv_sm_stop(struct rfv_sm *sm);
 void rfv_sm_put_children(struct rfv_sm *sm);
-void rfv_sm_forget(struct rfv_sm *sm);
+void rfv_sm_free_state(struct rfv_sm *sm);
 int rfv_sm_sweep_now(struct rfv_sm *sm);
 
 #endif /* RFV_SM_H */

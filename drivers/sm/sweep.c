@@ -6,7 +6,7 @@
  * brings the next one forward, so a lost trap costs time, and a false one little.
  *
  * Two routings side by side can close credit loops, and hosts must hear of a new one.
- * So a routing that has been begun is either replaced by a newer one or seen through.
+ * So a routing that has been begun is either replaced by a newer one or completed.
  */
 #include "sm.h"
 
@@ -81,7 +81,7 @@ static int heavy_sweep(struct rfv_sm *sm, struct rfv_sm_status *status)
 		if (err)
 			swap(sm->unfinished, sm->subnet);
 	} else if (sm->unfinished) {
-		rfv_sm_subnet_narrow(subnet, sm->unfinished);
+		rfv_sm_subnet_intersect(subnet, sm->unfinished);
 		if (!install(sm, subnet, status))
 			replace_subnet(&sm->unfinished, NULL);
 		replace_subnet(&sm->subnet, NULL);
@@ -226,7 +226,7 @@ void rfv_sm_put_children(struct rfv_sm *sm)
 }
 
 /* Free all that sweeps have left, once nothing else uses the manager. */
-void rfv_sm_forget(struct rfv_sm *sm)
+void rfv_sm_free_state(struct rfv_sm *sm)
 {
 	replace_subnet(&sm->subnet, NULL);
 	replace_subnet(&sm->unfinished, NULL);

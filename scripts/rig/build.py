@@ -108,10 +108,17 @@ class Tree:
         for name in SOURCES:
             for link in list((self.dir / name).rglob("*")):
                 if link.is_symlink() and not link.exists():
-                    link.unlink()
+                    self._forget(link)
             for source in filter(is_source, [TOP / name, *(TOP / name).rglob("*")]):
                 link = self.dir / source.relative_to(TOP)
                 relink(link, os.path.relpath(source, link.parent))
+
+    def _forget(self, link: Path) -> None:
+        """Before make 4.4, kbuild takes an object to be current when a source of it has gone."""
+        for record in self.dir.rglob(".*.o.cmd"):
+            if f"/{link.name}" in record.read_text():
+                record.with_name(record.name[1:].removesuffix(".cmd")).unlink(missing_ok=True)
+        link.unlink()
 
     def _index_modules(self) -> None:
         """Make the guest's /lib/modules. depmod reads every module, so it runs only on a change."""

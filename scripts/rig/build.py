@@ -99,6 +99,14 @@ class Tree:
         with self.locked():
             return self._make("ONLY=", *settings, *(str(c.with_suffix(".o")) for c in sources))
 
+    def objects(self, directory: Path) -> list[Path]:
+        """Compile the module in a directory, and return its objects in its Kbuild's order."""
+        name, = re.findall(r"^obj-m .*\b(\w+\.o)$", (TOP / directory / "Kbuild").read_text(), re.M)
+        with self.locked():
+            self._make("ONLY=", str(directory / name))
+            listed = (self.dir / directory / name).with_suffix(".mod").read_text()
+        return [self.dir / line for line in listed.split()]
+
     def _make(self, *arguments: str) -> str:
         self._link_sources()
         return call("make", "-sk", f"-j{os.cpu_count()}", "-C", self.kernel / "build",

@@ -9,11 +9,17 @@ from pathlib import Path
 import pytest
 
 from rig.build import TOP, BuildError, Tree, call, kernel_dir
+from support import layout
+
+
+def files_under(*paths):
+    names = call("git", "-c", f"safe.directory={TOP}", "ls-files", "-z", "-co",
+                 "--exclude-standard", "--", *paths)
+    return [Path(name) for name in names.split("\0") if (TOP / name).is_file()]
+
 
 CHOSEN = os.environ.get("FILES", "").split()
-FILES = [Path(name) for name in call("git", "-c", f"safe.directory={TOP}", "ls-files", "-z", "-co",
-                                     "--exclude-standard", "--", *CHOSEN).split("\0")
-         if (TOP / name).is_file()]
+FILES = files_under(*CHOSEN)
 assert FILES, f"no files in {CHOSEN}"
 
 
@@ -24,6 +30,8 @@ def head(path):
 
 C = [path for path in FILES if path.suffix in (".c", ".h")]
 DRIVERS = [path for path in C if path.parts[0] == "drivers" and path.suffix == ".c"]
+MODULES = sorted({str(module) for path in FILES
+                  if path.parts[0] == "drivers" and (module := layout.module_of(TOP, path))})
 SHELL = [path for path in FILES if path.suffix == ".sh" or re.match(r"#!.*sh\b", head(path))]
 PYTHON = [path for path in FILES if path.suffix == ".py" or re.match(r"#!.*python", head(path))]
 TYPED = [path for path in PYTHON if "tests" not in path.parts]
@@ -57,6 +65,10 @@ def expect_silence(step, *arguments):
         pytest.fail(output, pytrace=False)
 
 
+def expect_none(complaints):
+    expect_silence("\n".join, complaints)
+
+
 @over(DRIVERS)
 @pytest.mark.parametrize("flavour", ["stock-6.1", "stock-6.12"])
 def test_builds_without_warning(flavour):
@@ -65,6 +77,27 @@ def test_builds_without_warning(flavour):
         expect_silence(tree.compile, DRIVERS)
     else:
         expect_silence(tree.build)
+
+
+@over(MODULES)
+@pytest.mark.parametrize("module", MODULES)
+def test_symbols(module):
+    tree = Tree("stock-6.12")
+    objects = tree.objects(Path(module))
+    symvers = tree.kernel / "build/Module.symvers"
+    expect_none([*layout.check_order(objects),
+                 *layout.check_linkage(Path(module), objects, symvers)])
+
+
+@over(C)
+def test_includes():
+    """A change to a header bears on other files, so this reads them all."""
+    expect_none(complaint for path in files_under("drivers", "samples")
+                if path.suffix in (".c", ".h") for complaint in layout.check_includes(TOP, path))
+
+
+def test_maintainers():
+    expect_none(layout.check_maintainers((TOP / "MAINTAINERS").read_text(), files_under()))
 
 
 @over(C)

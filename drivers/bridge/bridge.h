@@ -144,9 +144,9 @@ struct bridge_linger {
  * @vouches: its success shows that the requests before @end have succeeded
  * @end: the send cursor when it was posted
  * @silent_tail: the last request that the adapter was given is unsignaled
- * @awaiting_lull: @lull is armed
+ * @awaiting_idle: @idle is armed
  * @cursor_seen: the send cursor at that time
- * @lull: probes behind a silent tail, if nothing has followed
+ * @idle: probes behind a silent tail, if nothing has followed
  * @received: a message has come in this interval; set without the send lock
  * @muted: this end accepted on iWARP, and is not yet known to be free to send
  * @by_read: @keep_alive probes with a READ
@@ -161,9 +161,9 @@ struct bridge_probe {
 	u32 end;
 
 	bool silent_tail;
-	bool awaiting_lull;
+	bool awaiting_idle;
 	u32 cursor_seen;
-	struct rfv_timer lull;
+	struct rfv_timer idle;
 
 	bool received;
 	bool muted;
@@ -318,6 +318,28 @@ static inline u32 bridge_wr_slot(u64 id)
 	return id >> BRIDGE_WR_KIND_BITS;
 }
 
+/**
+ * struct bridge_mr - the provider's half of an MR
+ * @halves: two of Linux's. rxe and siw change a live registration as soon as new
+ *	pages are set, so the next one is prepared in the half that is not in force.
+ * @numbers: those in the keys of each half
+ * @key: that of the last REGISTER
+ * @access: its rights
+ * @valid: no invalidation of @key has followed it. The adapter cannot be left to
+ *	check this, since it does not know that the halves are one MR.
+ * @registrar: the QP that was given that REGISTER, counted; or NULL
+ * @rcu: for lookups by key
+ */
+struct bridge_mr {
+	struct ib_mr *halves[2];
+	u32 numbers[2];
+	u32 key;
+	u32 access;
+	bool valid;
+	struct bridge_qp *registrar;
+	struct rcu_head rcu;
+};
+
 /* address.c */
 bool rfv_bridge_has_address(struct rfv_device *device, const struct in6_addr *gid);
 int rfv_bridge_route(struct rfv_device *device, const struct in6_addr *sgid,
@@ -331,14 +353,11 @@ void rfv_bridge_settle(struct bridge_qp *qp);
 void rfv_bridge_service(struct rfv_timer *timer);
 void rfv_bridge_cq_event(struct ib_cq *cq, void *context);
 void rfv_bridge_qp_event(struct ib_event *event, void *context);
-void rfv_bridge_qp_broken(struct bridge_qp *qp);
 void rfv_bridge_verdict(struct rfv_timer *timer);
 
 /* connect.c */
 void rfv_bridge_read_event(struct rfv_conn_info *info, const struct rdma_cm_id *id,
 			   const struct rdma_cm_event *event, size_t data_length);
-void rfv_bridge_resolve_again(struct work_struct *work);
-void rfv_bridge_dial(struct work_struct *work);
 int rfv_bridge_connect(struct rfv_qp *owner, const struct rfv_offload_params *params);
 int rfv_bridge_accept(struct rfv_qp *owner, struct rfv_offload_request *offload,
 		      const struct rfv_offload_params *params);
@@ -346,6 +365,9 @@ int rfv_bridge_accept(struct rfv_qp *owner, struct rfv_offload_request *offload,
 /* device.c */
 struct bridge *rfv_bridge_create(const char *name, struct ib_device *ib, u32 port);
 void rfv_bridge_destroy(struct bridge *bridge);
+
+/* fence.c */
+void rfv_bridge_mr_destroy(struct rfv_mr *owner);
 
 /* linger.c */
 bool rfv_bridge_linger(struct bridge_qp *qp);
@@ -387,10 +409,13 @@ int rfv_bridge_srq_create(struct rfv_srq *owner);
 void rfv_bridge_srq_destroy(struct rfv_srq *owner);
 int rfv_bridge_qp_create(struct rfv_qp *owner);
 int rfv_bridge_qp_open(struct bridge_qp *qp, u8 max_reads_out);
-struct rfv_qp *rfv_bridge_qp_enter(struct bridge_qp *qp);
-void rfv_bridge_qp_forget_mr(struct bridge_qp *qp, const struct rfv_mr *mr);
+void rfv_bridge_qp_halt(struct bridge_qp *qp);
 void rfv_bridge_qp_destroy(struct rfv_qp *owner);
+
+/* refs.c */
 void rfv_bridge_qp_put(struct bridge_qp *qp);
+struct rfv_qp *rfv_bridge_qp_enter(struct bridge_qp *qp);
+void rfv_bridge_qp_broken(struct bridge_qp *qp);
 
 /* region.c */
 int rfv_bridge_mr_create(struct rfv_mr *owner);
@@ -398,7 +423,7 @@ int rfv_bridge_mr_prepare(struct rfv_mr *owner, struct scatterlist *sg, unsigned
 			  u64 *addr);
 struct ib_mr *rfv_bridge_mr_register(struct bridge_qp *qp, const struct rfv_send_wqe *wqe);
 bool rfv_bridge_mr_has_key(const struct rfv_mr *owner, u32 key);
-void rfv_bridge_mr_destroy(struct rfv_mr *owner);
+void rfv_bridge_mr_remove_halves(struct bridge_mr *mr, struct bridge_pd *pd);
 void rfv_bridge_key_invalidated(struct bridge_pd *pd, u32 key);
 bool rfv_bridge_key_allows(struct bridge_pd *pd, u32 key, u32 access);
 

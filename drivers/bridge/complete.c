@@ -10,9 +10,6 @@
 #define POLL_BATCH	8
 #define POLL_ROUNDS	16
 
-/* How long a broken QP waits for a completion or for rdma_cm to give the reason. */
-#define VERDICT_DELAY	(2 * HZ)
-
 static int error_of(enum ib_wc_status status)
 {
 	switch (status) {
@@ -39,12 +36,6 @@ static int error_of(enum ib_wc_status status)
 	default:
 		return -EIO;
 	}
-}
-
-/* The adapter has stopped the QP. A flush is often the first sign of a disconnect. */
-void rfv_bridge_qp_broken(struct bridge_qp *qp)
-{
-	rfv_timer_arm(&qp->verdict, VERDICT_DELAY);
 }
 
 void rfv_bridge_verdict(struct rfv_timer *timer)

@@ -111,7 +111,7 @@ static void rejected(struct bridge_qp *qp, const struct rdma_cm_event *event)
 }
 
 /* Not from the event handler: a new try first waits for the old one's to return. */
-void rfv_bridge_resolve_again(struct work_struct *work)
+static void resolve_again(struct work_struct *work)
 {
 	struct bridge_qp *qp = container_of(work, struct bridge_qp, resolve_work);
 	struct sockaddr_storage remote = qp->id->route.addr.dst_addr;
@@ -133,7 +133,7 @@ void rfv_bridge_resolve_again(struct work_struct *work)
 }
 
 /* siw waits for TCP's handshake in the call, which would hold up all of rdma_cm. */
-void rfv_bridge_dial(struct work_struct *work)
+static void dial(struct work_struct *work)
 {
 	static const struct rfv_conn_info nobody = {
 		.reject_reason = RFV_REJECT_NO_LISTENER,
@@ -268,6 +268,13 @@ static int start_connect(struct bridge_qp *qp, const struct rfv_offload_params *
 	return 0;
 }
 
+static void take_id(struct bridge_qp *qp, struct rdma_cm_id *id)
+{
+	INIT_WORK(&qp->resolve_work, resolve_again);
+	INIT_WORK(&qp->dial_work, dial);
+	qp->id = id;
+}
+
 int rfv_bridge_connect(struct rfv_qp *owner, const struct rfv_offload_params *params)
 {
 	struct bridge_qp *qp = owner->priv;
@@ -277,7 +284,7 @@ int rfv_bridge_connect(struct rfv_qp *owner, const struct rfv_offload_params *pa
 	id = rdma_create_id(&init_net, conn_event, qp, RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(id))
 		return PTR_ERR(id);
-	qp->id = id;
+	take_id(qp, id);
 
 	rdma_lock_handler(id);
 	err = start_connect(qp, params);
@@ -312,7 +319,7 @@ int rfv_bridge_accept(struct rfv_qp *owner, struct rfv_offload_request *offload,
 	rdma_lock_handler(id);
 	id->event_handler = conn_event;
 	id->context = qp;
-	qp->id = id;
+	take_id(qp, id);
 	qp->accepted = true;
 	qp->probe.muted = qp->bridge->iwarp;
 	err = request->withdrawn ? -ECONNRESET : start_accept(qp, params);

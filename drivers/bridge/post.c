@@ -238,7 +238,7 @@ void rfv_bridge_post_sends(struct bridge_qp *qp)
 			wrs[i - 1].send.next = &wrs[i].send;
 
 		qp->probe.silent_tail = !(wrs[count - 1].send.send_flags & IB_SEND_SIGNALED);
-		if (qp->probe.silent_tail && !qp->probe.awaiting_lull)
+		if (qp->probe.silent_tail && !qp->probe.awaiting_idle)
 			rfv_bridge_await_idle(qp);
 
 		bad = &wrs->send;

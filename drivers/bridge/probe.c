@@ -9,7 +9,7 @@
 #include "bridge.h"
 
 /* Ticks after an unsignaled request in which a signaled one may well follow. */
-#define LULL		2
+#define IDLE_DELAY	2
 
 /* The keep-alive time is cut into intervals. A probe has PATIENCE of them to be answered. */
 #define INTERVALS	12
@@ -52,17 +52,17 @@ static void post_probe(struct bridge_qp *qp, enum ib_wr_opcode opcode)
 /* With the send lock held. */
 void rfv_bridge_await_idle(struct bridge_qp *qp)
 {
-	qp->probe.awaiting_lull = true;
+	qp->probe.awaiting_idle = true;
 	qp->probe.cursor_seen = qp->send_cursor;
-	rfv_timer_arm(&qp->probe.lull, LULL);
+	rfv_timer_arm(&qp->probe.idle, IDLE_DELAY);
 }
 
-static void lull_expired(struct rfv_timer *timer)
+static void idle_expired(struct rfv_timer *timer)
 {
-	struct bridge_qp *qp = container_of(timer, struct bridge_qp, probe.lull);
+	struct bridge_qp *qp = container_of(timer, struct bridge_qp, probe.idle);
 
 	spin_lock(&qp->send_lock);
-	qp->probe.awaiting_lull = false;
+	qp->probe.awaiting_idle = false;
 	if (qp->sending && qp->probe.silent_tail && !qp->probe.pending) {
 		if (qp->probe.cursor_seen == qp->send_cursor)
 			post_probe(qp, IB_WR_RDMA_WRITE);
@@ -157,6 +157,6 @@ void rfv_bridge_keep_alive(struct bridge_qp *qp, bool may_read)
 /* Before @owner is published. */
 void rfv_bridge_probe_init(struct bridge_probe *probe, struct rfv_qp *owner)
 {
-	rfv_timer_init(&probe->lull, &owner->object, lull_expired, false);
+	rfv_timer_init(&probe->idle, &owner->object, idle_expired, false);
 	rfv_timer_init(&probe->keep_alive, &owner->object, keep_alive_expired, false);
 }

@@ -9,15 +9,9 @@
  * During an iWARP handshake that destruction would wait for the peer. The fence
  * is then the error state, and the QP is abandoned to the bridge's workqueue.
  */
-#include <linux/delay.h>
-
 #include "bridge.h"
 
 #define LAST_RECEIVE_TIMEOUT	HZ
-
-/* How often, and for how long each time, a closing MR waits for the requests that name it. */
-#define MR_WAITS		100
-#define MR_WAIT_MS		20
 
 int rfv_bridge_srq_create(struct rfv_srq *owner)
 {
@@ -57,28 +51,6 @@ void rfv_bridge_srq_destroy(struct rfv_srq *owner)
 	struct bridge_srq *srq = owner->priv;
 
 	kref_put(&srq->kref, srq_free);
-}
-
-static void qp_free(struct kref *kref)
-{
-	kfree(container_of(kref, struct bridge_qp, kref));
-}
-
-/* Any context. NULL is ignored. */
-void rfv_bridge_qp_put(struct bridge_qp *qp)
-{
-	if (qp)
-		kref_put(&qp->kref, qp_free);
-}
-
-/* For Linux's threads, which may outlast the owner: enter it, or return NULL. */
-struct rfv_qp *rfv_bridge_qp_enter(struct bridge_qp *qp)
-{
-	struct rfv_qp *owner;
-
-	guard(rcu)();
-	owner = READ_ONCE(qp->owner);
-	return owner && rfv_object_enter(&owner->object) ? owner : NULL;
 }
 
 static void release_connection(struct bridge_qp *qp)
@@ -148,8 +120,6 @@ int rfv_bridge_qp_create(struct rfv_qp *owner)
 	spin_lock_init(&qp->poll_lock);
 	mutex_init(&qp->halt_lock);
 	init_completion(&qp->last_receive);
-	INIT_WORK(&qp->resolve_work, rfv_bridge_resolve_again);
-	INIT_WORK(&qp->dial_work, rfv_bridge_dial);
 	INIT_WORK(&qp->release_work, release_work);
 	rfv_timer_init(&qp->service, &owner->object, rfv_bridge_service, false);
 	rfv_timer_init(&qp->verdict, &owner->object, rfv_bridge_verdict, false);
@@ -218,7 +188,7 @@ int rfv_bridge_qp_open(struct bridge_qp *qp, u8 max_reads_out)
 }
 
 /* Make the fence, and complete all that succeeded before it. */
-static void qp_halt(struct bridge_qp *qp)
+void rfv_bridge_qp_halt(struct bridge_qp *qp)
 {
 	struct ib_qp_attr error_state = { .qp_state = IB_QPS_ERR };
 	/* Pairs with handshake_over(): the established flag is then final. */
@@ -245,65 +215,12 @@ static void qp_halt(struct bridge_qp *qp)
 	rfv_bridge_settle(qp);
 }
 
-/* The error that the request at @slot would have without @mr; 0 if it does not need it. */
-static int error_without(const struct rfv_wq *sq, u32 slot, const struct rfv_mr *mr)
-{
-	const struct rfv_send_wqe *wqe = &sq->send[slot];
-	const struct rfv_sge *sges = rfv_wq_sges(sq, slot);
-	unsigned int i;
-
-	for (i = 0; i < wqe->num_sges; i++)
-		if (sges[i].length && rfv_bridge_mr_has_key(mr, sges[i].key))
-			return -EFAULT;
-	return wqe->opcode == RFV_OP_REGISTER && wqe->mr == mr ? -EINVAL : 0;
-}
-
-/* The same, for the first such request that the adapter has, in whole or in part. */
-static int first_error_without(struct bridge_qp *qp, const struct rfv_mr *mr)
-{
-	const struct rfv_wq *sq = &qp->owner->sq;
-	u32 slot, end;
-	int err = 0;
-
-	spin_lock_bh(&qp->send_lock);
-	end = rfv_ring_add(&sq->ring, qp->send_cursor, !!qp->sinks.offset);
-	for (slot = sq->done; !err && slot != end; slot = rfv_ring_next(&sq->ring, slot))
-		err = error_without(sq, slot, mr);
-	spin_unlock_bh(&qp->send_lock);
-	return err;
-}
-
-/*
- * See to it that the adapter has no request that names @mr, which is stopping: rxe and
- * siw would follow a REGISTER's pointer, and siw would go on using a buffer. The QP's own
- * stop cannot be waited for, because the MR may be its child. So a QP that is closing, or
- * stuck, is halted from here.
- */
-void rfv_bridge_qp_forget_mr(struct bridge_qp *qp, const struct rfv_mr *mr)
-{
-	unsigned int waits = 0;
-
-	guard(mutex)(&qp->halt_lock);
-	while (!qp->halted) {
-		int err = first_error_without(qp, mr);
-
-		if (!err)
-			break;
-		if (rfv_is_open(qp->owner) && waits++ < MR_WAITS) {
-			msleep(MR_WAIT_MS);
-		} else {
-			rfv_qp_fail(qp->owner, err);
-			qp_halt(qp);
-		}
-	}
-}
-
 void rfv_bridge_qp_destroy(struct rfv_qp *owner)
 {
 	struct bridge_qp *qp = owner->priv;
 
 	mutex_lock(&qp->halt_lock);
-	qp_halt(qp);
+	rfv_bridge_qp_halt(qp);
 	mutex_unlock(&qp->halt_lock);
 	scoped_guard(mutex, &qp->pd->lock)
 		list_del(&qp->pd_node);

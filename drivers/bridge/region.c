@@ -8,28 +8,6 @@
 #define KEY_TAG_BITS	8
 #define KEY_TAG		GENMASK(KEY_TAG_BITS - 1, 0)
 
-/**
- * struct bridge_mr - the provider's half of an MR
- * @halves: two of Linux's. rxe and siw change a live registration as soon as new
- *	pages are set, so the next one is prepared in the half that is not in force.
- * @numbers: those in the keys of each half
- * @key: that of the last REGISTER
- * @access: its rights
- * @valid: no invalidation of @key has followed it. The adapter cannot be left to
- *	check this, since it does not know that the halves are one MR.
- * @registrar: the QP that was given that REGISTER, counted; or NULL
- * @rcu: for lookups by key
- */
-struct bridge_mr {
-	struct ib_mr *halves[2];
-	u32 numbers[2];
-	u32 key;
-	u32 access;
-	bool valid;
-	struct bridge_qp *registrar;
-	struct rcu_head rcu;
-};
-
 static u32 number_of(u32 key)
 {
 	return key >> KEY_TAG_BITS;
@@ -61,7 +39,7 @@ static int add_half(struct bridge_mr *mr, unsigned int i, struct bridge_pd *pd, 
 	return err;
 }
 
-static void remove_halves(struct bridge_mr *mr, struct bridge_pd *pd)
+void rfv_bridge_mr_remove_halves(struct bridge_mr *mr, struct bridge_pd *pd)
 {
 	unsigned int i;
 
@@ -83,7 +61,7 @@ int rfv_bridge_mr_create(struct rfv_mr *owner)
 		return -ENOMEM;
 	err = add_half(mr, 0, pd, pages) ?: add_half(mr, 1, pd, pages);
 	if (err) {
-		remove_halves(mr, pd);
+		rfv_bridge_mr_remove_halves(mr, pd);
 		kfree_rcu(mr, rcu);
 		return err;
 	}
@@ -181,35 +159,4 @@ bool rfv_bridge_key_allows(struct bridge_pd *pd, u32 key, u32 access)
 	guard(rcu)();
 	mr = find_in_force(pd, key);
 	return mr && READ_ONCE(mr->access) & access;
-}
-
-/*
- * siw's deregistration waits for nothing. It checks a peer's key for each segment, and
- * copies that without preemption; but it checks a send request's only at the start.
- */
-static void outlast_siw(const struct rfv_mr *owner, struct bridge_pd *pd)
-{
-	struct bridge_qp *qp;
-
-	synchronize_rcu_expedited();
-	if (!READ_ONCE(pd->regions_named))
-		return;
-	guard(mutex)(&pd->lock);
-	list_for_each_entry(qp, &pd->qps, pd_node)
-		rfv_bridge_qp_forget_mr(qp, owner);
-}
-
-void rfv_bridge_mr_destroy(struct rfv_mr *owner)
-{
-	const struct bridge *bridge = owner->object.device->priv;
-	struct bridge_pd *pd = owner->pd->priv;
-	struct bridge_mr *mr = owner->priv;
-
-	if (mr->registrar)
-		rfv_bridge_qp_forget_mr(mr->registrar, owner);
-	remove_halves(mr, pd);
-	if (mr->registrar && bridge->siw)
-		outlast_siw(owner, pd);
-	rfv_bridge_qp_put(mr->registrar);
-	kfree_rcu(mr, rcu);
 }

@@ -6,11 +6,11 @@
 
 #include "core.h"
 
-DEFINE_STATIC_KEY_FALSE(rfv_allocation_faults);
-EXPORT_SYMBOL_GPL(rfv_allocation_faults);
-
 /* Allocations until the one that fails; 0 when none will; -1 once it has. */
 static atomic_t rfv_countdown;
+
+DEFINE_STATIC_KEY_FALSE(rfv_allocation_faults);
+EXPORT_SYMBOL_GPL(rfv_allocation_faults);
 
 /* The slow half of rfv_allocation_fails(). */
 bool rfv_allocation_countdown(void)

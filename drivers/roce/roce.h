@@ -157,7 +157,7 @@ int rfv_roce_flow_route(struct roce_link *link, struct roce_flow *flow,
 void rfv_roce_flow_unroute(struct roce_flow *flow);
 void rfv_roce_datagrams_unroute(struct roce_link *link);
 
-/* train.c */
+/* gso.c */
 extern bool rfv_roce_gso;
 unsigned int rfv_roce_train_couple(const struct roce_flow *flow, struct sk_buff *head,
 				   struct sk_buff_head *chunk);

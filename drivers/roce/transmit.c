@@ -302,7 +302,8 @@ static bool would_overtake(const struct roce_backlog_mark *mark)
  * Requests and responses are numbered apart, and may pass each other. They often leave
  * from different CPUs: the one that posts, and the one that receives. A chunk has one kind.
  */
-static struct roce_backlog_mark *backlog_mark_of(struct roce_flow *flow, const struct sk_buff_head *chunk)
+static struct roce_backlog_mark *backlog_mark_of(struct roce_flow *flow,
+						 const struct sk_buff_head *chunk)
 {
 	u8 opcode = __skb_peek(chunk)->data[0];
 

@@ -22,7 +22,7 @@
 byte without;
 
 /* struct rfv_object */
-byte state[2], active[2], close_blockers[2], kref[2], holders[2];
+byte state[2], active_refs[2], close_blockers[2], kref[2], holders[2];
 bit closed_early[2], sealed[2], stop_queued[2], finish_queued[2];
 bit in_client[2], in_device[2], in_parent, has_parent, cm_holds;
 /* struct rfv_client, struct rfv_device */
@@ -59,7 +59,7 @@ inline count_down(count, queued) {
 
 inline unpin(o)   { d_step { touch(o); count_down(kref[o], finish_queued[o]) } }
 inline unblock(o) { d_step { touch(o); count_down(close_blockers[o], finish_queued[o]) } }
-inline leave(o)   { d_step { touch(o); count_down(active[o], stop_queued[o]) } }
+inline leave(o)   { d_step { touch(o); count_down(active_refs[o], stop_queued[o]) } }
 inline get(o)     { d_step { touch(o); assert(kref[o] > 0); kref[o]++; holders[o]++ } }
 
 inline put(o) {
@@ -74,7 +74,7 @@ inline put(o) {
 /* The state is read first, so the object may close before the count is taken. */
 inline enter(o, ok) {
 	d_step { touch(o); ok = state[o] == OPEN }
-	d_step { if :: ok && (active[o] || without == 3) -> active[o]++ :: else -> ok = 0 fi }
+	d_step { if :: ok && (active_refs[o] || without == 3) -> active_refs[o]++ :: else -> ok = 0 fi }
 }
 
 inline untie(o) {
@@ -90,7 +90,7 @@ inline unblock_parents(o) {
 inline free(o) {
 	if :: o == CONN && has_parent && without != 6 -> put(CQ) :: else fi;
 	d_step {
-		state[o] = ABSENT; active[o] = 0; close_blockers[o] = 0; kref[o] = 0; closed_early[o] = 0;
+		state[o] = ABSENT; active_refs[o] = 0; close_blockers[o] = 0; kref[o] = 0; closed_early[o] = 0;
 		if :: without != 7 || !was_open[o] -> live-- :: else fi
 	}
 }
@@ -101,7 +101,7 @@ inline create(o, ok) {
 		ok = live && present && device_active;
 		if
 		:: ok -> live++; device_active++;
-			 state[o] = NEW; active[o] = 1; close_blockers[o] = 1; kref[o] = 1
+			 state[o] = NEW; active_refs[o] = 1; close_blockers[o] = 1; kref[o] = 1
 		:: else
 		fi
 	}
@@ -115,7 +115,7 @@ inline create(o, ok) {
 			if
 			:: atomic { ok && !sealed[CQ] ->
 				in_parent = 1; has_parent = 1;
-				if :: without == 4 -> active[CQ]-- :: else fi;
+				if :: without == 4 -> active_refs[CQ]-- :: else fi;
 				if :: without != 5 -> close_blockers[CQ]++ :: else fi;
 				if :: without != 6 -> get(CQ) :: else fi }
 			:: atomic { ok && sealed[CQ] -> ok = 0; leave(CQ) }
@@ -231,7 +231,7 @@ proctype packet() {
 	bit ok;
 
 	d_step { half[CONN] && state[CONN] == OPEN }
-	d_step { ok = active[CONN] || without == 3; if :: ok && without != 12 -> active[CONN]++ :: else fi }
+	d_step { ok = active_refs[CONN] || without == 3; if :: ok && without != 12 -> active_refs[CONN]++ :: else fi }
 	if
 	:: ok ->
 		atomic {
@@ -260,7 +260,7 @@ proctype stop_work(bit o) {
 			:: else
 			fi
 		}
-		d_step { active[o]--; go = active[o] == 0 }
+		d_step { active_refs[o]--; go = active_refs[o] == 0 }
 	   :: else
 	   fi;
 	   if

@@ -93,7 +93,8 @@ static int follow_gid(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t
 	lookup->path.dgid = redirect->gid;
 	lookup->path.pkey = redirect->pkey;
 	lookup->timeout_ms = t->timeout_ms;
-	err = rfv_path_query_prepare(agent->port, lookup, rfv_transaction_is_for_sa(t) ? &t->target : NULL);
+	err = rfv_path_query_prepare(agent->port, lookup,
+				     rfv_transaction_is_for_sa(t) ? &t->target : NULL);
 	if (err) {
 		kfree(lookup);
 		return err;

@@ -14,17 +14,23 @@
 /* For ",others:" and a count. */
 #define RFV_OTHERS_TEXT_MAX	20
 
-/* A break leaves only the inner loop. */
-#define rfv_for_each_hold(hold, object) \
-	for (struct rfv_holds *holds = &(object)->holds; holds; holds = holds->more) \
-		for (struct rfv_hold *hold = holds->names; \
-		     hold < holds->names + RFV_HOLD_NAMES; hold++)
+/* The one after @hold, or NULL. @holds follows from one block to the next. */
+static struct rfv_hold *rfv_hold_next(struct rfv_holds **holds, struct rfv_hold *hold)
+{
+	if (++hold < (*holds)->names + RFV_HOLD_NAMES)
+		return hold;
+	*holds = (*holds)->more;
+	return *holds ? (*holds)->names : NULL;
+}
 
 static struct rfv_hold *rfv_hold_find(struct rfv_object *object, const char *why)
 {
+	struct rfv_holds *holds = &object->holds;
+	struct rfv_hold *hold;
+
 	lockdep_assert_held(&object->lock);
 	/* The name in an empty slot may have gone with its module. */
-	rfv_for_each_hold(hold, object)
+	for (hold = holds->names; hold; hold = rfv_hold_next(&holds, hold))
 		if (hold->count && (hold->why == why || !strcmp(hold->why, why)))
 			return hold;
 	return NULL;
@@ -32,9 +38,10 @@ static struct rfv_hold *rfv_hold_find(struct rfv_object *object, const char *why
 
 static struct rfv_hold *rfv_hold_find_empty(struct rfv_object *object)
 {
-	struct rfv_holds *more;
+	struct rfv_holds *holds = &object->holds, *more;
+	struct rfv_hold *hold;
 
-	rfv_for_each_hold(hold, object)
+	for (hold = holds->names; hold; hold = rfv_hold_next(&holds, hold))
 		if (!hold->count)
 			return hold;
 
@@ -48,9 +55,11 @@ static struct rfv_hold *rfv_hold_find_empty(struct rfv_object *object)
 
 static unsigned int rfv_holds_unnamed(struct rfv_object *object)
 {
+	struct rfv_holds *holds = &object->holds;
 	unsigned int unnamed = object->holders;
+	struct rfv_hold *hold;
 
-	rfv_for_each_hold(hold, object)
+	for (hold = holds->names; hold; hold = rfv_hold_next(&holds, hold))
 		unnamed -= hold->count;
 	return unnamed;
 }
@@ -81,11 +90,13 @@ bool rfv_hold_remove(struct rfv_object *object, const char *why)
 void rfv_object_describe_holds(struct rfv_object *object, char *text, size_t size)
 {
 	size_t used = 0, room = size - RFV_OTHERS_TEXT_MAX;
+	struct rfv_holds *holds = &object->holds;
+	struct rfv_hold *hold;
 	unsigned int others;
 
 	spin_lock_irq(&object->lock);
 	others = object->holders;
-	rfv_for_each_hold(hold, object) {
+	for (hold = holds->names; hold; hold = rfv_hold_next(&holds, hold)) {
 		size_t length;
 
 		if (!hold->count)

@@ -56,8 +56,8 @@ static bool sender_is_busy_worker(const struct rfv_soft_qp *qp)
 	const struct rfv_responder *resp = &qp->responder;
 
 	return resp->psn - resp->acked_psn < RFV_CHUNK_PACKETS && (current->flags & PF_WQ_WORKER) &&
-	       (u16)(jiffies - resp->acked_at) <= 1 && qp->engine.delayed_ack != RFV_DELAYED_ACK_LATE &&
-	       qp->requester.timeout >= MIN_TIMEOUT;
+	       (u16)(jiffies - resp->acked_at) <= 1 && qp->requester.timeout >= MIN_TIMEOUT &&
+	       qp->engine.delayed_ack != RFV_DELAYED_ACK_LATE;
 }
 
 /*

@@ -64,7 +64,7 @@ void rfv_bridge_read_event(struct rfv_conn_info *info, const struct rdma_cm_id *
 
 static void handshake_over(struct bridge_qp *qp)
 {
-	/* Pairs with qp_halt(). */
+	/* Pairs with rfv_bridge_qp_halt(). */
 	smp_store_release(&qp->handshake, false);
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The CM's limits. Documentation/cm.rst gives the reasons.
+ * The CM's limits. Documentation/cm.rst says where they apply.
  */
 #ifndef _RFV_CM_LIMITS_H
 #define _RFV_CM_LIMITS_H

@@ -72,7 +72,7 @@ enum reason {
  * @fixture: where it is
  * @witness: its owner
  * @conn: held until the test ends
- * @attr: what it is made with; change it before fixture_connect() or fixture_accept()
+ * @attr: what it is made with; change it before side_connect() or side_accept()
  * @to: likewise
  * @remote: what @to points at
  * @on_prepare: optional

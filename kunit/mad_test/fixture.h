@@ -60,7 +60,7 @@ struct call {
  * @device: its device
  * @client: owns the agents
  * @agent: a requester of performance management
- * @agents: all that new_agent() made, @agent first
+ * @agents: all that rfv_try_agent() made, @agent first
  * @nr_agents: how many
  * @calls: all that rfv_new_call() made; each must end as often as it started
  * @wait: woken by every event below

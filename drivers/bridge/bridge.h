@@ -149,7 +149,6 @@ struct bridge_linger {
  * @idle: probes behind a silent tail, if nothing has followed
  * @received: a message has come in this interval; set without the send lock
  * @muted: this end accepted on iWARP, and is not yet known to be free to send
- * @by_read: @keep_alive probes with a READ
  * @silence: intervals since the peer was last heard, or probed by @keep_alive
  * @done_seen: the send ring's done index when this interval began
  * @interval: in jiffies
@@ -167,7 +166,6 @@ struct bridge_probe {
 
 	bool received;
 	bool muted;
-	bool by_read;
 	u8 silence;
 	u32 done_seen;
 	unsigned long interval;
@@ -401,7 +399,7 @@ int rfv_bridge_srq_post(struct rfv_srq *owner, struct rfv_srq_entry *entry);
 /* probe.c */
 void rfv_bridge_probe_init(struct bridge_probe *probe, struct rfv_qp *owner);
 void rfv_bridge_await_idle(struct bridge_qp *qp);
-void rfv_bridge_keep_alive(struct bridge_qp *qp, bool may_read);
+void rfv_bridge_keep_alive(struct bridge_qp *qp);
 void rfv_bridge_probe_done(struct bridge_qp *qp);
 
 /* qp.c */

@@ -70,8 +70,6 @@ static void handshake_over(struct bridge_qp *qp)
 
 static void established(struct bridge_qp *qp, const struct rdma_cm_event *event)
 {
-	bool may_read = qp->param.initiator_depth &&
-			!hides_peers_reads(qp->bridge->ib, qp->accepted);
 	struct rfv_conn_info info;
 
 	WRITE_ONCE(qp->established, true);
@@ -82,9 +80,8 @@ static void established(struct bridge_qp *qp, const struct rdma_cm_event *event)
 	} else {
 		rfv_bridge_read_event(&info, qp->id, event, RFV_ACCEPT_DATA_MAX);
 		qp->events->established(qp->owner, &info);
-		may_read = may_read && info.max_reads_out;
 	}
-	rfv_bridge_keep_alive(qp, may_read);
+	rfv_bridge_keep_alive(qp);
 }
 
 /* What the CQ holds came first: it may be a last message, or the real reason. */

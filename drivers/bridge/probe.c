@@ -3,8 +3,11 @@
  * Requests of the bridge's own, for what an adapter does not say unless it is asked:
  * that the last, unsignaled requests have finished, and that an idle peer is still there.
  *
- * A probe is an empty WRITE or READ, which no ULP sees. It takes no slot of the ring, and
- * the adapter's queue has one place more for it. The QP's send lock guards all this.
+ * A probe is an empty WRITE, which no ULP sees. It takes no slot of the ring, and the
+ * adapter's queue has one place more for it. The QP's send lock guards all this.
+ *
+ * On iWARP a WRITE completes once TCP has it, so it is TCP that notices a dead peer. An empty
+ * READ would tell sooner, but a siw that is busy answers one wrongly, which ends the connection.
  */
 #include "bridge.h"
 
@@ -18,14 +21,11 @@
 /* The key of an empty request is not checked, but some iWARP adapters take 0 for their own. */
 #define ANY_KEY		1
 
-static void post_probe(struct bridge_qp *qp, enum ib_wr_opcode opcode)
+static void post_probe(struct bridge_qp *qp)
 {
-	struct ib_sge nothing = { .lkey = qp->local_key };
 	struct ib_rdma_wr wr = {
 		.wr.wr_id = BRIDGE_PROBE_ID,
-		.wr.sg_list = &nothing,
-		.wr.num_sge = opcode == IB_WR_RDMA_READ,
-		.wr.opcode = opcode,
+		.wr.opcode = IB_WR_RDMA_WRITE,
 		.wr.send_flags = IB_SEND_SIGNALED,
 		.rkey = ANY_KEY,
 	};
@@ -34,8 +34,7 @@ static void post_probe(struct bridge_qp *qp, enum ib_wr_opcode opcode)
 	lockdep_assert_held(&qp->send_lock);
 	qp->probe.pending = true;
 	qp->probe.end = qp->send_cursor;
-	/* On iWARP later requests may finish ahead of a READ, so that vouches for none. */
-	qp->probe.vouches = opcode == IB_WR_RDMA_WRITE && qp->owner->sq.done != qp->send_cursor;
+	qp->probe.vouches = qp->owner->sq.done != qp->send_cursor;
 	if (qp->probe.vouches)
 		qp->probe.silent_tail = false;
 
@@ -65,7 +64,7 @@ static void idle_expired(struct rfv_timer *timer)
 	qp->probe.awaiting_idle = false;
 	if (qp->sending && qp->probe.silent_tail && !qp->probe.pending) {
 		if (qp->probe.cursor_seen == qp->send_cursor)
-			post_probe(qp, IB_WR_RDMA_WRITE);
+			post_probe(qp);
 		else
 			rfv_bridge_await_idle(qp);
 	}
@@ -126,7 +125,7 @@ static void end_interval(struct bridge_qp *qp)
 			rfv_qp_fail(qp->owner, -ETIMEDOUT);
 	} else if (probe->silence >= silence_before_probe(qp->bridge)) {
 		probe->silence = 0;
-		post_probe(qp, probe->by_read ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE);
+		post_probe(qp);
 	}
 }
 
@@ -141,16 +140,14 @@ static void keep_alive_expired(struct rfv_timer *timer)
 	rfv_timer_arm(timer, qp->probe.interval);
 }
 
-/* The connection is established, and the owner entered. @may_read: the peer takes READs. */
-void rfv_bridge_keep_alive(struct bridge_qp *qp, bool may_read)
+/* The connection is established, and the owner entered. */
+void rfv_bridge_keep_alive(struct bridge_qp *qp)
 {
 	struct bridge_probe *probe = &qp->probe;
 
 	if (!qp->keep_alive_ms)
 		return;
 	probe->interval = msecs_to_jiffies(qp->keep_alive_ms / INTERVALS) + 1;
-	/* An iWARP WRITE completes once TCP has it, so only TCP's own timeout would tell. */
-	probe->by_read = qp->bridge->iwarp && may_read;
 	rfv_timer_arm(&probe->keep_alive, probe->interval);
 }
 

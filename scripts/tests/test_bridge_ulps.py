@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from rig.machine import Frame
+from rig.machine import Frame, Hardware
 from rig.network import End, count_pings
 from rig.nvme import Disk, ram_target
 from rig.topology import bridged
@@ -13,15 +13,22 @@ from support import storage
 from support.rping import cm_parameter, counter, linux_pings, listing, start_linux_server, we_ping
 from test_opcodes import ACTIONS, ATOMICS, play
 
+TCP_RETRIES = "/proc/sys/net/ipv4/tcp_retries2"
+
 pytestmark = pytest.mark.kernel("stock-6.12")
 siw_in_torture = pytest.mark.parametrize(
     "net", ["rxe", pytest.param("siw", marks=pytest.mark.torture)], indirect=True)
 
 
 @pytest.fixture(scope="module", params=["rxe", "siw"])
-def net(request, guest):
-    with bridged(guest, request.param) as network:
-        yield network
+def net(request, pool, kernel):
+    """With two CPUs siw races with itself. It misses a message that follows its reply to a
+    connect at once, and it answers an empty READ wrongly while it is still sending.
+    """
+    hardware = Hardware(cpus=1 if request.param == "siw" else 2)
+    with pool.borrow(kernel, hardware, request.param) as guest:
+        with bridged(guest, request.param) as network:
+            yield network
 
 
 @pytest.fixture
@@ -106,7 +113,7 @@ def test_a_named_device_is_used_though_the_route_prefers_another(guest, far):
 
 
 def test_an_idle_connection_ends_when_its_peer_falls_silent(net):
-    """While the server is stopped, its kernel answers the probes."""
+    """While the server is stopped, its kernel answers the probes. On iWARP, TCP gives up."""
     def packets():
         return sum(int(node.read(f"/sys/class/net/{netdev}/statistics/tx_packets"))
                    for node, netdev in net.queues())
@@ -114,6 +121,7 @@ def test_an_idle_connection_ends_when_its_peer_falls_silent(net):
     def is_open():
         return listing(net.guest, "objects", kind="conn", state="open")
 
+    usual_retries = net.guest.read(TCP_RETRIES)
     theirs = start_linux_server(net.linux, net.linux.ipv4, 7210)
     with cm_parameter(net.guest, "keep_alive_ms", 600):
         ping = net.ours.start(f"rfv ping {net.linux.ipv4} -p 7210 -C 0 -W 600")
@@ -123,10 +131,13 @@ def test_an_idle_connection_ends_when_its_peer_falls_silent(net):
         goal = packets() + 10
         net.guest.wait_until(lambda: packets() > goal or not is_open(), "probes", 30)
         assert is_open(), ping
+        net.guest.write(TCP_RETRIES, "2")
         with net.netem("loss 100%"):
-            net.guest.wait_until(lambda: not is_open(), "our end to close", 30)
-        assert "timed out" in ping.wait(check=False).stderr
+            net.guest.wait_until(lambda: not is_open(), "our end to close", 60)
+        assert ping.wait(check=False).returncode == 1
+        assert net.driver == "siw" or "timed out" in ping.stderr
     finally:
+        net.guest.write(TCP_RETRIES, usual_retries)
         theirs.stop(signal.SIGKILL)
 
 

@@ -116,7 +116,8 @@ def test_a_namespace_with_another_uuid_is_not_taken_for_the_disk(net, target):
         target.start()
         guest.wait_log("cannot reconnect: -(EMEDIUMTYPE|124)|reconnected", since)
         assert disk.state() == "reconnecting"
-        assert "cached writes are lost" in net.ours.run(f"rfv nvme disconnect {disk.path}").stderr
+        # Nothing was written, so nothing is lost.
+        assert not net.ours.run(f"rfv nvme disconnect {disk.path}").stderr
 
 
 def test_discard_of_4k_blocks_over_ipv6(net):

@@ -3,7 +3,12 @@
 # Every directory below that has a Kbuild is a module. ONLY="core cm" narrows
 # the build to the directories, and the KUnit modules, of those names.
 
-subdir-ccflags-y := -I$(src)/include
+subdir-ccflags-y := -I$(src)/include -I$(obj)/include
+
+# What this kernel has, for <refverbs/compat.h>
+$(shell $(CONFIG_SHELL) $(src)/include/refverbs/compat/probe.sh $(srctree)/include \
+	$(obj)/include/generated/rfv_probed.h)
+clean-files := include/generated/
 
 rfv-dirs := $(patsubst $(src)/%/Kbuild,%,$(wildcard $(src)/drivers/*/Kbuild $(src)/drivers/ulp/*/Kbuild))
 ifneq ($(ONLY),)

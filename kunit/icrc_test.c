@@ -9,7 +9,6 @@
 #include <linux/prandom.h>
 
 /* The unit exports nothing, and needs nothing else of its module. */
-#include "../drivers/roce/compat.c"
 #include "../drivers/roce/icrc.c"
 
 static unsigned long seed = 1;
@@ -262,13 +261,12 @@ static void icrc_test_any_ipv4_id(struct kunit *test)
 
 static int icrc_suite_init(struct kunit_suite *suite)
 {
-	rfv_icrc_init();
-	return rfv_crc32_init();
+	return rfv_icrc_init();
 }
 
 static void icrc_suite_exit(struct kunit_suite *suite)
 {
-	rfv_crc32_exit();
+	rfv_icrc_exit();
 }
 
 static struct kunit_case icrc_cases[] = {

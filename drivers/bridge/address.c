@@ -8,10 +8,10 @@
 #include <linux/if_arp.h>
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
-#include <net/ipv6_stubs.h>
 #include <net/route.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
+#include <refverbs/compat/net.h>
 
 #include "bridge.h"
 
@@ -164,7 +164,7 @@ static bool lookup_source(const struct in6_addr *dgid, int oif, struct in6_addr 
 		ipv6_addr_set_v4mapped(fl4.saddr, source);
 		return true;
 	}
-	dst = ipv6_stub->ipv6_dst_lookup_flow(&init_net, NULL, &fl6, NULL);
+	dst = ip6_dst_lookup_flow(&init_net, NULL, &fl6, NULL);
 	if (IS_ERR(dst))
 		return false;
 	dst_release(dst);

@@ -135,7 +135,7 @@ static void read_limits(struct rfv_device_attr *attr, const struct bridge *bridg
 		attr->transport = rdma_protocol_ib(bridge->ib, bridge->port) ? RFV_TRANSPORT_IB :
 									       RFV_TRANSPORT_ROCE;
 		attr->features |= RFV_FEATURE_IMMEDIATE;
-		sges = min_not_zero(sges, limits->max_sge_rd);
+		sges = min_not_zero(sges, (int)limits->max_sge_rd);
 	}
 	if (limits->atomic_cap != IB_ATOMIC_NONE)
 		attr->features |= RFV_FEATURE_ATOMICS;
@@ -143,8 +143,8 @@ static void read_limits(struct rfv_device_attr *attr, const struct bridge *bridg
 	if (limits->max_srq && bridge->ib->ops.create_srq &&
 	    bridge->ib->ops.driver_id != RDMA_DRIVER_RXE) {
 		attr->features |= RFV_FEATURE_SRQ;
-		depth = min(depth, limits->max_srq_wr);
-		sges = min(sges, limits->max_srq_sge);
+		depth = min_t(int, depth, limits->max_srq_wr);
+		sges = min_t(int, sges, limits->max_srq_sge);
 	}
 
 	attr->guid = be64_to_cpu(bridge->ib->node_guid);

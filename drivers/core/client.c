@@ -5,6 +5,7 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>
+#include <refverbs/compat.h>
 
 #include "core.h"
 
@@ -58,8 +59,8 @@ struct rfv_client *rfv_client_register(const char *name)
 	client->callback_wq = alloc_workqueue("rfv/%.20s", WQ_MEM_RECLAIM | WQ_UNBOUND, 0, name);
 	client->work_wq = alloc_workqueue("rfv_work/%.14s", WQ_MEM_RECLAIM | WQ_UNBOUND, 0, name);
 	client->completion_wq = alloc_workqueue("rfv_cq/%.16s",
-						WQ_MEM_RECLAIM | WQ_HIGHPRI | WQ_CPU_INTENSIVE,
-						0, name);
+						WQ_MEM_RECLAIM | WQ_HIGHPRI | WQ_CPU_INTENSIVE |
+						WQ_PERCPU, 0, name);
 	if (!client->callback_wq || !client->work_wq || !client->completion_wq) {
 		rfv_client_free(client);
 		return ERR_PTR(-ENOMEM);

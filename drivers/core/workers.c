@@ -2,6 +2,8 @@
 /*
  * The stack's own workqueues. Neither runs ULP code.
  */
+#include <refverbs/compat.h>
+
 #include "core.h"
 
 struct workqueue_struct *rfv_stop_wq;
@@ -14,7 +16,7 @@ int rfv_workers_init(void)
 	rfv_stop_wq = alloc_workqueue("rfv_stop", WQ_MEM_RECLAIM | WQ_UNBOUND, 0);
 	if (!rfv_stop_wq)
 		return -ENOMEM;
-	rfv_timer_wq = alloc_workqueue("rfv_timer", WQ_MEM_RECLAIM, 0);
+	rfv_timer_wq = alloc_workqueue("rfv_timer", WQ_MEM_RECLAIM | WQ_PERCPU, 0);
 	if (rfv_timer_wq)
 		return 0;
 	destroy_workqueue(rfv_stop_wq);

@@ -154,7 +154,7 @@ static void expire(struct work_struct *work)
 		break;
 	}
 	if (delay != LONG_MAX && fabric->running)
-		queue_delayed_work(system_unbound_wq, &fabric->expiry, max(delay, 0L));
+		queue_delayed_work(system_dfl_wq, &fabric->expiry, max(delay, 0L));
 	spin_unlock_bh(&fabric->lock);
 }
 
@@ -180,7 +180,7 @@ static void find_loop(struct rfv_buffer *start)
 	if (fabric->loops == 1)
 		pr_info("rfv_fabric: %s: a credit loop has closed in lane %u\n", fabric->name,
 			start->lane);
-	mod_delayed_work(system_unbound_wq, &fabric->expiry, 0);
+	mod_delayed_work(system_dfl_wq, &fabric->expiry, 0);
 }
 
 static void cross_link(struct rfv_ib_packet *packet, struct rfv_port *out, struct rfv_buffer *to)

@@ -17,6 +17,7 @@
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
 #include <rdma/ib_pma.h>
+#include <refverbs/compat.h>
 
 #include "packet.h"
 
@@ -267,7 +268,7 @@ static inline void rfv_fabric_run_soon(struct rfv_fabric *fabric)
 {
 	lockdep_assert_held(&fabric->lock);
 	if (fabric->running)
-		queue_work(system_unbound_wq, &fabric->work);
+		queue_work(system_dfl_wq, &fabric->work);
 }
 
 /* node.c */

@@ -9,7 +9,6 @@
 #include <linux/nsproxy.h>
 #include <refverbs/control.h>
 
-#include "compat.h"
 #include "roce.h"
 
 static int add(struct rfv_words *words)
@@ -37,14 +36,13 @@ static struct rfv_control control = {
 
 static int __init roce_init(void)
 {
-	int err = rfv_crc32_init();
+	int err = rfv_icrc_init();
 
 	if (err)
 		return err;
-	rfv_icrc_init();
 	err = rfv_roce_links_init();
 	if (err)
-		goto exit_crc32;
+		goto exit_icrc;
 	err = rfv_control_register(&control, KBUILD_MODNAME);
 	if (err)
 		goto exit_links;
@@ -52,8 +50,8 @@ static int __init roce_init(void)
 
 exit_links:
 	rfv_roce_links_exit();
-exit_crc32:
-	rfv_crc32_exit();
+exit_icrc:
+	rfv_icrc_exit();
 	return err;
 }
 module_init(roce_init);
@@ -62,10 +60,9 @@ static void __exit roce_exit(void)
 {
 	rfv_control_unregister(&control);
 	rfv_roce_links_exit();
-	rfv_crc32_exit();
+	rfv_icrc_exit();
 }
 module_exit(roce_exit);
 
 MODULE_DESCRIPTION("Refverbs: RoCEv2 link for the software adapter");
 MODULE_LICENSE("GPL");
-MODULE_SOFTDEP("pre: crc32");

@@ -10,8 +10,8 @@
 #include <linux/crc32.h>
 #include <linux/crc32poly.h>
 #include <linux/highmem.h>
+#include <refverbs/compat/crc32.h>
 
-#include "compat.h"
 #include "icrc.h"
 
 /* The CRC's register after the eight bytes of ones. */
@@ -99,11 +99,17 @@ u32 rfv_icrc(u32 seed, const struct sk_buff *skb)
 	return ~crc;
 }
 
-void rfv_icrc_init(void)
+int rfv_icrc_init(void)
 {
 	for (unsigned int byte = 0; byte <= U8_MAX; byte++) {
 		variant_masks[byte] = crc_rewind(byte ^ U8_MAX, BTH_VARIANT_BYTE);
 		rfv_icrc_id_masks[0][byte] = id_mask(byte);
 		rfv_icrc_id_masks[1][byte] = id_mask(byte << 8);
 	}
+	return rfv_crc32_init();
+}
+
+void rfv_icrc_exit(void)
+{
+	rfv_crc32_exit();
 }

@@ -25,7 +25,8 @@ union roce_headers {
 #define ROCE_HEADERS_V4	sizeof_field(union roce_headers, v4)
 #define ROCE_HEADERS_V6	sizeof_field(union roce_headers, v6)
 
-void rfv_icrc_init(void);
+int rfv_icrc_init(void);
+void rfv_icrc_exit(void);
 u32 rfv_icrc_seed(const union roce_headers *headers);
 u32 rfv_icrc(u32 seed, const struct sk_buff *skb);
 

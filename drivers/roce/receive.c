@@ -6,6 +6,7 @@
 #include <linux/hash.h>
 #include <net/inet_ecn.h>
 #include <net/udp_tunnel.h>
+#include <refverbs/compat/net.h>
 
 #include "roce.h"
 
@@ -32,7 +33,7 @@ static bool read_ip_header(const struct sk_buff *skb, struct rfv_path *from)
 	       !ipv6_addr_is_multicast(&ip6->daddr) && !ipv6_addr_v4mapped(&ip6->saddr);
 }
 
-/* The headers of recent packets, and the seed for each with the IPv4 ID 0. Softirqs are off. */
+/* The headers of recent packets, and the seed for each with the IPv4 ID 0. Under known_lock. */
 struct known_headers {
 	union roce_headers headers;
 	u32 seed;
@@ -40,6 +41,7 @@ struct known_headers {
 
 #define KNOWN_BITS	4
 static DEFINE_PER_CPU(struct known_headers[1 << KNOWN_BITS], known_headers);
+static DEFINE_PER_CPU(local_lock_t, known_lock) = INIT_LOCAL_LOCK(known_lock);
 
 /* What differs among the packets of a flow whose sender counts IDs. */
 static const union roce_headers counted = {
@@ -78,12 +80,15 @@ static __always_inline u32 recall_seed(const union roce_headers *headers, bool i
 
 static u32 seed_of(const union roce_headers *headers)
 {
+	bool ipv4 = headers->v4.ip.version == 4;
 	u32 seed;
 
-	if (headers->v4.ip.version != 4)
-		return recall_seed(headers, false);
-	seed = recall_seed(headers, true);
-	return headers->v4.ip.id ? rfv_icrc_seed_with_id(seed, ntohs(headers->v4.ip.id)) : seed;
+	local_lock_nested_bh(&known_lock);
+	seed = ipv4 ? recall_seed(headers, true) : recall_seed(headers, false);
+	local_unlock_nested_bh(&known_lock);
+	if (ipv4 && headers->v4.ip.id)
+		return rfv_icrc_seed_with_id(seed, ntohs(headers->v4.ip.id));
+	return seed;
 }
 
 static bool icrc_is_good(const struct sk_buff *skb)
@@ -152,7 +157,7 @@ int rfv_roce_sockets_open(struct roce_link *link)
 		return err;
 	err = socket_open(link->netdev, AF_INET6, &link->socket6);
 	if (err)
-		udp_tunnel_sock_release(link->socket4);
+		udp_tunnel_sock_release(rfv_tunnel_sock(link->socket4));
 	link->ipv6 = !err;
 	return err;
 }
@@ -165,7 +170,7 @@ static void socket_start(struct roce_link *link, struct socket *socket)
 		.encap_rcv = roce_receive,
 	};
 
-	setup_udp_tunnel_sock(dev_net(link->netdev), socket, &config);
+	setup_udp_tunnel_sock(dev_net(link->netdev), rfv_tunnel_sock(socket), &config);
 	/* There is no inner checksum, for whose sake a train's packets would be summed. */
 	inet_dec_convert_csum(socket->sk);
 	/* Writeback may wait for an answer, so drivers may use the reserves to receive it. */
@@ -176,7 +181,7 @@ static void socket_close(struct socket *socket)
 {
 	if (sock_flag(socket->sk, SOCK_MEMALLOC))
 		sk_clear_memalloc(socket->sk);
-	udp_tunnel_sock_release(socket);
+	udp_tunnel_sock_release(rfv_tunnel_sock(socket));
 }
 
 /* Pass packets to the link's adapter, which must now exist. */

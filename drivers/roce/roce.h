@@ -2,8 +2,8 @@
 /*
  * RoCEv2: the software adapter's link over UDP.
  *
- * The only lock is RTNL, which guards the list of links and is held while one
- * is added or removed. No operation of the link takes it.
+ * The only lock that CPUs share is RTNL, which guards the list of links and is held
+ * while one is added or removed. No operation of the link takes it.
  */
 #ifndef _RFV_ROCE_H
 #define _RFV_ROCE_H

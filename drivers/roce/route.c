@@ -5,11 +5,10 @@
  */
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
-#include <net/inet_dscp.h>
 #include <net/ip6_route.h>
-#include <net/ipv6_stubs.h>
 #include <net/lwtunnel.h>
 #include <net/route.h>
+#include <refverbs/compat/net.h>
 
 #include "roce.h"
 
@@ -58,14 +57,15 @@ static struct dst_entry *lookup_ipv4(struct net *net, int oif, struct rfv_path *
 	struct flowi4 fl = {
 		.flowi4_oif = oif,
 		.flowi4_proto = IPPROTO_UDP,
-		.flowi4_tos = path->traffic_class & INET_DSCP_MASK,
 		.saddr = gid_ipv4(&path->sgid),
 		.daddr = gid_ipv4(&path->dgid),
 		.fl4_sport = port,
 		.fl4_dport = htons(ROCE_UDP_PORT),
 	};
-	struct rtable *rt = ip_route_output_key(net, &fl);
+	struct rtable *rt;
 
+	rfv_flowi4_set_dscp(&fl, path->traffic_class);
+	rt = ip_route_output_key(net, &fl);
 	if (IS_ERR(rt))
 		return NULL;
 	if (rt->rt_type != RTN_UNICAST && rt->rt_type != RTN_LOCAL) {
@@ -94,7 +94,7 @@ static struct dst_entry *lookup_ipv6(struct roce_link *link, int oif, struct rfv
 
 	if (ipv6_addr_is_multicast(&fl.daddr))
 		return NULL;
-	dst = ipv6_stub->ipv6_dst_lookup_flow(dev_net(link->netdev), sk, &fl, NULL);
+	dst = ip6_dst_lookup_flow(dev_net(link->netdev), sk, &fl, NULL);
 	if (IS_ERR(dst))
 		return NULL;
 	path->sgid = fl.saddr;

@@ -362,6 +362,9 @@ int rfv_roce_transmit(void *priv, struct rfv_flow *qp_flow, struct sk_buff_head 
 	return err;
 }
 
+/* Guards this CPU's @datagrams of every link. With PREEMPT_RT, softirqs being off does not. */
+static DEFINE_PER_CPU(local_lock_t, datagram_lock) = INIT_LOCAL_LOCK(datagram_lock);
+
 /* Datagrams come in exchanges, so the next one is likely to go where the last one went. */
 static struct roce_flow *datagram_flow(struct roce_link *link, const struct rfv_path *path, u32 qpn)
 {
@@ -378,9 +381,9 @@ static struct roce_flow *datagram_flow(struct roce_link *link, const struct rfv_
 	return flow;
 }
 
-int rfv_roce_send(void *priv, const struct rfv_path *path, u32 qpn, struct sk_buff *skb)
+static int send_datagram(struct roce_link *link, const struct rfv_path *path, u32 qpn,
+			 struct sk_buff *skb)
 {
-	struct roce_link *link = priv;
 	struct roce_flow *flow;
 	int err;
 
@@ -400,6 +403,16 @@ int rfv_roce_send(void *priv, const struct rfv_path *path, u32 qpn, struct sk_bu
 	err = output(link, flow, skb);
 	if (err)
 		count_loss(link, err, qpn);
+	return err;
+}
+
+int rfv_roce_send(void *priv, const struct rfv_path *path, u32 qpn, struct sk_buff *skb)
+{
+	int err;
+
+	local_lock_nested_bh(&datagram_lock);
+	err = send_datagram(priv, path, qpn, skb);
+	local_unlock_nested_bh(&datagram_lock);
 	return err;
 }
 

@@ -6,6 +6,7 @@
 #include <linux/debugfs.h>
 #include <linux/module.h>
 #include <linux/seq_file.h>
+#include <refverbs/compat.h>
 #include <refverbs/control.h>
 #include <refverbs/diag.h>
 

@@ -312,7 +312,7 @@ static void injector_detach(struct rfv_filter *filter)
 	send_held(injector, true);
 	local_bh_enable();
 	/* With nothing held, the timer does not start itself again. */
-	del_timer_sync(&injector->timer);
+	timer_delete_sync(&injector->timer);
 	injector_free(injector);
 }
 

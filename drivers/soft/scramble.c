@@ -53,7 +53,7 @@ int rfv_scramble_map(struct rfv_device *device, struct scatterlist *sg, unsigned
 	struct scatterlist *entry;
 	unsigned int i;
 
-	lockdep_assert_irqs_disabled();
+	lockdep_assert(IS_ENABLED(CONFIG_PREEMPT_RT) || irqs_disabled());
 
 	for_each_sg(sg, entry, entries, i) {
 		int error = map_segment(device->priv, entry, direction);
@@ -73,7 +73,7 @@ void rfv_scramble_unmap(struct rfv_device *device, struct scatterlist *sg, unsig
 	struct scatterlist *entry;
 	unsigned int i;
 
-	lockdep_assert_irqs_disabled();
+	lockdep_assert(IS_ENABLED(CONFIG_PREEMPT_RT) || irqs_disabled());
 
 	for_each_sg(sg, entry, entries, i) {
 		u32 number = (u64)sg_dma_address(entry) >> SEGMENT_SHIFT;

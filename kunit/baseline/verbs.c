@@ -8,6 +8,7 @@
  */
 #include <linux/module.h>
 #include <rdma/rdma_cm.h>
+#include <refverbs/compat.h>
 
 #include "../../drivers/ulp/perf/perf.h"
 
@@ -399,7 +400,7 @@ struct perf_site *rfv_perf_site_create(void)
 	struct perf_site *site = kzalloc(sizeof(*site), GFP_KERNEL);
 
 	if (site)
-		site->reaper = alloc_workqueue(KBUILD_MODNAME, 0, 0);
+		site->reaper = alloc_workqueue(KBUILD_MODNAME, WQ_PERCPU, 0);
 	if (!site || !site->reaper) {
 		kfree(site);
 		return ERR_PTR(-ENOMEM);

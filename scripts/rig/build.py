@@ -3,8 +3,9 @@
 
 import fcntl
 import functools
-import lzma
+import hashlib
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -15,13 +16,20 @@ from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
 BUILD = TOP / "build"
-FLAVOURS = ("debug", "plain", "kcsan", "lockdep", "stock-6.1", "stock-6.12")
+# Those that need no compiling, and then the rest
+READY_MADE = ("stock-6.1", "stock-6.12", "latest", "host")
+FLAVOURS = (*READY_MADE, "debug", "plain", "kcsan", "lockdep", "rt", "arm64")
+# The kernel's name for each foreign architecture, and its compiler's
+CROSS = {"arm64": "aarch64-linux-gnu-", "powerpc": "powerpc-linux-gnu-"}
+UNPACK = {".ko": "cat", ".gz": "zcat", ".xz": "xzcat", ".zst": "zstdcat"}
 SOURCES = ("Kbuild", "include", "drivers", "kunit")
 # What init needs before it can see the host's files, where it is not built in.
-BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "configfs",
-                "virtio_net", "virtio_blk")
+BOOT_MODULES = {"virtio_pci": "VIRTIO_PCI", "virtio_console": "VIRTIO_CONSOLE",
+                "9pnet_virtio": "NET_9P_VIRTIO", "9p": "9P_FS", "overlay": "OVERLAY_FS",
+                "configfs": "CONFIGFS_FS", "virtio_net": "VIRTIO_NET", "virtio_blk": "VIRTIO_BLK"}
 # The stock kernels ask for DWARF and BTF, which slow the build and need pahole.
-NO_DEBUG_INFO = ("CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
+NO_DEBUG_INFO = ("CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=", "CONFIG_PAHOLE_VERSION=",
+                 "PAHOLE_VERSION=")
 # What the end-to-end tests need from kunit/, on a kernel that has no KUnit.
 FIXTURES = {"stock-6.12": "baseline peers/opcodes"}
 
@@ -41,6 +49,34 @@ def call(*argv: str | Path, cwd: Path = TOP, stdin: str = "") -> str:
     return step.stdout
 
 
+def flavour_of(word: str) -> str:
+    """A kernel as the user names it: a flavour, or else a directory, which is made absolute."""
+    if word in FLAVOURS:
+        return word
+    if not Path(word).expanduser().is_dir():
+        raise BuildError(f"'{word}' is neither a directory nor one of: {' '.join(FLAVOURS)}")
+    return str(Path(word).expanduser().resolve())
+
+
+def usual_flavour() -> str:
+    """The kernel to boot when an option names none."""
+    system = platform.freedesktop_os_release()
+    is_debian = system["ID"] == "debian" and system.get("VERSION_ID") in ("12", "13")
+    return os.environ.get("KERNEL") or ("stock-6.12" if is_debian else "host")
+
+
+def forced_flavours() -> list[str]:
+    """The kernels that $KERNEL names, with spaces between them."""
+    return [flavour_of(word) for word in os.environ.get("KERNEL", "").split()]
+
+
+def short_name(flavour: str) -> str:
+    """A word for the kernel, to name directories with."""
+    if "/" not in flavour:
+        return flavour
+    return f"tree-{hashlib.sha256(os.fsencode(flavour)).hexdigest()[:8]}"
+
+
 @functools.cache
 def kernel_dir(flavour: str) -> Path:
     """The cached kernel, or "source"; it is made first if need be, with progress on stderr."""
@@ -51,7 +87,9 @@ def kernel_dir(flavour: str) -> Path:
 
 
 def is_source(path: Path) -> bool:
-    return path.name == "Kbuild" or (path.suffix in (".c", ".h") and ".mod." not in path.name)
+    if ".mod." in path.name or path.parent.name == "generated":
+        return False
+    return path.name == "Kbuild" or path.suffix in (".c", ".h", ".sh")
 
 
 def relink(link: Path, target: str | Path) -> None:
@@ -66,12 +104,22 @@ class Tree:
     """The build for one kernel. Linux 6.12 builds modules beside their sources, hence links."""
 
     def __init__(self, flavour: str) -> None:
-        self.dir = BUILD / flavour
-        self.is_stock = flavour.startswith("stock")
+        self.flavour = flavour
+        self.dir = BUILD / short_name(flavour)
         self.kernel = kernel_dir(flavour)
-        self.kernel_modules = next((self.kernel / "lib/modules").iterdir())
-        self.modules_dir = self.dir / "lib/modules" / self.kernel_modules.name
         self.initramfs = self.dir / "initramfs"
+
+    @property
+    def kernel_modules(self) -> Path:
+        return next((self.kernel / "lib/modules").iterdir())
+
+    @property
+    def modules_dir(self) -> Path:
+        return self.dir / "lib/modules" / self.kernel_modules.name
+
+    def has(self, option: str) -> bool:
+        """Whether the kernel has CONFIG_option, built in or as a module."""
+        return f"\nCONFIG_{option}=" in (self.kernel / "build/.config").read_text()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -109,6 +157,10 @@ class Tree:
 
     def _make(self, *arguments: str) -> str:
         self._link_sources()
+        if self.flavour in CROSS:
+            arguments += (f"ARCH={self.flavour}", f"CROSS_COMPILE={CROSS[self.flavour]}")
+        if self.has("CC_IS_CLANG"):
+            arguments += ("LLVM=1",) if self.has("LD_IS_LLD") else ("CC=clang",)
         return call("make", "-sk", f"-j{os.cpu_count()}", "-C", self.kernel / "build",
                     f"M={self.dir}", "W=1", "KCFLAGS=-Werror", *NO_DEBUG_INFO, *arguments)
 
@@ -153,15 +205,15 @@ class Tree:
         if self.initramfs.exists() and self.initramfs.stat().st_mtime > newest:
             return
         plan = call("modprobe", "-C", "/dev/null", "-d", self.kernel, "-S",
-                    self.kernel_modules.name, "--show-depends", "-a", *BOOT_MODULES)
+                    self.kernel_modules.name, "--show-depends", "-a",
+                    *(name for name, option in BOOT_MODULES.items() if self.has(option)))
         with tempfile.TemporaryDirectory(dir=self.dir) as name:
             root = Path(name)
-            call("gcc", "-static", "-s", "-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror",
-                 "-o", root / "init", *(path for path in sources if path.suffix == ".c"))
+            call(f"{CROSS.get(self.flavour, '')}gcc", "-static", "-s", "-O2", "-D_GNU_SOURCE",
+                 "-Wall", "-Wextra", "-Werror", "-o", root / "init",
+                 *(path for path in sources if path.suffix == ".c"))
             for number, ko in enumerate(dict.fromkeys(re.findall(r"insmod (\S+)", plan))):
-                module = Path(ko).read_bytes()
-                if ko.endswith(".xz"):
-                    module = lzma.decompress(module)
+                module = subprocess.check_output([UNPACK[Path(ko).suffix], ko])
                 (root / f"{number:02}.ko").write_bytes(module)
             call("cpio", "--quiet", "-o", "-H", "newc", "-O", "archive", cwd=root,
                  stdin="\n".join(os.listdir(root)))

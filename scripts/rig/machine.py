@@ -22,14 +22,14 @@ TIMEOUT = 300.0
 FIND_LEAKS = os.environ.get("LEAKS") != "no"
 HEADER = struct.Struct("<4I")
 KERNEL_ARGUMENTS = (
-    "console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic kasan_multi_shot nokaslr "
-    "mitigations=off "
+    "loglevel=5 printk.devkmsg=on panic=-1 oops=panic kasan_multi_shot nokaslr mitigations=off "
     # The host may stall an emulated CPU at any time.
     "no_timer_check tsc=reliable rcupdate.rcu_cpu_stall_timeout=120 nowatchdog"
 )
 # Interpreting ACPI's byte code is two thirds of the debug kernel's boot. The
 # fixed tables, which give the CPUs and timers, are still read.
 NO_ACPI_CODE = "initcall_blacklist=acpi_init pci=noacpi pnpacpi=off"
+WITHOUT_ACPI_CODE = ("debug", "plain", "kcsan", "lockdep")
 
 
 class Frame(enum.IntEnum):
@@ -59,14 +59,17 @@ class Hardware:
     append: str = ""            # more kernel arguments
     terminal: bool = False      # our terminal behind /dev/hvc0
 
-    def qemu_arguments(self) -> list[str]:
-        argv = ["-M", "q35,sata=off,smbus=off", "-m", str(self.memory), "-nic", "none",
-                "-smp", "1" if self.icount else str(self.cpus)]
-        if has_kvm() and not self.icount:
-            argv += ["-accel", "kvm", "-cpu", "host"]
+    def qemu_command(self, arm64: bool = False) -> list[str]:
+        pc = ["qemu-system-x86_64", "-M", "q35,sata=off,smbus=off"]
+        if arm64:
+            argv = ["qemu-system-aarch64", "-M", "virt", "-accel", "tcg", "-cpu", "cortex-a72"]
+        elif has_kvm() and not self.icount:
+            argv = [*pc, "-accel", "kvm", "-cpu", "host"]
         else:
             # "rep movsb" would count as one instruction for each byte.
-            argv += ["-accel", "tcg", "-cpu", "max,-erms,-fsrm,-la57"]
+            argv = [*pc, "-accel", "tcg", "-cpu", "max,-erms,-fsrm,-la57"]
+        argv += ["-m", str(self.memory), "-smp", "1" if self.icount else str(self.cpus),
+                 "-nic", "none", "-device", "virtio-serial-pci"]
         if self.icount:
             argv += ["-icount", "shift=0,sleep=off"]
         if self.link:
@@ -152,21 +155,24 @@ class Machine:
         self._sending = threading.Lock()
         self._port, port = socket.socketpair()
         self._serial, serial = socket.socketpair()
-        arguments = [KERNEL_ARGUMENTS, "" if tree.is_stock else NO_ACPI_CODE,
+        arm64 = tree.flavour == "arm64"
+        arguments = [f"console={'ttyAMA0' if arm64 else 'ttyS0'}", KERNEL_ARGUMENTS,
+                     NO_ACPI_CODE if tree.flavour in WITHOUT_ACPI_CODE else "",
                      "" if FIND_LEAKS else "kmemleak=off", hardware.append]
         export = "local,security_model=none,multidevs=remap"
+        programs = ["-virtfs", f"{export},mount_tag=programs,readonly=on,"
+                    f"path={escape(tree.kernel / 'programs')}"] if arm64 else []
         with port, serial:
             self._qemu = subprocess.Popen(
-                ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64",
+                ["setpriv", "--pdeathsig", "KILL", *hardware.qemu_command(arm64),
                  "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
                  "-kernel", str(tree.kernel / "vmlinuz"), "-initrd", str(tree.initramfs),
                  "-append", " ".join(arguments),
                  "-chardev", f"socket,id=serial,fd={serial.fileno()}", "-serial", "chardev:serial",
-                 "-chardev", f"socket,id=port,fd={port.fileno()}", "-device", "virtio-serial-pci",
+                 "-chardev", f"socket,id=port,fd={port.fileno()}",
                  "-device", "virtserialport,chardev=port,nr=1",
                  "-virtfs", f"{export},mount_tag=host,path=/,readonly=on",
-                 "-virtfs", f"{export},mount_tag=share,path={escape(share)}",
-                 *hardware.qemu_arguments()],
+                 "-virtfs", f"{export},mount_tag=share,path={escape(share)}", *programs],
                 stdin=None if hardware.terminal else subprocess.DEVNULL,
                 pass_fds=(port.fileno(), serial.fileno()))
         self._readers = [threading.Thread(target=read, daemon=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from . import health
-from .build import BUILD
+from .build import BUILD, short_name
 from .guest import Guest
 from .machine import GuestError, Hardware
 
@@ -24,7 +24,7 @@ class Lease:
     _numbers = itertools.count(1)
 
     def __init__(self, flavour: str, hardware: Hardware) -> None:
-        name = f"{flavour}-{os.getpid()}-{next(self._numbers)}"
+        name = f"{short_name(flavour)}-{os.getpid()}-{next(self._numbers)}"
         self.guest = Guest(flavour, RESULTS / name, hardware)
         self.users: list[str] = []
         self.idle_since = time.monotonic()

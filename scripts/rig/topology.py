@@ -29,7 +29,7 @@ def software(guest: Guest, scramble: bool) -> Iterator[Network]:
 
 def load_siw(guest: Guest) -> None:
     """Debian's kernels lack siw, so for those it is compiled from their source."""
-    if not guest.tree.is_stock or "siw" in guest.modules():
+    if guest.tree.has("RDMA_SIW") or "siw" in guest.modules():
         return
     directory = guest.share / "siw"
     shutil.copytree(kernel_dir("source") / "drivers/infiniband/sw/siw", directory)

@@ -8,8 +8,9 @@ import pytest
 from rig.build import TOP
 
 
-@pytest.mark.parametrize("flavour", ["stock-6.12",
-                                     pytest.param("stock-6.1", marks=pytest.mark.torture)])
+@pytest.mark.parametrize("flavour", [
+    "stock-6.12", "latest",
+    *(pytest.param(name, marks=pytest.mark.torture) for name in ("stock-6.1", "rt", "arm64"))])
 def test_demo(flavour):
     demo = subprocess.run([TOP / "scripts/demo", "--kernel", flavour], text=True,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT)

@@ -3,13 +3,13 @@
 
 import os
 
-from rig.build import built
+from rig.build import built, forced_flavours
 
 
 def pytest_generate_tests(metafunc):
     names = os.environ.get("RFV_KUNIT_SUITES", "").split()
     if not names:
-        modules = built(os.environ.get("KERNEL", "debug").split()[0]).modules()
+        modules = built((forced_flavours() or ["debug"])[0]).modules()
         names = sorted(ko.stem.removeprefix("rfv_").removesuffix("_test")
                        for ko in modules if ko.stem.endswith("_test"))
     metafunc.parametrize("suite", names)

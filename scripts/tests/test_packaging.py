@@ -132,7 +132,7 @@ def prepare_dkms(bare):
     built = [ko.relative_to(bare.tree.dir) for ko in bare.tree.modules()]
     drivers = [ko for ko in built if ko.parts[0] == "drivers"]
     bare.write("/run/copy", f"cd {shlex.quote(str(bare.tree.dir))} && cp --parents "
-               f"Module.symvers {' '.join(map(str, drivers))} $OLDPWD")
+               f"Module.symvers include/generated/* {' '.join(map(str, drivers))} $OLDPWD")
     bare.write("/etc/dkms/refverbs.conf", "CLEAN=true\nMAKE='sh /run/copy'\n")
     bare.symlink(bare.tree.kernel / "build", f"{bare.home}/build")
     return drivers

@@ -68,7 +68,7 @@ def bench(request, pool, kernel):
         bench = Bench(guest)
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
         print(f"\nhost: {model}, load {os.getloadavg()[0]:.1f}; "
-              f"QEMU: {' '.join(hardware.qemu_arguments())}; CRC: {bench.crc_driver()}")
+              f"QEMU: {' '.join(hardware.qemu_command())}; CRC: {bench.crc_driver()}")
         yield bench
 
 

@@ -37,13 +37,13 @@ PYTHON = [path for path in FILES if path.suffix == ".py" or re.match(r"#!.*pytho
 TYPED = [path for path in PYTHON if "tests" not in path.parts]
 NEED_LICENCE = {*C, *SHELL, *PYTHON, *(path for path in FILES if path.suffix in (".rst", ".pml")
                                        or path.name in ("Kbuild", "Makefile"))}
-# Only files of this name may test the kernel's version.
-COMPAT = "compat.h"
-COMPAT_EXCUSES = "LINUX_VERSION_CODE,CONSTANT_COMPARISON,MACRO_ARG_UNUSED"
+# Only these headers may ask what the kernel has.
+COMPAT = "include/refverbs/compat"
+COMPAT_EXCUSES = "MACRO_ARG_UNUSED,COMPLEX_MACRO"
 
 
 def area_of(path):
-    return COMPAT if path.name == COMPAT else "/".join(path.parent.parts[:2])
+    return COMPAT if str(path).startswith(COMPAT) else "/".join(path.parent.parts[:2])
 
 
 def over(files):
@@ -70,7 +70,7 @@ def expect_none(complaints):
 
 
 @over(DRIVERS)
-@pytest.mark.parametrize("flavour", ["stock-6.1", "stock-6.12"])
+@pytest.mark.parametrize("flavour", ["stock-6.1", "stock-6.12", "latest"])
 def test_builds_without_warning(flavour):
     tree = Tree(flavour)
     if CHOSEN:
@@ -94,6 +94,12 @@ def test_includes():
     """A change to a header bears on other files, so this reads them all."""
     expect_none(complaint for path in files_under("drivers", "samples")
                 if path.suffix in (".c", ".h") for complaint in layout.check_includes(TOP, path))
+
+
+@over(C)
+def test_kernels_differ_in_one_place():
+    expect_none(f"{path}: {word} belongs in {COMPAT}" for path in C if area_of(path) != COMPAT
+                for word in re.findall(r"RFV_HAVE_\w+|LINUX_VERSION_\w+", (TOP / path).read_text()))
 
 
 def test_maintainers():

@@ -4,6 +4,7 @@
  */
 #include <linux/inet.h>
 #include <linux/nsproxy.h>
+#include <refverbs/compat.h>
 #include <refverbs/control.h>
 
 const char *rfv_word(struct rfv_words *words)

@@ -3,6 +3,8 @@
  * A device's MAD port: its life, its partitions, its way out, and the answer
  * that it gives for classes that nobody serves.
  */
+#include <refverbs/compat.h>
+
 #include "internal.h"
 #include "port.h"
 
@@ -79,7 +81,7 @@ void rfv_mad_port_refuse(struct rfv_mad_port *port, const struct rfv_endpoint *f
 	if (request) {
 		list_add_tail(&request->node, &port->refusals);
 		port->nr_refusals++;
-		queue_work(system_unbound_wq, &port->refuse_work);
+		queue_work(system_dfl_wq, &port->refuse_work);
 	}
 	spin_unlock_irqrestore(&port->lock, flags);
 }

@@ -64,7 +64,7 @@ void rfv_timers_exit(void)
 
 static void rfv_timer_fire(struct timer_list *list)
 {
-	struct rfv_timer *timer = from_timer(timer, list, timer);
+	struct rfv_timer *timer = timer_container_of(timer, list, timer);
 
 	if (!rfv_object_enter(timer->object))
 		return;

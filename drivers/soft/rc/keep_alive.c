@@ -68,7 +68,7 @@ static void make_round(struct work_struct *work)
 	struct rfv_adapter *adapter = container_of(work, struct rfv_adapter, keep_alive_work.work);
 
 	if (rfv_soft_qp_table_visit(adapter, check_qp))
-		queue_delayed_work(system_unbound_wq, &adapter->keep_alive_work,
+		queue_delayed_work(system_dfl_wq, &adapter->keep_alive_work,
 				   READ_ONCE(adapter->keep_alive_period));
 }
 
@@ -91,8 +91,8 @@ void rfv_keep_alive_start(struct rfv_soft_qp *qp, u32 timeout_ms)
 	qp->keep_alive.due = jiffies + IDLE_INTERVALS * interval;
 	if (READ_ONCE(adapter->keep_alive_period) != interval) {
 		WRITE_ONCE(adapter->keep_alive_period, interval);
-		mod_delayed_work(system_unbound_wq, &adapter->keep_alive_work, interval);
+		mod_delayed_work(system_dfl_wq, &adapter->keep_alive_work, interval);
 	} else {
-		queue_delayed_work(system_unbound_wq, &adapter->keep_alive_work, interval);
+		queue_delayed_work(system_dfl_wq, &adapter->keep_alive_work, interval);
 	}
 }

@@ -13,8 +13,8 @@
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/sched/mm.h>
+#include <refverbs/compat/block.h>
 
-#include "compat.h"
 #include "nvme.h"
 
 #define TAGS_PER_SLOT		2
@@ -39,7 +39,7 @@ static int map_pages(struct rn_slot *slot, struct request *request)
 	if (sg_alloc_table_chained(&slot->table, blk_rq_nr_phys_segments(request), slot->first,
 				   ARRAY_SIZE(slot->first)))
 		return -ENOMEM;
-	entries = blk_rq_map_sg(request->q, request, slot->table.sgl);
+	entries = rfv_blk_rq_map_sg(request, slot->table.sgl);
 	if (unlikely(slot->bytes < blk_rq_bytes(request)))
 		entries = shorten(slot->table.sgl, slot->bytes);
 	return rfv_nvme_command_map(slot, slot->table.sgl, entries);
@@ -291,7 +291,7 @@ int rfv_nvme_block_set_limits(struct rn_disk *disk, const struct rn_limits *limi
 		.max_write_zeroes_sectors = limits->max_zeroes >> SECTOR_SHIFT,
 		.virt_boundary_mask = PAGE_SIZE - 1,	/* an MR has no gaps */
 	};
-	int err = rn_queue_set_limits(disk->gendisk->queue, &wanted, limits->write_cache);
+	int err = rfv_blk_set_limits(disk->gendisk->queue, &wanted, limits->write_cache);
 	unsigned int reserves;
 
 	if (err)
@@ -318,12 +318,12 @@ int rfv_nvme_block_create(struct rn_disk *disk)
 		.cmd_size = sizeof(struct rn_request),
 		.numa_node = NUMA_NO_NODE,
 		.timeout = disk->options.io_timeout * HZ,
-		.flags = BLK_MQ_F_SHOULD_MERGE | BLK_MQ_F_NO_SCHED_BY_DEFAULT,
+		.flags = RFV_BLK_MQ_F_MERGE | BLK_MQ_F_NO_SCHED_BY_DEFAULT,
 	};
 	err = blk_mq_alloc_tag_set(&disk->tag_set);
 	if (err)
 		return err;
-	gendisk = rn_alloc_disk(&disk->tag_set, disk);
+	gendisk = rfv_blk_mq_alloc_disk(&disk->tag_set, disk);
 	if (IS_ERR(gendisk)) {
 		blk_mq_free_tag_set(&disk->tag_set);
 		return PTR_ERR(gendisk);

@@ -10,6 +10,7 @@
 
 #define SGLS_KEYED		BIT(2)
 #define SGLS_OFFSET		BIT(20)
+#define NSFEAT_OPTPERF		BIT(4)
 #define FLBAS_FORMAT		GENMASK(3, 0)
 #define FLBAS_FORMAT_HIGH	GENMASK(6, 5)
 #define KAS_UNIT_MS		100
@@ -122,7 +123,7 @@ static u32 bytes_of(u64 blocks, u8 shift)
 static void read_limits(struct rn_association *association, const struct nvme_id_ns *id, u8 shift)
 {
 	const struct rn_controller *controller = &association->controller;
-	bool has_hints = id->nsfeat & NVME_NS_FEAT_IO_OPT;
+	bool has_hints = id->nsfeat & NSFEAT_OPTPERF;
 	u32 smallest = has_hints ? le16_to_cpu(id->npwg) + 1 : 1;
 	u32 best = has_hints && id->nows ? le16_to_cpu(id->nows) + 1 : 0;
 	u32 atomic = controller->atomic_blocks;

@@ -12,6 +12,7 @@
  * checked as messages arrive, and every byte of every buffer once the clock stops.
  */
 #include <linux/dma-mapping.h>
+#include <linux/kernel_stat.h>
 #include <linux/mm.h>
 #include <linux/slab.h>
 #include <linux/tick.h>

@@ -8,6 +8,7 @@
  */
 #include <linux/inet.h>
 #include <linux/module.h>
+#include <refverbs/compat.h>
 #include <refverbs/control.h>
 #include <refverbs/mad.h>
 

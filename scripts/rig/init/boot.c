@@ -44,14 +44,23 @@ static void load_boot_modules(void)
 	globfree(&found);
 }
 
+/* On another architecture than the host's, programs that run there cover the host's. */
+#ifdef __x86_64__
+#define LAYERS "/host"
+#else
+#define LAYERS "/programs:/host"
+#endif
+
 static void enter_host_root(void)
 {
+	if (strstr(LAYERS, "/programs"))
+		mount_at("/programs", "9p", "programs", NINEP ",cache=loose,ro");
 	mount_at("/host", "9p", "host", NINEP ",cache=loose,ro");
 	mount_at("/memory", "tmpfs", "tmpfs", "size=90%");
 	must(mkdir("/memory/upper", 0755));
 	must(mkdir("/memory/work", 0755));
 	mount_at("/new", "overlay", "overlay",
-		 "lowerdir=/host,upperdir=/memory/upper,workdir=/memory/work");
+		 "lowerdir=" LAYERS ",upperdir=/memory/upper,workdir=/memory/work");
 	must(chdir("/new"));
 	must(mount(".", "/", NULL, MS_MOVE, NULL));
 	must(chroot("."));

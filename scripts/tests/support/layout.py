@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rig.build import call
 
-COMMON = "compat control device diag object wire"
+COMMON = "compat compat/block compat/crc32 compat/net control device diag object wire"
 VERBS = "memory verbs"
 MANAGEMENT = "mad sa smp"
 PROVIDER = f"{VERBS} class provider queue ring"
@@ -96,6 +96,8 @@ def includes(top: Path, path: Path) -> Iterator[Path]:
         places = [path.parent] * (delimiter == '"')
         places += [PUBLIC.parent, module_of(top, path) or PUBLIC.parent]
         candidates = [Path(os.path.normpath(place / name)) for place in places]
+        if name.startswith("generated/"):
+            continue
         if found := [candidate for candidate in candidates if (top / candidate).is_file()]:
             yield found[0]
         elif delimiter == '"':

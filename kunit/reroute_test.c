@@ -291,9 +291,8 @@ static const struct history {
 	int error_after;
 } histories[] = {
 	{ "a rerouting, then another", true, 0 },
-	{ "a rerouting, then too few lanes", true, -ENOSPC },
 	{ "a rerouting, then no memory", true, -ENOMEM },
-	{ "the first routing, then too few lanes", false, -ENOSPC },
+	{ "the first routing, then no memory", false, -ENOMEM },
 };
 
 KUNIT_ARRAY_PARAM_DESC(history, histories, name);
@@ -332,7 +331,7 @@ static void interrupt_first_routing(struct kunit *test, unsigned int absent, u8 
 	do {
 		power_on();
 		set_cable(absent, port, IB_PORT_DOWN);
-		KUNIT_ASSERT_TRUE(test, sweep_and_fail(++nth, -ENOSPC));
+		KUNIT_ASSERT_TRUE(test, sweep_and_fail(++nth, -ENOMEM));
 	} while (!model.nodes[0].table[0]);
 	KUNIT_ASSERT_EQ(test, model.nodes[1].table[0], 0);
 }
@@ -341,7 +340,7 @@ static void a_link_that_the_routing_lacks_stays_inactive(struct kunit *test)
 {
 	interrupt_first_routing(test, 1, CLOCKWISE);
 	set_cable(1, CLOCKWISE, IB_PORT_INIT);
-	KUNIT_EXPECT_EQ(test, sweep_once(), -ENOSPC);
+	KUNIT_EXPECT_EQ(test, sweep_once(), -ENOMEM);
 	assert_one_routing(test, 0);
 	KUNIT_EXPECT_EQ(test, model.nodes[1].states[CLOCKWISE], IB_PORT_INIT);
 	KUNIT_EXPECT_EQ(test, model.nodes[2].states[CLOCKWISE], IB_PORT_ACTIVE);
@@ -351,7 +350,7 @@ static void a_node_that_the_routing_lacks_is_left_alone(struct kunit *test)
 {
 	interrupt_first_routing(test, 3, TO_HOST);
 	set_cable(3, TO_HOST, IB_PORT_INIT);
-	KUNIT_EXPECT_EQ(test, sweep_once(), -ENOSPC);
+	KUNIT_EXPECT_EQ(test, sweep_once(), -ENOMEM);
 	KUNIT_EXPECT_EQ(test, model.nodes[1].table[0], 1);
 	KUNIT_EXPECT_EQ(test, model.nodes[RING + 3].lid, 0);
 	KUNIT_EXPECT_EQ(test, model.nodes[RING + 3].states[TO_HOST], IB_PORT_INIT);
@@ -365,7 +364,7 @@ static void a_routing_is_unfinished_until_the_subnet_can_be_reached(struct kunit
 	KUNIT_EXPECT_TRUE(test, model.sm.status.unfinished);
 
 	set_cable(0, TO_HOST, IB_PORT_INIT);
-	KUNIT_EXPECT_EQ(test, sweep_once(), -ENOSPC);
+	KUNIT_EXPECT_EQ(test, sweep_once(), -ENOMEM);
 	KUNIT_EXPECT_FALSE(test, model.sm.status.unfinished);
 	KUNIT_EXPECT_EQ(test, model.nodes[1].table[0], 1);
 }

@@ -10,11 +10,14 @@
 #include "../drivers/sm/route/budget.c"
 #include "../drivers/sm/route/cover.c"
 #include "../drivers/sm/route/graph.c"
+#include "../drivers/sm/route/hierarchy.c"
 #include "../drivers/sm/route/mesh.c"
 #include "../drivers/sm/route/pack.c"
 #include "../drivers/sm/route/paths.c"
+#include "../drivers/sm/route/plan.c"
 #include "../drivers/sm/route/route.c"
 #include "../drivers/sm/route/search.c"
+#include "../drivers/sm/route/spread.c"
 #include "../drivers/sm/route/tables.c"
 
 #define SIDE		5
@@ -95,16 +98,18 @@ static void route_test_renumbering_keeps_cables(struct kunit *test)
 	rfv_pool_free(&pool);
 }
 
-static void route_test_search_fits_where_quick_does_not(struct kunit *test)
+static void route_test_search_fits_where_quick_detours(struct kunit *test)
 {
 	struct torus *torus = test->priv;
 
 	torus->request.method = RFV_ROUTE_QUICK;
-	KUNIT_EXPECT_EQ(test, outcome(torus), -ENOSPC);
-	KUNIT_EXPECT_EQ(test, torus->report.lanes, 3);
+	KUNIT_EXPECT_EQ(test, outcome(torus), 0);
+	KUNIT_EXPECT_LE(test, torus->report.lanes, 2);
+	KUNIT_EXPECT_GT(test, torus->report.lengths.longer, 0);
 	torus->request.method = RFV_ROUTE_FIT;
 	KUNIT_EXPECT_EQ(test, outcome(torus), 0);
 	KUNIT_EXPECT_EQ(test, torus->report.lanes, 2);
+	KUNIT_EXPECT_EQ(test, torus->report.lengths.longer, 0);
 	KUNIT_EXPECT_EQ(test, torus->report.nr_dims, 2);
 }
 
@@ -139,8 +144,9 @@ static void route_test_abandoning_ends_the_run(struct kunit *test)
 
 	torus->request.method = RFV_ROUTE_FEWEST;
 	torus->request.abandoned = countdown;
-	for (polls = 0; polls < 3; polls++) {
-		torus->polls_left = polls;
+	for (polls = 0; polls < 6; polls++) {
+		torus->request.max_lanes = 1 + polls % 2;
+		torus->polls_left = polls / 2;
 		KUNIT_EXPECT_EQ(test, outcome(torus), -ECANCELED);
 	}
 }
@@ -159,7 +165,10 @@ static void route_test_impossible_requests_are_refused(struct kunit *test)
 		KUNIT_EXPECT_EQ_MSG(test, outcome(torus), -EINVAL, "end %u", i);
 	}
 	torus->cables[0].end[0] = good;
-	torus->lids[0].sw = NR_SWITCHES;
+	torus->lids[0].sw = 0;
+	KUNIT_EXPECT_EQ(test, outcome(torus), -EINVAL);
+	torus->lids[0].sw = RFV_ROUTE_NO_SWITCH;
+	torus->lids[1].sw = NR_SWITCHES;
 	KUNIT_EXPECT_EQ(test, outcome(torus), -EINVAL);
 	torus->request.nr_switches = RFV_ROUTE_MAX_SWITCHES + 1;
 	KUNIT_EXPECT_EQ(test, outcome(torus), -EINVAL);
@@ -167,7 +176,7 @@ static void route_test_impossible_requests_are_refused(struct kunit *test)
 
 static struct kunit_case route_test_cases[] = {
 	KUNIT_CASE(route_test_renumbering_keeps_cables),
-	KUNIT_CASE(route_test_search_fits_where_quick_does_not),
+	KUNIT_CASE(route_test_search_fits_where_quick_detours),
 	KUNIT_CASE(route_test_unknown_lids_lead_nowhere),
 	KUNIT_CASE(route_test_abandoning_ends_the_run),
 	KUNIT_CASE(route_test_impossible_requests_are_refused),

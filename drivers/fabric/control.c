@@ -113,6 +113,18 @@ static int do_host(struct rfv_fabric *fabric, struct rfv_words *words)
 	return rfv_words_end(words) ?: rfv_fabric_add_node(fabric, &spec);
 }
 
+/* As if an earlier subnet manager had set it. */
+static int do_lid(struct rfv_fabric *fabric, struct rfv_words *words)
+{
+	struct rfv_node *node = parse_node(fabric, words);
+	u16 lid = rfv_word_number(words, 1, fabric->max_nodes);
+
+	if (rfv_words_end(words))
+		return -EINVAL;
+	node->lid = lid;
+	return 0;
+}
+
 static int do_cable(struct rfv_fabric *fabric, struct rfv_words *words)
 {
 	struct rfv_port *a = parse_port(fabric, words);
@@ -256,6 +268,7 @@ static const struct command {
 } commands[] = {
 	{ "switch",	4, BUILDING,		do_switch },
 	{ "host",	6, BUILDING,		do_host },
+	{ "lid",	2, BUILDING,		do_lid },
 	{ "cable",	4, BUILDING,		do_cable },
 	{ "start",	0, BUILDING,		do_start },
 	{ "del",	0, BUILDING | RUNNING,	do_del },

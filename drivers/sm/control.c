@@ -37,6 +37,7 @@ static int status_show(struct seq_file *seq, void *unused)
 		   sm->sweeps_begun != sm->sweeps_ended, status->nr_switches, status->nr_hosts);
 	seq_printf(seq, "out_of_reach %u\nlanes %u\nlanes_available %u\n", status->out_of_reach,
 		   status->lanes, status->lanes_available);
+	seq_printf(seq, "load %u\nlonger %u\n", status->load, status->longer);
 	seq_printf(seq, "sweeps %lu\nroutings %lu\nunfinished %d\ntraps %lu\n", sm->sweeps_ended,
 		   status->routings, status->unfinished, sm->nr_traps);
 	mutex_unlock(&sm->lock);

@@ -166,7 +166,7 @@ static struct rfv_routes *run_router(struct rfv_sm *sm, unsigned int lanes,
 }
 
 /*
- * Route the manager's subnet, whose nodes have LIDs, and note the lanes in @status.
+ * Route the manager's subnet, whose nodes have LIDs, and note the outcome in @status.
  * Returns the paths, for rfv_sm_paths_free(), or an ERR_PTR().
  */
 struct rfv_sm_paths *rfv_sm_route(struct rfv_sm *sm, struct rfv_sm_status *status)
@@ -179,12 +179,14 @@ struct rfv_sm_paths *rfv_sm_route(struct rfv_sm *sm, struct rfv_sm_status *statu
 		return ERR_PTR(-ENOMEM);
 	if (sm->subnet->nr_switches)
 		routes = run_router(sm, paths->lanes, &report);
-	status->lanes = report.lanes;
-	status->lanes_available = paths->lanes;
 	if (IS_ERR(routes)) {
 		rfv_sm_paths_free(paths);
 		return ERR_CAST(routes);
 	}
 	paths->routes = routes;
+	status->lanes = report.lanes;
+	status->lanes_available = paths->lanes;
+	status->load = report.load;
+	status->longer = report.lengths.longer;
 	return paths;
 }

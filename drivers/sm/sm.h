@@ -168,8 +168,10 @@ struct rfv_sm_options {
  * @nr_switches: as in &struct rfv_sm_subnet
  * @nr_hosts: likewise
  * @out_of_reach: likewise
- * @lanes: used or, with -ENOSPC, needed
+ * @lanes: used
  * @lanes_available: on every link
+ * @load: as in &struct rfv_route_report
+ * @longer: as in &struct rfv_route_lengths
  * @routings: how often tables have been installed
  * @unfinished: a routing has reached only part of the subnet
  */
@@ -180,6 +182,8 @@ struct rfv_sm_status {
 	unsigned int out_of_reach;
 	unsigned int lanes;
 	unsigned int lanes_available;
+	u32 load;
+	u32 longer;
 	unsigned long routings;
 	bool unfinished;
 };

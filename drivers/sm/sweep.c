@@ -57,8 +57,8 @@ static void replace_subnet(struct rfv_sm_subnet **place, struct rfv_sm_subnet *s
 }
 
 /*
- * The manager keeps the subnet, for light sweeps, if it is up or has too few lanes.
- * Other failures may pass by themselves, so after those it soon starts afresh.
+ * The manager keeps the subnet, for light sweeps, if it is up. A failure may
+ * pass by itself, so after one it soon starts afresh.
  */
 static int heavy_sweep(struct rfv_sm *sm, struct rfv_sm_status *status)
 {
@@ -85,10 +85,6 @@ static int heavy_sweep(struct rfv_sm *sm, struct rfv_sm_status *status)
 		if (!install(sm, subnet, status))
 			replace_subnet(&sm->unfinished, NULL);
 		replace_subnet(&sm->subnet, NULL);
-	} else if (err == -ENOSPC) {
-		pr_notice("rfv_sm: %s: %u lanes are needed, and there are %u\n",
-			  rfv_device_attr_of(sm->device)->name, status->lanes,
-			  status->lanes_available);
 	} else {
 		replace_subnet(&sm->subnet, NULL);
 	}

@@ -36,12 +36,14 @@ fabric_help() {
 	    Write the switches' tables and the SA's lanes into DIR, for ibdmchk.
 	rfv fabric generate FAMILY SIZE [--hosts N] [--missing N] [--shuffle] [--seed N]
 	    Print a topology: ring 5, mesh 4x4, torus 6x6x6, hypercube 5,
-	    fattree 16x8 (leaves x spines), dragonfly 4x2 or random 64.
+	    fattree 16x8 (leaves x spines), dragonfly 4x2 or random 64. Two more numbers
+	    add a level to a fat tree: 6x6x12x6 is 12 pods of 6x6, with 6 uplinks a spine.
 	    --hosts N     adapters on each switch, or on each leaf
 	    --missing N   leave out N cables, chosen by the seed
 	    --shuffle     mix up the switches' GUIDs and port numbers
-	rfv fabric draw FILE [--no-hosts]
+	rfv fabric draw FILE [--no-hosts] [--load [--quick | --fit | --min-hop] [--lanes N]]
 	    Print a topology for Graphviz: rfv fabric draw FILE | dot -Tsvg >fabric.svg
+	    --load        route it as rfv route does, and colour each link by its load
 	EOF
 }
 

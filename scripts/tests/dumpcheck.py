@@ -2,6 +2,7 @@
 """Judge a routed subnet from its dump alone. Shares no code with what wrote it."""
 
 import graphlib
+import itertools
 import re
 import resource
 import subprocess
@@ -14,11 +15,15 @@ END = re.compile(r"\{ (SW|CA)\S* Ports:\w+ SystemGUID:\w+ NodeGUID:(\w+) .*? LID
 
 
 class Dump:
-    """Reading a dump asserts that every path arrives, by a shortest way.
+    """Reading a dump asserts that every path arrives.
 
     Nodes are GUIDs, and a link is the (GUID, port) that sends on it.
     `cables` maps a link to its far end, and `loads` to the number of ordered
     pairs of adapter ports that cross it. `levels[source GUID][LID]` is an SL.
+    `lengths` counts those pairs by the links between switches on their path, and
+    `longer` those that have a shorter way. `detours` has the (switch, LID) of every
+    path that has one, to and from switches too. A dump without levels is another
+    router's, and only its paths between adapters are followed.
     """
 
     def __init__(self, directory, with_levels=True):
@@ -40,10 +45,14 @@ class Dump:
         for lid, end in self.owners.items():
             self.residents[self.last_link(end)[0]].append(lid)
         self.loads, self.turns = Counter(), defaultdict(int)
+        self.lengths, self.longer, self.detours = Counter(), 0, set()
+        self.hosts = {switch: sum(self.owners[lid][1] > 0 for lid in self.residents[switch])
+                      for switch in self.switches}
         for switch in self.switches:
             distance = self.distances(switch)
             for lid in self.residents[switch]:
-                self.follow(lid, distance, with_levels)
+                if with_levels or self.owners[lid][1]:
+                    self.follow(lid, distance, with_levels)
 
     def read_subnet(self, text):
         for line in text.splitlines():
@@ -76,18 +85,36 @@ class Dump:
                     queue.append(neighbour)
         return distance
 
+    def hops(self, lid, sources):
+        """The length of the path to a LID from each of these switches, and those on the way."""
+        last = self.last_link(self.owners[lid])
+        assert self.tables[last[0]].get(lid) == last[1], f"LID {lid} leaves by the wrong port"
+        hops = {last[0]: 0}
+        for switch in sources:
+            trail = []
+            while switch not in hops:
+                assert switch not in trail, f"LID {lid} goes round in a circle"
+                trail.append(switch)
+                switch, _ = self.cables.get((switch, self.tables[switch].get(lid)), (None, None))
+                assert switch in self.switches, f"switch {trail[-1]:#x} loses LID {lid}"
+            hops.update(zip(reversed(trail), itertools.count(hops[switch] + 1)))
+        return hops
+
     def follow(self, lid, distance, with_levels):
         """Carry all traffic for a LID inward, from the farthest switch."""
         target = self.owners[lid]
         lanes, flows = defaultdict(int), defaultdict(int)
-        for switch in reversed(distance):
-            link = (switch, self.tables[switch].get(lid))
-            if not distance[switch]:
-                assert link == self.last_link(target), f"LID {lid} leaves by {link}"
+        hops = self.hops(lid, [switch for switch in distance if with_levels or self.hosts[switch]])
+        for switch in reversed(hops):
+            pairs = self.hosts[switch] - (not hops[switch]) if target[1] else 0
+            self.lengths[hops[switch]] += pairs
+            if not hops[switch]:
                 break
-            onward, _ = self.cables.get(link, (None, None))
-            assert distance.get(onward) == distance[switch] - 1, \
-                f"switch {switch:#x} sends LID {lid} to port {link[1]}, off the shortest paths"
+            if hops[switch] > distance[switch]:
+                self.detours.add((switch, lid))
+                self.longer += pairs
+            link = (switch, self.tables[switch][lid])
+            onward, _ = self.cables[link]
             for source in self.residents[switch]:
                 guid, port = self.owners[source]
                 if port and target[1]:
@@ -104,6 +131,17 @@ class Dump:
     @property
     def busiest(self):
         return max(self.loads.values(), default=0)
+
+    @property
+    def mean_hops(self):
+        return sum(hops * pairs for hops, pairs in self.lengths.items()) / self.lengths.total()
+
+    @property
+    def host_lanes(self):
+        """The lanes in which adapters reach each other."""
+        ports = {lid: guid for lid, (guid, port) in self.owners.items() if port}
+        return {level for guid in ports.values() for lid, level in self.levels[guid].items()
+                if lid in ports}
 
     @property
     def lanes(self):

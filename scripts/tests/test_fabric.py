@@ -93,13 +93,13 @@ def test_a_stand_in_that_is_already_cut_off_is_not_named(subnet):
 
 @slow_on_debug
 @pytest.mark.parametrize("how", ["lid", "gid"])
-def test_the_sa_answers_while_the_routing_is_out_of_date(subnet, how):
+def test_the_sa_answers_when_its_stand_in_and_a_switch_are_lost(subnet, how):
     subnet.build(generate("mesh", "3x3"), lanes=1)
     hosts = subnet.stations()
     subnet.manager("redirect", "f.host8", how)
     subnet.control("link", hosts["host8"].index, 1, 0)
     subnet.control("power", hosts["sw4"].index, 0)
-    assert errno_of(subnet.manager, "sweep") == errno.ENOSPC
+    subnet.manager("sweep")
     assert subnet.ask(hosts["host1"], hosts["host0"]) == hosts["host0"].lid
 
 
@@ -157,12 +157,12 @@ def slow_rerouting(subnet):
 @pytest.mark.torture
 @pytest.mark.kernel("stock-6.12")
 def test_a_second_cable_fails_while_tables_are_written(subnet):
-    new = slow_rerouting(subnet)
+    slow_rerouting(subnet)
     subnet.control("link", subnet.stations()["sw6"].index, 4, 0)
     subnet.guest.run("rfv fault clear")
-    assert errno_of(subnet.manager, "sweep") == errno.ENOSPC
-    assert subnet.guest.read(DEBUGFS / "fabric/f/tables").split() == new.split()
-    assert "there are 1; the last routing stays\n" in subnet.rfv("show").stdout
+    subnet.manager("sweep")
+    dump = subnet.checked_dump()
+    assert not dump.loops and (subnet.stations()["sw6"].guid, 4) not in dump.cables
 
 
 @pytest.mark.torture
@@ -188,19 +188,18 @@ def test_the_managers_own_link_fails_and_returns(subnet):
 
 
 @slow_on_debug
-def test_a_link_that_needs_another_lane_is_not_used(subnet):
+def test_a_link_that_closes_a_ring_is_used_in_one_lane(subnet):
     subnet.build(RING, None, lanes=1)
     place = subnet.stations()["sw2"].index, 2
     subnet.control("link", *place, 0)
     subnet.manager("add", "lash", 1, 0)
     subnet.manager("sweep")
-    tables = subnet.guest.read(DEBUGFS / "fabric/f/tables")
 
     subnet.control("link", *place, 1)
-    assert errno_of(subnet.manager, "sweep") == errno.ENOSPC
-    assert subnet.manager_status()["lanes"] == 2
-    assert subnet.guest.read(DEBUGFS / "fabric/f/tables") == tables
-    assert subnet.stations()["sw2"].links[2].state == "init"
+    subnet.manager("sweep")
+    status = subnet.manager_status()
+    assert (status["lanes"], status["routings"]) == (1, 2) and status["longer"]
+    assert subnet.stations()["sw2"].links[2].state == "active"
     subnet.start_traffic()
     subnet.await_progress()
 

@@ -2,8 +2,10 @@
 """The router, judged from its dumps by dumpcheck and by ibdmchk. No guest is needed."""
 
 import itertools
+import json
 import os
 import random
+import re
 import signal
 import subprocess
 
@@ -16,6 +18,7 @@ from rfv_topology.generate import Graph, build, generate
 from rfv_topology.model import Node, Port, Topology, TopologyError, connect
 from rfv_topology.router import Method, route
 from rig.build import TOP
+from support import opensm
 
 # Family, size, cables missing; the most lanes allowed without the search, and with it
 SMALL = [
@@ -28,12 +31,13 @@ SMALL = [
 ]
 LARGE = [
     ("random", "128", 0, 8, 6), ("torus", "12x12", 0, 4, 3), ("torus", "6x6x6", 0, 6, 4),
-    ("torus", "16x16", 0, 4, 3), ("torus", "8x8x8", 0, 7, 6),
+    ("torus", "16x16", 0, 4, 4), ("torus", "8x8x8", 0, 7, 6),
 ]
 
 
-def rfv(*words):
-    return subprocess.run([TOP / "scripts/rfv", *map(str, words)], capture_output=True, text=True)
+def rfv(*words, **options):
+    return subprocess.run([TOP / "scripts/rfv", *map(str, words)], capture_output=True, text=True,
+                          **options)
 
 
 def save(topology, path):
@@ -47,6 +51,12 @@ def judge(topology, routing, directory):
     dump = Dump(directory)
     assert not dump.loops
     assert dump.lanes <= routing.lanes
+    assert (routing.load, routing.longer) == (dump.busiest, dump.longer)
+    assert routing.pairs == dump.lengths.total()
+    assert routing.hops == sum(hops * pairs for hops, pairs in dump.lengths.items())
+    assert routing.longest == max(+dump.lengths, default=0)
+    assert routing.longer_between_switches == sum(not dump.owners[lid][1]
+                                                  for _, lid in dump.detours)
     for a, b in itertools.combinations(dump.switches.values(), 2):
         assert dump.level(a, b) == dump.level(b, a)
     for switch, lid in dump.switches.items():
@@ -93,7 +103,7 @@ def check_family(directory, topology, quick, fewest, method):
     assert routing.lanes <= quick
     if routing.lanes > fewest or method == Method.FEWEST:
         routing = route(topology, method, fewest)
-    judge(topology, routing, directory)
+    assert not judge(topology, routing, directory).detours
     assert ibdmchk(directory)
 
 
@@ -112,7 +122,66 @@ def test_large_families(tmp_path, family, size, missing, quick, fewest):
 
 def test_largest_torus():
     """Judging its million paths is left to the long form."""
-    assert route(generate("torus", "8x8x8", shuffle=True), Method.FIT, 6).lanes == 6
+    routing = route(generate("torus", "8x8x8", shuffle=True), Method.FIT, 6)
+    assert (routing.lanes, routing.longer) == (6, 0)
+
+
+# Family, size, hosts, lanes; and the load under OpenSM 3.3.23's Nue in as many
+TOO_FEW_LANES = [
+    ("torus", "8x8", 4, 1, 5916), ("random", "64", 4, 1, 2892), ("dragonfly", "6x3", 3, 1, 1374),
+    ("dragonfly", "6x3", 3, 2, 1251), ("random", "128", 1, 2, 610),
+]
+
+
+@pytest.mark.parametrize("family, size, hosts, lanes, nue", TOO_FEW_LANES)
+def test_too_few_lanes_cost_only_longer_paths(tmp_path, family, size, hosts, lanes, nue):
+    topology = generate(family, size, hosts=hosts, shuffle=True)
+    routing = route(topology, Method.FIT if lanes == 1 else Method.QUICK, lanes)
+    assert routing.lanes <= lanes and 0 < routing.longer < routing.pairs / 2
+    assert judge(topology, routing, tmp_path).busiest <= nue * 0.6
+    assert ibdmchk(tmp_path)
+
+
+def test_a_ring_in_one_lane_lengthens_only_the_paths_through_one_switch(tmp_path):
+    topology = generate("ring", "5")
+    assert judge(topology, route(topology, lanes=1), tmp_path).longer == 2
+
+
+# Size, hosts on a leaf, cables missing; and the load under ftree, or dfsssp where that gives up
+FAT_TREES = [
+    ("16x8", 8, 0, 120), ("4x16", 16, 0, 48), ("18x6", 12, 0, 408), ("16x8", 8, 5, 216),
+    ("6x6x12x6", 6, 0, 426), ("6x4x8x2", 8, 0, 2016), ("6x4x8x2", 8, 6, 2304),
+    ("4x4x8x4", 4, 40, 272), ("3x3x3x3x6x3", 3, 0, 159), ("3x3x3x3x6x3", 3, 15, 309),
+    ("4x2x4x2x4x2", 4, 0, 1536),
+]
+
+
+@pytest.mark.parametrize("size, hosts, missing, theirs", FAT_TREES)
+def test_fat_trees_take_one_lane(tmp_path, size, hosts, missing, theirs):
+    topology = generate("fattree", size, hosts=hosts, missing=missing, shuffle=True)
+    routing = route(topology, Method.FIT, 8)
+    assert routing.lanes == route(topology).lanes == 1
+    assert judge(topology, routing, tmp_path).busiest <= theirs
+    assert routing.longer <= (routing.pairs / 100 if missing > 20 else 0)
+    assert ibdmchk(tmp_path)
+
+
+def test_a_large_fat_tree_is_loaded_evenly():
+    routing = route(generate("fattree", "11x11x22x11", hosts=22, shuffle=True), Method.FIT)
+    assert (routing.lanes, routing.longer, routing.load) == (1, 0, 22 * (5324 - 22) // 11)
+
+
+@pytest.mark.parametrize("upper_hosts", [[1] + [0] * 3, [1] * 4])
+def test_hosts_on_the_spines_of_a_fat_tree(tmp_path, upper_hosts):
+    topology = build(Graph([4] * 8 + upper_hosts, list(itertools.product(range(8), range(8, 12)))))
+    dump = judge(topology, route(topology, Method.FIT), tmp_path)
+    assert (dump.lanes, dump.longer) == (1, 0) and dump.busiest <= 36
+
+
+def test_no_lane_is_bought_with_load():
+    """Three lanes can hold the shortest paths of this torus, at twice the load."""
+    routing = route(generate("torus", "16x16", shuffle=True))
+    assert routing.lanes == 4 and routing.load <= 576
 
 
 @pytest.mark.torture
@@ -129,8 +198,10 @@ def test_messy_subnets(tmp_path, sanitized, seeds):
     for seed in seeds:
         print("seed", seed)
         topology = messy_subnet(seed)
-        method = Method.FEWEST if seed % 2 else Method.QUICK
-        dump = judge(topology, route(topology, method, executable=sanitized), tmp_path)
+        method = (Method.FEWEST, Method.QUICK, Method.FIT)[seed % 3]
+        lanes = (1, 15, 1, 2)[seed % 4]
+        dump = judge(topology, route(topology, method, lanes, sanitized), tmp_path)
+        assert dump.lanes <= lanes
         if len(dump.distances(next(iter(dump.switches)))) == len(topology.switches):
             assert ibdmchk(tmp_path)
 
@@ -175,14 +246,20 @@ def test_both_judges_see_min_hop_deadlock(tmp_path):
     assert not ibdmchk(tmp_path)
 
 
-def test_the_checker_sees_a_detour(tmp_path):
+def test_the_checker_sees_a_detour_and_a_circle(tmp_path):
     topology = generate("ring", "5")
     tables = route(topology).tables
-    first = topology.switches[0]
-    tables.forwarding[first] = tables.forwarding[first].replace(b"\2", b"\3")
-    write_dump(tmp_path, topology, tables)
-    with pytest.raises(AssertionError, match="off the shortest paths"):
-        Dump(tmp_path)
+
+    def misdirect(switch, host):
+        table = bytearray(tables.forwarding[topology.switches[switch]])
+        table[host + 1] = {2: 3, 3: 2}[table[host + 1]]
+        tables.forwarding[topology.switches[switch]] = bytes(table)
+        write_dump(tmp_path, topology, tables)
+        return Dump(tmp_path)
+
+    assert misdirect(0, 2).longer == 1
+    with pytest.raises(AssertionError, match="in a circle"):
+        misdirect(4, 2)
 
 
 def test_parallel_cables_share_the_load(tmp_path):
@@ -194,7 +271,7 @@ def test_parallel_cables_share_the_load(tmp_path):
 def test_a_fat_tree_uses_all_its_spines(tmp_path, method):
     topology = generate("fattree", "16x8", shuffle=True)
     write_dump(tmp_path, topology, route(topology, method).tables)
-    assert Dump(tmp_path).busiest == 8 * 8 * 2
+    assert Dump(tmp_path).busiest == 15 * 8
 
 
 def test_lanes_are_balanced(tmp_path):
@@ -220,20 +297,76 @@ def test_the_search_is_repeatable(sanitized):
 
 
 def test_command(tmp_path):
-    (tmp_path / "t.net").write_text(rfv("fabric", "generate", "torus", "5x5", "--shuffle").stdout)
-    result = rfv("route", tmp_path / "t.net", tmp_path / "new/dump")
-    lanes, seconds, geometry = result.stdout.splitlines()
-    assert (lanes, geometry) == ("lanes 2", "geometry ring 5 x ring 5")
-    assert float(seconds.removeprefix("seconds ")) > 0
+    (tmp_path / "t.net").write_text(rfv("fabric", "generate", "torus", "6x6", "--shuffle").stdout)
+    lines = rfv("route", tmp_path / "t.net", tmp_path / "new/dump").stdout.splitlines()
+    assert float(lines.pop(1).removeprefix("seconds ")) > 0
+    assert lines == ["lanes 2", "geometry ring 6 x ring 6", "switches 36", "hosts 36", "pieces 1",
+                     "paths 1260", f"load {Dump(tmp_path / 'new/dump').busiest}", "mean_hops 3.086",
+                     "max_hops 6", "longer 0", "longer_management 0"]
     assert ibdmchk(tmp_path / "new/dump")
 
 
-def test_too_few_lanes_write_nothing(tmp_path):
+def test_json_from_standard_input_leaves_no_file(tmp_path):
+    result = rfv("route", "-", "--json", "--lanes", 1, cwd=tmp_path,
+                 input=netfile.render(generate("ring", "5", hosts=2)))
+    figures = json.loads(result.stdout)
+    assert (figures["lanes"], figures["hosts"], figures["longer"]) == (1, 10, 8)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_subnet_in_pieces_is_reported(tmp_path):
+    result = rfv("route", save(build(Graph([1, 2, 1], [(0, 1)])), tmp_path / "t.net"))
+    assert result.returncode == 0 and "pieces 2\npaths 6\n" in result.stdout
+    assert "in 2 pieces" in result.stderr
+    assert re.search(r"'host3'.*: switches 1, hosts 1\n", result.stderr)
+
+
+def test_a_long_run_says_what_it_is_doing():
+    with subprocess.Popen([TOP / "scripts/rfv", "route", "-"], stdin=subprocess.PIPE, text=True,
+                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
+        assert re.fullmatch(r"rfv: \d+ s: reading the topology\n", job.stderr.readline())
+        assert job.communicate(netfile.render(generate("ring", "5")))[0].startswith("lanes 2\n")
+    stages = []
+    route(generate("torus", "6x6"), busy=stages.append)
+    assert {"trying to do with fewer than 3 lanes", "balancing the load in 2 lanes"} <= {*stages}
+
+
+@pytest.mark.parametrize("tool", [None, ["ibnetdiscover"], ["ibnetdiscover", "-p"], ["iblinkinfo"]],
+                         ids=str)
+def test_opensm_loads_the_tables(tmp_path, tool):
+    """From a generated file, whose LIDs are not OpenSM's, and from captures, whose are."""
+    file = save(generate("torus", "5x5", hosts=2, shuffle=True), tmp_path / "t.net")
+    with opensm.simulated(file, tmp_path) as start:
+        if tool:
+            opensm.sweep(start, tmp_path, "minhop")
+            (file := tmp_path / "capture").write_text(start(*tool).communicate()[0])
+        result = rfv("route", file, tmp_path / "ours", "--lfts", tmp_path / "lfts", "--json")
+        assert opensm.sweep(start, tmp_path, "file", "-U", tmp_path / "lfts")
+    assert json.loads(result.stdout)["lanes"] == 1
+
+    def tables(dump):
+        names = {lid: dump.last_link(end) for lid, end in dump.owners.items()}
+        return {switch: {names[lid]: port for lid, port in table.items()}
+                for switch, table in dump.tables.items()}
+
+    ours, theirs = Dump(tmp_path / "ours"), Dump(tmp_path, with_levels=False)
+    assert tables(ours) == tables(theirs) and not ours.loops
+    assert (ours.tables == theirs.tables) == bool(tool)
+
+
+def test_tables_that_need_lanes_are_not_given_to_opensm(tmp_path):
     ring = save(generate("ring", "5"), tmp_path / "ring.net")
-    result = rfv("route", ring, tmp_path / "dump", "--lanes", 1)
-    assert result.returncode == 1
-    assert result.stderr == "rfv: the subnet needs 2 lanes, but has only 1\n"
-    assert not (tmp_path / "dump").exists()
+    result = rfv("route", ring, "--lfts", tmp_path / "lfts", "--lanes", 2)
+    assert result.returncode == 1 and "can deadlock" in result.stderr
+    assert not (tmp_path / "lfts").exists()
+
+
+def test_links_are_drawn_in_the_colour_of_their_load(tmp_path):
+    file = save(build(Graph([1, 1, 4], [(0, 1), (1, 2)])), tmp_path / "t.net")
+    text = rfv("fabric", "draw", file, "--load").stdout
+    assert re.findall(r'color="([\d.]+) .* label=(\d+)', text) == [("0.250", "5"), ("0.000", "8")]
+    svg = subprocess.run(["dot", "-Tsvg"], input=text, text=True, capture_output=True)
+    assert 'stroke="#d80000"' in svg.stdout and not svg.stderr
 
 
 def test_a_dump_that_fails_leaves_the_old_one_whole(tmp_path):
@@ -268,16 +401,18 @@ def test_a_hangup_under_nohup_is_ignored(tmp_path):
 
 def test_fitting_searches_only_when_it_must():
     topology = generate("torus", "6x6")
-    assert route(topology, Method.FIT, 3).tables == route(topology, Method.QUICK).tables
-    with pytest.raises(TopologyError, match="needs 3 lanes"):
-        route(topology, Method.QUICK, 2)
+    assert route(topology, Method.FIT).lanes == route(topology, Method.QUICK).lanes == 3
+    assert route(topology, Method.QUICK, 2).longer > route(topology, Method.FIT, 2).longer == 0
 
 
 @pytest.mark.parametrize("words, cause", [
-    (["route"], "FILE, DIR"),
+    (["route"], "FILE"),
     (["route", "/no/such.net", "out"], "/no/such.net: No such file"),
     (["route", "a", "b", "--lanes", "16"], "from 1 to 15"),
     (["route", "a", "b", "--quick", "--min-hop"], "not allowed with"),
+    (["fabric", "draw", "a", "--lanes", "1"], "need --load"),
+    (["fabric", "generate", "fattree", "4x2x4"], "LEAVESxSPINES"),
+    (["fabric", "generate", "fattree", "99x99x99x99"], "limit of 2048 switches"),
     (["fabric", "generate", "torus", "6by6"], "SIDExSIDE"),
     (["fabric", "generate", "torus", "9999x9999"], "limit of 2048 switches"),
     (["fabric", "generate", "fattree", "300x2"], "limit of 254 ports"),

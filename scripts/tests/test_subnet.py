@@ -49,11 +49,39 @@ def test_min_hop_deadlocks_a_ring_that_lash_had_routed(subnet):
     assert "deadlock" in subnet.rfv("traffic", "--messages", 0, check=False).stderr
 
 
-@pytest.mark.torture
-def test_a_manager_that_cannot_route_says_so(subnet):
-    subnet.add(RING, "--lanes", 15)
-    assert "2 lanes are needed" in subnet.rfv("manage", "--lanes", 1, check=False).stderr
-    assert "not routed" in subnet.rfv("dump", subnet.scratch(), check=False).stderr
+def test_a_ring_is_routed_in_one_lane(subnet):
+    status = pairs(subnet.add(RING, "--lanes", 1).stdout)
+    assert status == {"switches": 5, "hosts": 5, "lanes": 1, "longer": 2}
+    assert pairs(subnet.rfv("traffic", "--messages", 100).stdout)["delivered"] == 2000
+    shown, dump = pairs(subnet.rfv("show").stdout), subnet.checked_dump()
+    assert (shown["loops"], shown["load"], shown["longer"]) == (0, dump.busiest, dump.longer)
+    assert not dump.loops
+
+
+def test_a_failure_that_leaves_too_few_lanes_is_routed_round(subnet):
+    """A mesh needs one lane, but without its middle it is a ring."""
+    subnet.build(generate("mesh", "3x3"), lanes=1)
+    assert pairs(subnet.rfv("fail", "sw4").stdout)["longer"] > 0
+    assert "the SA knows no path" in subnet.rfv("path", "host1", "host4", check=False).stderr
+    hosts = [f"host{number}" for number in range(9) if number != 4]
+    assert pairs(subnet.rfv("traffic", *hosts, "--messages", 10).stdout)["delivered"] == 560
+    assert not subnet.checked_dump().loops
+
+
+def test_a_captures_lids_are_kept(subnet):
+    file = subnet.scratch(".txt")
+    file.write_text("SW 700 1 0x10 4x QDR - CA 9 1 0x21 ( 'sw0' - 'host0' )\n"
+                    "SW 700 2 0x10 4x QDR - CA 0 1 0x31 ( 'sw0' - 'host1' )\n")
+    subnet.rfv("add", file)
+    lids = {name: station.lid for name, station in subnet.stations().items()}
+    assert lids == {"sw0": 700, "host0": 9, "host1": 1}
+    assert pairs(subnet.rfv("traffic", "--messages", 1).stdout)["delivered"] == 2
+
+
+def test_the_manager_loads_a_fat_tree_evenly(subnet):
+    subnet.build(generate("fattree", "3x3x6x3", shuffle=True))
+    dump = subnet.checked_dump()
+    assert (dump.lanes, dump.busiest, dump.longer, dump.loops) == (1, 54 - 3, 0, {})
 
 
 def test_lash_delivers_everything_on_a_ring(subnet):
@@ -112,10 +140,9 @@ def test_switches_fail_and_return(subnet):
 
 
 @pytest.mark.parametrize("topology, words, cause", [
-    (RING, ["--lanes", 1], "2 lanes are needed, and there are 1; nothing was installed"),
     (generate("mesh", "64"), [], "over 63 hops"),
     (generate("ring", "3", hosts=0), [], "no adapter is cabled"),
-], ids=["lanes", "hops", "no host"])
+], ids=["hops", "no host"])
 def test_what_cannot_come_up_is_refused(subnet, topology, words, cause):
     job = subnet.add(topology, *words, check=False)
     assert job.returncode == 1 and cause in job.stderr and job.stderr.count("\n") == 1

@@ -1,16 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Reading, writing and drawing topologies."""
 
+import re
 import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
 from rfv_topology import netfile
+from rfv_topology.builder import FIRST_ADAPTER_GUID
 from rfv_topology.draw import draw
 from rfv_topology.generate import generate
 from rfv_topology.model import MAX_SWITCHES, TopologyError
 from rfv_topology.simulator import Fabric, Station
+from support import opensm
 
 DISCOVERED = '''#
 # Initiated from node 00000000000000a0 port 00000000000000a5
@@ -52,10 +55,117 @@ def test_ibnetdiscover_output():
     assert (leaf.guid, leaf.nr_ports, leaf.description) == (0x10, 24, 'leaf "one" #1')
     assert leaf.peers == {3: (host, 2), 7: (spine, 1)}
     assert (host.is_switch, host.guid, host.port_guids) == (False, 0xa0, {2: 0xa5})
+    assert (leaf.lids, spine.lids, host.lids) == ({0: 6}, {0: 7}, {2: 9})
+
+
+def shape(topology):
+    """The cables, between ports that are known by GUID, number, description and LID."""
+    lids = topology.lids()
+    return {frozenset((port.guid, port.number, port.node.description, lids[port.end])
+                      for port in cable) for cable in topology.cables()}
+
+
+@pytest.fixture(scope="module")
+def captures(tmp_path_factory):
+    """What the tools print of one subnet, before a manager has swept it and after."""
+    work = tmp_path_factory.mktemp("captures")
+    topology = generate("fattree", "3x2x2x2", missing=2, shuffle=True)
+    for node in topology.switches:
+        node.nr_ports += 1
+    (work / "t.net").write_text(netfile.render(topology))
+    with opensm.simulated(work / "t.net", work) as start:
+        texts = {"no LIDs": start("iblinkinfo").communicate()[0]}
+        opensm.sweep(start, work, "minhop")
+        return texts | {tool: start(*tool.split()).communicate()[0] for tool in TOOLS}
+
+
+TOOLS = ["ibnetdiscover", "ibnetdiscover -s", "ibnetdiscover -f", "ibnetdiscover -g",
+         "ibnetdiscover -p", "ibnetdiscover -p -s", "iblinkinfo", "iblinkinfo --line",
+         "iblinkinfo --additional", "iblinkinfo --line --switches-only",
+         "iblinkinfo --switches-only"]
+
+
+@pytest.mark.parametrize("tool", TOOLS[1:-1])
+def test_all_the_tools_tell_of_one_subnet(captures, tool):
+    topology = netfile.parse(captures[tool], "x")
+    assert (len(topology.switches), len(topology.adapters)) == (14, 12)
+    assert shape(topology) == shape(netfile.parse(captures["ibnetdiscover"], "x"))
+    assert all(port.node.lids[port.number] == lid for port, lid in topology.lids().items())
+
+
+@pytest.mark.parametrize("tool", ["no LIDs", TOOLS[-1]])
+def test_a_listing_without_lids_or_without_guids(captures, tool):
+    def names(text):
+        return {frozenset((port.node.description, port.number) for port in cable)
+                for cable in netfile.parse(text, "x").cables()}
+
+    assert names(captures[tool]) == names(captures["ibnetdiscover"])
+
+
+@pytest.mark.parametrize("tool", ["ibnetdiscover -p", "iblinkinfo", "iblinkinfo --line"])
+def test_a_listing_that_was_cut_short_is_refused(captures, tool):
+    with pytest.raises(TopologyError, match=r"^x:\d+: dangling link"):
+        netfile.parse("\n".join(captures[tool].splitlines()[:-8]), "x")
+
+
+def test_nodes_that_a_listing_cannot_tell_apart(captures):
+    text = re.sub(r"(host|sw)\d+", r"\1", captures["no LIDs"])
+    with pytest.raises(TopologyError, match="--line' tells them apart"):
+        netfile.parse(text, "x")
+
+
+@pytest.mark.parametrize("noise", [
+    b"ibwarn: [4107] mad_rpc: _do_madrpc failed; dport (DR path slid 0; dlid 0; 0,1,9)",
+    b"src/query_smp.c:197; umad (DR path slid 0; dlid 0; 0,1,9 Attr 0x11:0) bad status 110",
+    b"# salle des serveurs, \xe9tage 2",
+], ids=["ibwarn", "libibnetdisc", "latin-1"])
+def test_noise_between_the_lines_changes_nothing(tmp_path, noise):
+    (tmp_path / "x").write_bytes(DISCOVERED.encode().replace(b"\n", b"\n" + noise + b"\n"))
+    assert shape(netfile.load(tmp_path / "x")) == shape(netfile.parse(DISCOVERED, "x"))
+
+
+def test_lids_that_cannot_be_kept():
+    topology = netfile.parse(DISCOVERED.replace("lid 7 lmc 0", "lid 6 lmc 0")
+                             .replace("lid 9 lmc", "lid 65535 lmc"), "x")
+    assert list(topology.lids().values()) == [6, 1, 2]
+    assert [note[:34] for note in topology.notes] == ["x:18: LID 6 already belongs to 'S-"]
+    assert "LMC" in netfile.parse(DISCOVERED.replace("9 lmc 0", "8 lmc 1"), "x").notes[0]
+
+
+def test_include_and_do(tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/nodes").write_text(BY_HAND)
+    (tmp_path / "parts/all").write_text('include "nodes"\nSwitch 4 "t"\n')
+    (tmp_path / "x").write_text("""include "parts/all"
+        do Unlink "h"
+        do ReLink "h"[1]
+        do Link "h"[2] "t"[4]
+        do Guid "t" 0x77
+        do Baselid "h"[2] 40
+        do Verbose 1""")
+    s, h, t = netfile.load(tmp_path / "x").nodes
+    assert (h.peers, s.peers) == ({1: (s, 1), 2: (t, 4)}, {1: (h, 1)})
+    assert (t.guid, h.lids) == (0x77, {2: 40})
+
+
+@pytest.mark.parametrize("line, message", [
+    ('include "x"', "x:1: more than the limit of 8 includes"),
+    ('include "absent"', "x:1: cannot include 'absent': No such file"),
+    ('include "nodes"\ninclude "nodes"', "nodes:1: 's' is already defined on line 1"),
+    ('include "nodes"\nCa 1 "h"', "x:2: 'h' is already defined on line 5 of .*nodes"),
+    ('include "nodes"\ndo Link "s"[1] "s"[3]', "x:2: 's'.1. is already cabled"),
+    ('include "nodes"\ndo Unlink "g"', "x:2: 'g' is not defined"),
+    ("do !script", "x:1: expected Link"),
+])
+def test_a_fault_in_include_or_do(tmp_path, line, message):
+    (tmp_path / "nodes").write_text(BY_HAND)
+    (tmp_path / "x").write_text(line)
+    with pytest.raises(TopologyError, match=message):
+        netfile.load(tmp_path / "x")
 
 
 def test_missing_guids_are_invented_and_distinct():
-    taken = netfile.FIRST_ADAPTER_GUID + 1
+    taken = FIRST_ADAPTER_GUID + 1
     topology = netfile.parse(f'{BY_HAND}caguid={taken:#x}\nCa 1 "late"\n', "x")
     guids = [node.guid for node in topology.nodes] + [*topology.nodes[1].port_guids.values()]
     assert len(set(guids)) == 5 and all(guids)
@@ -116,7 +226,8 @@ def test_the_limit_on_switches():
 @pytest.mark.parametrize("family, size, switches, adapters, trunks", [
     ("ring", "5", 5, 5, 5), ("mesh", "3x4", 12, 12, 17), ("torus", "2x3x5", 30, 30, 75),
     ("hypercube", "4", 16, 16, 32), ("fattree", "6x3", 9, 18, 18), ("dragonfly", "4x2", 36, 36, 90),
-    ("random", "20", 20, 20, 40),
+    ("random", "20", 20, 20, 40), ("fattree", "2x2x4x2", 20, 16, 32),
+    ("fattree", "2x2x2x2x4x2", 56, 32, 96),
 ])
 def test_generated_files_read_back(family, size, switches, adapters, trunks):
     text = netfile.render(generate(family, size, shuffle=True))

@@ -1,18 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Balancing, for traffic from every adapter port to every other. It uses the
- * freedom that the plan's lanes leave, and never needs another lane.
+ * freedom that the plan's lanes leave, never needs another lane, and never
+ * makes a path longer. A path that is not a shortest one is shortened if it can be.
  */
 #include <linux/bitops.h>
 #include <linux/math.h>
-#include <linux/math64.h>
 
 #include "router.h"
 
 /* The work after which no more paths are moved. */
 #define BALANCE_STEPS	30000000
-/* The busiest cable's load, in the units of strain(). */
-#define FULL_LOAD	512
 
 /* Fill in router->loads for these paths. Returns the load of the busiest cable. */
 u32 rfv_balance_measure(struct rfv_router *router, const u8 *hops)
@@ -45,12 +43,14 @@ u32 rfv_balance_measure(struct rfv_router *router, const u8 *hops)
  * @dest: where it goes
  * @flow: its amount, which router->loads leave out while it is being placed
  * @busiest: the load that no cable may pass
+ * @scale: the same, for rfv_price()
  */
 struct shift {
 	unsigned int sw;
 	unsigned int dest;
 	u32 flow;
 	u32 busiest;
+	u64 scale;
 };
 
 static void add_flow(struct rfv_router *router, const struct shift *shift, int sign)
@@ -64,7 +64,7 @@ static void add_flow(struct rfv_router *router, const struct shift *shift, int s
 	}
 }
 
-/* The cost of leaving by @hop. It rises steeply with load, so that peaks count most. */
+/* The cost of leaving by @hop. */
 static u64 strain(struct rfv_router *router, const struct shift *shift, unsigned int hop)
 {
 	const struct rfv_graph *graph = &router->graph;
@@ -73,13 +73,11 @@ static u64 strain(struct rfv_router *router, const struct shift *shift, unsigned
 
 	while (sw != shift->dest) {
 		unsigned int c = graph->first[sw] + hop;
-		u32 load = (router->loads[c] + shift->flow) / graph->channels[c].width;
-		u64 share;
+		unsigned int width = graph->channels[c].width;
 
-		if (load > shift->busiest)
+		if (router->loads[c] + shift->flow > (u64)shift->busiest * width)
 			return U64_MAX;
-		share = div_u64((u64)load * FULL_LOAD, shift->busiest);
-		sum += share * share * share * share * share;
+		sum += rfv_price((router->loads[c] + shift->flow / 2) / width, shift->scale);
 		sw = graph->channels[c].to;
 		hop = router->plan.hops[rfv_pair(graph, sw, shift->dest)];
 		router->work++;
@@ -95,8 +93,6 @@ static bool keeps_lanes(const struct rfv_router *router, unsigned int nr_trails,
 	unsigned int sw = trail->source, dest = trail->dest;
 	u32 onward = rfv_cover_onward(router, rfv_channel(graph, sw, hop), dest);
 
-	if (router->request->method == RFV_ROUTE_MIN_HOP)
-		return true;
 	for (; nr_trails--; trail++)
 		if (!(trail->before & rfv_cover_turn(router, trail, sw, hop) & onward &
 		      router->path_lanes[rfv_pair(graph, dest, trail->source)]))
@@ -104,45 +100,51 @@ static bool keeps_lanes(const struct rfv_router *router, unsigned int nr_trails,
 	return true;
 }
 
-/* Move one switch's traffic for one destination to a quieter way, if there is one. */
+/* Move one switch's traffic for one destination to a shorter way, or else to a quieter one. */
 static void relieve(struct rfv_router *router, struct shift shift)
 {
 	const struct rfv_graph *graph = &router->graph;
 	unsigned int taken = router->plan.hops[rfv_pair(graph, shift.sw, shift.dest)];
-	unsigned int i, hop, best = taken, nr_trails = 0;
+	unsigned int i, hop, best = taken, nr_trails = 0, saved = 0;
+	u16 *lengths = router->lengths;
+	bool lifted = false;
 	u64 cost, least = 0;
 
 	for (hop = 0; hop < rfv_degree(graph, shift.sw); hop++) {
-		if (hop == taken ||
-		    !rfv_leads_to(router, rfv_channel(graph, shift.sw, hop), shift.dest))
+		int saving = lengths[shift.sw] - lengths[rfv_channel(graph, shift.sw, hop)->to] - 1;
+
+		if (hop == taken || saving < (int)saved)
 			continue;
 		if (!nr_trails)
 			nr_trails = rfv_cover_gather(router, shift.sw, shift.dest, router->trails);
 		if (!keeps_lanes(router, nr_trails, hop))
 			continue;
-		if (!shift.flow) {
+		if (!lifted) {
 			for (i = 0; i < nr_trails; i++)
 				shift.flow += router->hosts[router->trails[i].source];
-			if (!shift.flow)
-				return;
 			shift.flow *= router->hosts[shift.dest];
 			add_flow(router, &shift, -1);
 			least = strain(router, &shift, taken);
+			lifted = true;
 		}
 		cost = strain(router, &shift, hop);
-		if (cost < least) {
+		if (cost < (saving > saved ? U64_MAX : least)) {
 			least = cost;
+			saved = saving;
 			best = hop;
 		}
 	}
-	if (best != taken)
+	if (best != taken) {
 		rfv_cover_reroute(router, nr_trails, best);
-	if (shift.flow)
+		for (i = 0; i < nr_trails; i++)
+			lengths[router->trails[i].source] -= saved;
+	}
+	if (lifted)
 		add_flow(router, &shift, 1);
 }
 
 /*
- * Offer each path a quieter way, once. Needs the cover of router->plan, and keeps
+ * Offer each path a better way, once. Needs the cover of router->plan, and keeps
  * it true. Returns the load that the busiest cable had, which has not risen.
  */
 u32 rfv_balance_links(struct rfv_router *router)
@@ -150,14 +152,18 @@ u32 rfv_balance_links(struct rfv_router *router)
 	struct shift shift = { .busiest = rfv_balance_measure(router, router->plan.hops) };
 	const struct rfv_graph *graph = &router->graph;
 	u64 deadline = router->work + BALANCE_STEPS;
+	const u16 *distance;
 
+	shift.scale = rfv_price_scale(shift.busiest);
 	for (shift.dest = 0; shift.dest < graph->nr_switches; shift.dest++) {
 		if (!rfv_router_spend(router, graph->nr_channels / 8) || router->work > deadline)
 			break;
-		if (!router->hosts[shift.dest])
-			continue;
+		rfv_paths_lengths(router, router->plan.hops, shift.dest);
+		distance = &router->distance[rfv_pair(graph, 0, shift.dest)];
 		for (shift.sw = 0; shift.sw < graph->nr_switches; shift.sw++)
-			relieve(router, shift);
+			if (router->hosts[shift.dest] ||
+			    router->lengths[shift.sw] > distance[shift.sw])
+				relieve(router, shift);
 	}
 	return shift.busiest;
 }

@@ -62,6 +62,13 @@ void rfv_cover_compute(struct rfv_router *router)
 	}
 }
 
+/* Let every lane allow every turn, as if there were no credit loops to fear. */
+void rfv_cover_everything(struct rfv_router *router)
+{
+	memset(router->turn_lanes, 0xff, router->graph.nr_turns * sizeof(u32));
+	memset(router->path_lanes, 0xff, rfv_nr_pairs(&router->graph) * sizeof(u32));
+}
+
 /* List and count the paths to @dest that pass through @sw. Its own comes first. */
 unsigned int rfv_cover_gather(struct rfv_router *router, unsigned int sw, unsigned int dest,
 			      struct rfv_trail *trails)

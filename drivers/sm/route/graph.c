@@ -26,6 +26,7 @@ static void index_arcs(struct rfv_graph *graph)
 	sort(graph->arcs, graph->nr_arcs, sizeof(*graph->arcs), compare_arcs, NULL);
 	for (sw = 0; sw < graph->nr_switches; sw++) {
 		graph->first[sw] = count;
+		graph->first_arc[sw] = i;
 		for (; i < graph->nr_arcs && graph->arcs[i].from == sw; i++) {
 			u16 to = graph->arcs[i].to;
 
@@ -36,6 +37,7 @@ static void index_arcs(struct rfv_graph *graph)
 		}
 	}
 	graph->first[sw] = count;
+	graph->first_arc[sw] = i;
 	graph->nr_channels = count;
 
 	graph->nr_turns = 0;
@@ -87,6 +89,7 @@ int rfv_graph_build(struct rfv_graph *graph, struct rfv_pool *pool,
 	rfv_pool_array(pool, graph->arcs, 2 * request->nr_cables);
 	rfv_pool_array(pool, graph->channels, 2 * request->nr_cables);
 	rfv_pool_array(pool, graph->first, graph->nr_switches + 1);
+	rfv_pool_array(pool, graph->first_arc, graph->nr_switches + 1);
 	rfv_pool_array(pool, graph->rank, graph->nr_switches);
 	if (pool->failed)
 		return -ENOMEM;

@@ -333,7 +333,7 @@ static void sort_pairs(struct packer *packer, enum rfv_pack_order order, u32 *cu
 }
 
 /*
- * Find lanes for a plan's paths. If @limit lanes do not suffice, give up with
+ * Find lanes for a plan's paths. If @limit lanes are not enough, give up with
  * plan->nr_lanes one above it. Returns 0, or an error that ends the run.
  */
 int rfv_pack(struct rfv_router *router, struct rfv_plan *plan, enum rfv_pack_order order,
@@ -358,10 +358,15 @@ int rfv_pack(struct rfv_router *router, struct rfv_plan *plan, enum rfv_pack_ord
 
 	sort_pairs(&packer, order, cursors);
 	for (plan->nr_lanes = 1; plan->nr_lanes <= limit && !router->error; plan->nr_lanes++) {
+		unsigned int offered = packer.nr_pairs;
+
 		packer.places = &plan->places[(plan->nr_lanes - 1) * graph->nr_channels];
 		fill_lane(&packer);
 		if (!packer.nr_pairs)
 			break;
+		/* Later lanes get the harder pairs, and seldom take more than this one did. */
+		if (packer.nr_pairs > 2 * (offered - packer.nr_pairs) * (limit - plan->nr_lanes))
+			plan->nr_lanes = limit;
 	}
 	rfv_pool_free(&pool);
 	return router->error;

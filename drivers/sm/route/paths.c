@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Shortest paths. A switch forwards by destination alone, so the paths to one
+ * Paths. A switch forwards by destination alone, so the paths to one
  * destination form a tree; a rule picks among the equally short next hops.
  */
 #include <linux/math.h>
@@ -77,6 +77,17 @@ static bool wraps_needlessly(const struct rfv_router *router, const struct rfv_c
 	return 2 * abs(delta) == router->report->side[dim] && (delta > 0) == heading % 2;
 }
 
+/* Whether a channel of a mesh nears @dest in coordinates, and so crosses no dateline. */
+static bool nears_unwrapped(const struct rfv_router *router, const struct rfv_channel *channel,
+			    unsigned int dest)
+{
+	unsigned int dim = router->graph.arcs[channel->arcs].heading / 2;
+	int from = router->points[channel->from].at[dim];
+	int step = router->points[channel->to].at[dim] - from;
+
+	return abs(step) == 1 && step * (router->points[dest].at[dim] - from) > 0;
+}
+
 static u8 choose_hop(struct rfv_router *router, unsigned int sw, unsigned int dest,
 		     enum rfv_hop_rule rule)
 {
@@ -87,7 +98,9 @@ static u8 choose_hop(struct rfv_router *router, unsigned int sw, unsigned int de
 	for (hop = 0; hop < rfv_degree(graph, sw); hop++) {
 		const struct rfv_channel *channel = rfv_channel(graph, sw, hop);
 
-		if (!rfv_leads_to(router, channel, dest))
+		if (rule == RFV_HOP_UNWRAPPED && nears_unwrapped(router, channel, dest))
+			return hop;
+		if (rule == RFV_HOP_UNWRAPPED || !rfv_leads_to(router, channel, dest))
 			continue;
 		if (rule == RFV_HOP_FIRST_CHANNEL && !wraps_needlessly(router, channel, dest))
 			return hop;
@@ -107,18 +120,25 @@ static u8 choose_hop(struct rfv_router *router, unsigned int sw, unsigned int de
 	return ways[0];
 }
 
-/* Fill in the next hops of a plan. */
-void rfv_paths_choose(struct rfv_router *router, u8 *hops, enum rfv_hop_rule rule)
+/* Fill in the next hops of a plan. False if the rule leaves out a path that there is. */
+bool rfv_paths_choose(struct rfv_router *router, u8 *hops, enum rfv_hop_rule rule)
 {
 	const struct rfv_graph *graph = &router->graph;
 	unsigned int sw, dest;
 
 	for (dest = 0; dest < graph->nr_switches; dest++) {
-		for (sw = 0; sw < graph->nr_switches; sw++)
-			hops[rfv_pair(graph, sw, dest)] = choose_hop(router, sw, dest, rule);
+		for (sw = 0; sw < graph->nr_switches; sw++) {
+			unsigned int path = rfv_pair(graph, sw, dest);
+
+			hops[path] = choose_hop(router, sw, dest, rule);
+			if (hops[path] == RFV_NO_HOP && sw != dest &&
+			    router->distance[path] != RFV_UNREACHABLE)
+				return false;
+		}
 		if (!rfv_router_spend(router, graph->nr_channels))
-			return;
+			return false;
 	}
+	return true;
 }
 
 /* List @dest and the switches that reach it, each after its next hop, and count them. */
@@ -134,4 +154,49 @@ unsigned int rfv_paths_tree(const struct rfv_graph *graph, const u8 *hops, unsig
 			if (hops[graph->channels[c].to] == graph->channels[c].back)
 				queue[count++] = graph->channels[c].to;
 	return count;
+}
+
+/* Fill in router->lengths for the paths to @dest. */
+void rfv_paths_lengths(struct rfv_router *router, const u8 *hops, unsigned int dest)
+{
+	const struct rfv_graph *graph = &router->graph;
+	unsigned int i, count = rfv_paths_tree(graph, hops, dest, router->queue);
+
+	forget_distances(graph, router->lengths);
+	router->lengths[dest] = 0;
+	for (i = 1; i < count; i++) {
+		unsigned int sw = router->queue[i], hop = hops[rfv_pair(graph, sw, dest)];
+
+		router->lengths[sw] = router->lengths[rfv_channel(graph, sw, hop)->to] + 1;
+	}
+}
+
+/* Report how long the paths of router->plan are. */
+void rfv_paths_report(struct rfv_router *router)
+{
+	const struct rfv_graph *graph = &router->graph;
+	struct rfv_route_lengths sum = {};
+	unsigned int sw, dest;
+
+	for (dest = 0; dest < graph->nr_switches; dest++) {
+		if (!rfv_router_spend(router, graph->nr_channels / 4))
+			break;
+		rfv_paths_lengths(router, router->plan.hops, dest);
+		for (sw = 0; sw < graph->nr_switches; sw++) {
+			u32 pairs = router->hosts[dest] * (router->hosts[sw] - (sw == dest));
+			unsigned int length = router->lengths[sw];
+
+			if (length == RFV_UNREACHABLE)
+				continue;
+			sum.pairs += pairs;
+			sum.hops += (u64)pairs * length;
+			if (pairs)
+				sum.longest = max(sum.longest, length);
+			if (length > router->distance[rfv_pair(graph, sw, dest)]) {
+				sum.longer += pairs;
+				sum.longer_between_switches++;
+			}
+		}
+	}
+	router->report->lengths = sum;
 }

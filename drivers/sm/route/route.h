@@ -14,8 +14,6 @@
 #define RFV_ROUTE_MAX_CABLES	65536
 #define RFV_ROUTE_MAX_LID	0xbfff
 #define RFV_ROUTE_MAX_LANES	15
-/* The router keeps a set of lanes in a u32, and counts no further. */
-#define RFV_ROUTE_COUNTED_LANES	32
 
 #define RFV_ROUTE_NO_SWITCH	0xffff
 #define RFV_ROUTE_NO_PORT	0xff
@@ -41,9 +39,9 @@ struct rfv_route_cable {
 
 /**
  * enum rfv_route_method - how to route
- * @RFV_ROUTE_FIT: LASH; search only while there are too few lanes
+ * @RFV_ROUTE_FIT: LASH; search only while there are too few lanes, or the load is uneven
  * @RFV_ROUTE_QUICK: LASH without the search
- * @RFV_ROUTE_FEWEST: LASH; search for the fewest lanes
+ * @RFV_ROUTE_FEWEST: LASH; search for the fewest lanes that keep the load even
  * @RFV_ROUTE_MIN_HOP: balanced shortest paths in one lane, which can deadlock
  */
 enum rfv_route_method {
@@ -82,15 +80,44 @@ struct rfv_route_request {
 #define RFV_ROUTE_MAX_DIMS	11
 
 /**
- * struct rfv_route_report - what a run found
- * @lanes: the lanes used or, with -ENOSPC, needed: at most one more than
- *	RFV_ROUTE_COUNTED_LANES, which stands for any greater number
+ * struct rfv_route_lengths - the paths between adapter ports, in links between switches
+ * @pairs: the ordered pairs of ports that have a path
+ * @hops: the sum of their lengths
+ * @longest: the greatest of them
+ * @longer: the pairs that have a shorter way than their path
+ * @longer_between_switches: likewise for pairs of switches, whether they have adapters or not
+ */
+struct rfv_route_lengths {
+	u32 pairs;
+	u64 hops;
+	unsigned int longest;
+	u32 longer;
+	u32 longer_between_switches;
+};
+
+/* What a run is busy with. */
+enum rfv_route_stage {
+	RFV_ROUTE_PLANNING,
+	RFV_ROUTE_SAVING_LANES,
+	RFV_ROUTE_BALANCING,
+	RFV_ROUTE_MAKING_TABLES,
+};
+
+/**
+ * struct rfv_route_report - what a run found; the request's @abandoned may watch it grow
+ * @stage: how far it has come
+ * @lanes: the lanes used
+ * @load: the ordered pairs of adapter ports that cross the busiest link between switches
+ * @lengths: of the paths
  * @nr_dims: the dimensions of the mesh or torus, or 0 if the subnet is neither
  * @side: the switches along each dimension
  * @wraps: whether each dimension is a ring
  */
 struct rfv_route_report {
+	enum rfv_route_stage stage;
 	unsigned int lanes;
+	u32 load;
+	struct rfv_route_lengths lengths;
 	unsigned int nr_dims;
 	u16 side[RFV_ROUTE_MAX_DIMS];
 	bool wraps[RFV_ROUTE_MAX_DIMS];

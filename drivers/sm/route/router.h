@@ -15,10 +15,14 @@
 #include <linux/bits.h>
 #include <linux/errno.h>
 #include <linux/limits.h>
+#include <linux/math64.h>
 #include <linux/minmax.h>
 #include <linux/string.h>
 
 #include "route.h"
+
+/* A set of lanes is a u32. A plan may have that many before the search takes some. */
+#define RFV_COUNTED_LANES	32
 
 #define RFV_NO_HOP		U8_MAX
 #define RFV_UNREACHABLE		U16_MAX
@@ -64,6 +68,7 @@ struct rfv_channel {
  * @arcs: sorted by switch, heading, neighbour and port
  * @channels: in the order of @arcs
  * @first: a switch's channels run from its entry up to the next switch's
+ * @first_arc: likewise for its arcs
  * @rank: our number for each of the caller's switches
  */
 struct rfv_graph {
@@ -74,6 +79,7 @@ struct rfv_graph {
 	struct rfv_arc *arcs;
 	struct rfv_channel *channels;
 	u32 *first;
+	u32 *first_arc;
 	u16 *rank;
 };
 
@@ -122,11 +128,13 @@ struct rfv_trail {
  * @distance: at rfv_pair(), the hops between two switches, or RFV_UNREACHABLE
  * @plan: the best routing so far
  * @spare: room for a second one
+ * @balanced: next hops that load the links evenly, for which no lanes are known
  * @loads: for each channel, the pairs of adapter ports that cross it
  * @turn_lanes: for each turn, the lanes of @plan in which it leads forward
  * @path_lanes: at rfv_pair(), the lanes of @plan that allow the whole path
  * @queue: scratch, an entry for each switch
  * @flows: scratch, an entry for each switch
+ * @lengths: scratch, an entry for each switch
  * @trails: scratch, an entry for each switch
  * @work: the steps taken, which bound the search in place of a clock
  * @next_poll: the value of @work at which to yield and ask whether to go on
@@ -142,11 +150,13 @@ struct rfv_router {
 	u16 *distance;
 	struct rfv_plan plan;
 	struct rfv_plan spare;
+	u8 *balanced;
 	u32 *loads;
 	u32 *turn_lanes;
 	u32 *path_lanes;
 	u16 *queue;
 	u32 *flows;
+	u16 *lengths;
 	struct rfv_trail *trails;
 	u64 work;
 	u64 next_poll;
@@ -159,7 +169,7 @@ struct rfv_router {
  * @graph: the switches
  * @lids: the request's, in the graph's numbering
  * @nr_lids: the length of @lids
- * @hops: as in a plan
+ * @exits: at rfv_exits(), which of each switch's arcs leads to a LID, or RFV_NO_HOP
  * @lanes: at rfv_pair(), the lane
  */
 struct rfv_routes {
@@ -167,7 +177,7 @@ struct rfv_routes {
 	struct rfv_graph graph;
 	struct rfv_route_port *lids;
 	unsigned int nr_lids;
-	u8 *hops;
+	u8 *exits;
 	u8 *lanes;
 };
 
@@ -175,6 +185,7 @@ struct rfv_routes {
 enum rfv_hop_rule {
 	RFV_HOP_FIRST_CHANNEL,		/* dimension order, or else the lowest neighbour */
 	RFV_HOP_ROOTWARD,		/* the first that nears switch 0, if any does */
+	RFV_HOP_UNWRAPPED,		/* dimension order, as if a torus were a mesh */
 	RFV_HOP_SPREAD,			/* each in turn */
 };
 
@@ -197,6 +208,11 @@ static inline unsigned int rfv_pair(const struct rfv_graph *graph, unsigned int 
 static inline unsigned int rfv_nr_pairs(const struct rfv_graph *graph)
 {
 	return graph->nr_switches * graph->nr_switches;
+}
+
+static inline u8 *rfv_exits(const struct rfv_routes *routes, unsigned int lid)
+{
+	return &routes->exits[lid * routes->graph.nr_switches];
 }
 
 static inline unsigned int rfv_degree(const struct rfv_graph *graph, unsigned int sw)
@@ -244,6 +260,24 @@ static inline u32 rfv_pair_lanes(const struct rfv_router *router, unsigned int a
 	       router->path_lanes[rfv_pair(&router->graph, b, a)];
 }
 
+static inline u64 rfv_price_scale(u32 busiest)
+{
+	return div_u64(BIT_ULL(48), busiest ?: 1);
+}
+
+/*
+ * What it costs to use a cable with this load: 2^48 at the load that @scale was
+ * made for, which it must not pass. It rises steeply, so that peaks count most.
+ */
+static inline u64 rfv_price(u32 load, u64 scale)
+{
+	u64 share = load * scale >> 24;
+
+	share = share * share >> 24;
+	share = share * share >> 24;
+	return share * share;
+}
+
 /* budget.c */
 void *rfv_pool_alloc(struct rfv_pool *pool, size_t count, size_t size);
 void rfv_pool_free(struct rfv_pool *pool);
@@ -267,16 +301,22 @@ int rfv_mesh_analyse(struct rfv_router *router, u16 *order);
 /* paths.c */
 void rfv_paths_order_from_centre(struct rfv_router *router, u16 *order);
 void rfv_paths_measure(struct rfv_router *router);
-void rfv_paths_choose(struct rfv_router *router, u8 *hops, enum rfv_hop_rule rule);
+bool rfv_paths_choose(struct rfv_router *router, u8 *hops, enum rfv_hop_rule rule);
 unsigned int rfv_paths_tree(const struct rfv_graph *graph, const u8 *hops, unsigned int dest,
 			    u16 *queue);
+void rfv_paths_lengths(struct rfv_router *router, const u8 *hops, unsigned int dest);
+void rfv_paths_report(struct rfv_router *router);
 
 /* pack.c */
 int rfv_pack(struct rfv_router *router, struct rfv_plan *plan, enum rfv_pack_order order,
 	     unsigned int limit);
 
+/* hierarchy.c */
+int rfv_hierarchy_plan(struct rfv_router *router, struct rfv_plan *plan, bool *lossless);
+
 /* cover.c */
 void rfv_cover_compute(struct rfv_router *router);
+void rfv_cover_everything(struct rfv_router *router);
 unsigned int rfv_cover_gather(struct rfv_router *router, unsigned int sw, unsigned int dest,
 			      struct rfv_trail *trails);
 u32 rfv_cover_onward(const struct rfv_router *router, const struct rfv_channel *channel,
@@ -294,11 +334,18 @@ static inline u32 rfv_cover_turn(const struct rfv_router *router, const struct r
 
 /* search.c */
 int rfv_search_lanes(struct rfv_router *router, unsigned int goal);
-int rfv_search_load(struct rfv_router *router);
+int rfv_search_load(struct rfv_router *router, unsigned int steps, u32 goal);
 
 /* balance.c */
 u32 rfv_balance_measure(struct rfv_router *router, const u8 *hops);
 u32 rfv_balance_links(struct rfv_router *router);
 void rfv_balance_lanes(struct rfv_router *router, u8 *lanes);
+
+/* plan.c */
+int rfv_plan_lash(struct rfv_router *router);
+int rfv_plan_min_hop(struct rfv_router *router);
+
+/* spread.c */
+int rfv_spread(struct rfv_router *router, struct rfv_routes *routes);
 
 #endif

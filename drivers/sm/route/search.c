@@ -13,11 +13,10 @@
  */
 #include "router.h"
 
-/* All the work that the two searches may do. */
+/* All the work that the search for fewer lanes may do. */
 #define LANE_STEPS	200000000
-#define LOAD_STEPS	60000000
 /* Rounds for which the search for a lighter load goes on without finding one. */
-#define LOAD_PATIENCE	24
+#define LOAD_PATIENCE	96
 /* Rounds for which an attempt goes on without stranding fewer pairs than ever. */
 #define PATIENCE	256
 /* Rounds between halvings of the weights. */
@@ -378,9 +377,10 @@ static void copy_plan(const struct rfv_graph *graph, struct rfv_plan *to,
 	memcpy(to->places, from->places, from->nr_lanes * graph->nr_channels * sizeof(u32));
 }
 
-static struct search *start_search(struct rfv_router *router, unsigned int steps)
+/* Returns NULL for lack of memory. Either way, the caller frees @pool. */
+static struct search *start_search(struct rfv_router *router, struct rfv_pool *pool,
+				   unsigned int steps)
 {
-	struct rfv_pool *pool = &router->pool;
 	const struct rfv_graph *graph = &router->graph;
 	struct search *search;
 
@@ -390,35 +390,39 @@ static struct search *start_search(struct rfv_router *router, unsigned int steps
 	search->graph = graph;
 	search->deadline = router->work + steps;
 	rfv_pool_array(pool, search->weights, rfv_nr_pairs(graph));
-	/* No switch is both a source and a destination of the paths through one channel. */
-	rfv_pool_array(pool, search->trails, rfv_nr_pairs(graph) / 4);
+	/* No switch is both a source and a destination of the shortest paths through a channel. */
+	rfv_pool_array(pool, search->trails,
+		       rfv_nr_pairs(graph) / 4 + router->report->lengths.longer_between_switches);
 	return pool->failed ? NULL : search;
 }
 
 /*
- * Lighten the busiest link in the lanes that router->plan has. With no pair
- * stranded, moving the channels strands none, and opens other ways to the
- * balancer. Needs the cover of the plan, and keeps it true.
+ * Lighten the busiest link in the lanes that router->plan has, until it carries
+ * only @goal. With no pair stranded, moving the channels strands none, and opens
+ * other ways to the balancer. Needs the cover of the plan, and keeps it true.
  */
-int rfv_search_load(struct rfv_router *router)
+int rfv_search_load(struct rfv_router *router, unsigned int steps, u32 goal)
 {
-	struct search *search = start_search(router, LOAD_STEPS);
+	struct rfv_pool pool = {};
+	struct search *search = start_search(router, &pool, steps);
+	u32 record = U32_MAX, longer = U32_MAX;
 	unsigned int idle;
-	u32 record = U32_MAX;
 
-	if (!search)
-		return -ENOMEM;
-	for (idle = 0; idle < LOAD_PATIENCE && may_go_on(search, 1); idle++) {
-		u32 busiest;
+	for (idle = 0; search && idle < LOAD_PATIENCE && may_go_on(search, 1); idle++) {
+		u32 busiest = rfv_balance_links(router);
 
-		move_channels(search);
-		busiest = rfv_balance_links(router);
-		if (busiest < record) {
-			record = busiest;
+		if (busiest <= goal)
+			break;
+		if (longer)
+			rfv_paths_report(router);
+		if (busiest < record || router->report->lengths.longer < longer)
 			idle = 0;
-		}
+		record = busiest;
+		longer = router->report->lengths.longer;
+		move_channels(search);
 	}
-	return router->error;
+	rfv_pool_free(&pool);
+	return search ? router->error : -ENOMEM;
 }
 
 /*
@@ -427,12 +431,12 @@ int rfv_search_load(struct rfv_router *router)
  */
 int rfv_search_lanes(struct rfv_router *router, unsigned int goal)
 {
-	struct search *search = start_search(router, LANE_STEPS);
 	const struct rfv_graph *graph = &router->graph;
+	struct rfv_pool pool = {};
+	struct search *search = start_search(router, &pool, LANE_STEPS);
 
-	if (!search)
-		return -ENOMEM;
-	while (router->plan.nr_lanes > goal) {
+	while (search && router->plan.nr_lanes > goal) {
+		router->report->lanes = router->plan.nr_lanes;
 		copy_plan(graph, &router->spare, &router->plan);
 		router->plan.nr_lanes--;
 		if (!attempt(search)) {
@@ -440,5 +444,6 @@ int rfv_search_lanes(struct rfv_router *router, unsigned int goal)
 			break;
 		}
 	}
-	return router->error;
+	rfv_pool_free(&pool);
+	return search ? router->error : -ENOMEM;
 }

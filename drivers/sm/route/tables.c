@@ -9,33 +9,24 @@
  * @table: the request's nr_lids bytes; gets the output port for each LID, or
  *	RFV_ROUTE_NO_PORT for one that the switch cannot reach
  *
- * Parallel cables take the LIDs in turn. Those of adapters are dealt apart from
- * those of switches, which carry next to no traffic.
- *
  * Context: Any.
  */
 void rfv_routes_table(const struct rfv_routes *routes, unsigned int sw, u8 *table)
 {
 	const struct rfv_graph *graph = &routes->graph;
-	u8 dealt[RFV_NO_HOP] = {};
 	unsigned int lid;
 
 	sw = graph->rank[sw];
 	for (lid = 0; lid < routes->nr_lids; lid++) {
 		const struct rfv_route_port *last = &routes->lids[lid];
-		const struct rfv_channel *channel;
-		unsigned int hop;
+		u8 arc = rfv_exits(routes, lid)[sw];
 
-		table[lid] = last->sw == sw ? last->port : RFV_ROUTE_NO_PORT;
-		if (last->sw == RFV_ROUTE_NO_SWITCH)
-			continue;
-		hop = routes->hops[rfv_pair(graph, sw, last->sw)];
-		if (hop == RFV_NO_HOP)
-			continue;
-		channel = rfv_channel(graph, sw, hop);
-		table[lid] = graph->arcs[channel->arcs + dealt[hop]].port;
-		if (last->port)
-			dealt[hop] = (dealt[hop] + 1) % channel->width;
+		if (last->sw == sw)
+			table[lid] = last->port;
+		else if (last->sw == RFV_ROUTE_NO_SWITCH || arc == RFV_NO_HOP)
+			table[lid] = RFV_ROUTE_NO_PORT;
+		else
+			table[lid] = graph->arcs[graph->first_arc[sw] + arc].port;
 	}
 }
 
@@ -51,7 +42,7 @@ void rfv_routes_table(const struct rfv_routes *routes, unsigned int sw, u8 *tabl
  */
 u8 rfv_routes_lane(const struct rfv_routes *routes, unsigned int slid, unsigned int dlid)
 {
-	unsigned int source, dest, pair;
+	unsigned int source, dest;
 
 	if (slid >= routes->nr_lids || dlid >= routes->nr_lids)
 		return RFV_ROUTE_NO_LANE;
@@ -59,10 +50,9 @@ u8 rfv_routes_lane(const struct rfv_routes *routes, unsigned int slid, unsigned 
 	dest = routes->lids[dlid].sw;
 	if (source == RFV_ROUTE_NO_SWITCH || dest == RFV_ROUTE_NO_SWITCH)
 		return RFV_ROUTE_NO_LANE;
-	pair = rfv_pair(&routes->graph, source, dest);
-	if (source != dest && routes->hops[pair] == RFV_NO_HOP)
+	if (source != dest && rfv_exits(routes, dlid)[source] == RFV_NO_HOP)
 		return RFV_ROUTE_NO_LANE;
-	return routes->lanes[pair];
+	return routes->lanes[rfv_pair(&routes->graph, source, dest)];
 }
 
 /**

@@ -6,8 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-from . import netfile, perf, signals
-from .cli import Parser, between
+from . import perf, signals
+from .cli import Parser, between, load
 from .dump import write_dump
 from .model import MAX_LANES, TopologyError
 from .simulator import CONFIGFS, DEBUGFS, Fabric, read_pairs, write
@@ -35,6 +35,8 @@ def manager_parser() -> Parser:
 def print_routing(fabric: Fabric) -> None:
     status = fabric.manager_status()
     print(f"switches {status['switches']}\nhosts {status['hosts']}\nlanes {status['lanes']}")
+    if status["longer"] != "0":
+        print("longer", status["longer"])
     if missing := len(fabric.stations) - int(status["switches"]) - int(status["hosts"]):
         print(f"unreachable {missing}")
 
@@ -50,12 +52,12 @@ def manage(fabric: Fabric, args: argparse.Namespace) -> None:
 
 def add_command(words: list[str]) -> None:
     parser = manager_parser()
-    parser.add_argument("FILE", type=Path)
+    parser.add_argument("FILE")
     parser.add_argument("--credits", type=between(34, 2048), default=64)
     parser.add_argument("--no-manager", action="store_true")
     args = parser.parse_args(words)
 
-    topology = netfile.load(args.FILE)
+    topology = load(args.FILE)
     if not any(adapter.peers for adapter in topology.adapters):
         raise TopologyError(f"{args.FILE}: no adapter is cabled, and the subnet manager needs one")
     with signals.held():
@@ -99,7 +101,8 @@ def show_command(words: list[str]) -> None:
     if fabric.manager:
         status = fabric.manager_status()
         print(f"state {fabric.trouble() or 'up'}\nmanager {fabric.manager}")
-        for name in ("method", "switches", "hosts", "sweeps", "routings", "traps"):
+        for name in ("method", "switches", "hosts", "load", "longer", "sweeps", "routings",
+                     "traps"):
             print(name, status[name])
         print("lanes_used", status["lanes"])
     else:

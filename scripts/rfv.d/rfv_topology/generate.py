@@ -47,10 +47,25 @@ def _hypercube(dimensions: int) -> Graph:
     return _grid([2] * dimensions, False)
 
 
-def _fat_tree(leaves: int, spines: int) -> Graph:
-    _switches(leaves + spines)
-    return Graph([spines] * leaves + [0] * spines,
-                 list(itertools.product(range(leaves), range(leaves, leaves + spines))))
+def _fat_tree(sizes: list[int]) -> Graph:
+    """Each two sizes add a level: so many copies of the tree so far, and so many uplinks.
+
+    The switches that have one place in each copy's top level share their new parents.
+    """
+    graph, top = Graph([sizes[1]], []), 1
+    for copies, uplinks in zip(sizes[::2], sizes[1::2]):
+        size = len(graph.hosts)
+        _switches(copies * size + top * uplinks)
+        check_limit(copies * (len(graph.cables) + top * uplinks), MAX_CABLES,
+                    "cables between switches")
+        cables = []
+        for first in range(0, copies * size, size):
+            cables += [(first + a, first + b) for a, b in graph.cables]
+            cables += [(first + size - top + parent // uplinks, copies * size + parent)
+                       for parent in range(top * uplinks)]
+        top *= uplinks
+        graph = Graph(graph.hosts * copies + [0] * top, cables)
+    return graph
 
 
 def _dragonfly(size: int, uplinks: int) -> Graph:
@@ -91,7 +106,8 @@ FAMILIES = {
     "mesh": Family("SIDExSIDE...", range(1, 12), lambda sizes, _: _grid(sizes, False)),
     "torus": Family("SIDExSIDE...", range(1, 12), lambda sizes, _: _grid(sizes, True)),
     "hypercube": Family("DIMENSIONS", range(1, 2), lambda sizes, _: _hypercube(*sizes)),
-    "fattree": Family("LEAVESxSPINES", range(2, 3), lambda sizes, _: _fat_tree(*sizes)),
+    "fattree": Family("LEAVESxSPINES[xPODSxUPLINKS]...", range(2, 24, 2),
+                      lambda sizes, _: _fat_tree(sizes)),
     "dragonfly": Family("GROUPxUPLINKS", range(2, 3), lambda sizes, _: _dragonfly(*sizes)),
     "random": Family("SWITCHES[xCABLES]", range(1, 3), _random),
 }

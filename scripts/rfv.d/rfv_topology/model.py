@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Nodes, and the cables between their ports."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -32,6 +33,11 @@ class Port(NamedTuple):
     def peer(self) -> "Port":
         return self.node.peers[self.number]
 
+    @property
+    def end(self) -> "Port":
+        """The end port, which has the LID: a switch's port 0, or an adapter's port itself."""
+        return Port(self.node, 0) if self.node.is_switch else self
+
 
 @dataclass(eq=False)
 class Node:
@@ -39,7 +45,8 @@ class Node:
 
     `name` is unique in the topology; `description` is any text. `peers` has
     the far end of each cabled port, and `port_guids` the GUID of each cabled
-    port of an adapter.
+    port of an adapter. `lids` has the LIDs that end ports had when they were
+    captured, by port number.
     """
 
     is_switch: bool
@@ -49,6 +56,7 @@ class Node:
     nr_ports: int
     peers: dict[int, Port] = field(default_factory=dict, repr=False)
     port_guids: dict[int, int] = field(default_factory=dict)
+    lids: dict[int, int] = field(default_factory=dict)
 
     def cabled_ports(self) -> list[Port]:
         return [Port(self, number) for number in sorted(self.peers)]
@@ -56,9 +64,15 @@ class Node:
 
 @dataclass
 class Topology:
-    """Nodes, in the order of their file. Each cable is known at both ends."""
+    """Nodes, in the order of their file. Each cable is known at both ends.
+
+    `notes` tells what the file said that does not hold here, and `has_lmc`
+    whether it gave any port more than one LID.
+    """
 
     nodes: list[Node]
+    notes: list[str] = field(default_factory=list)
+    has_lmc: bool = False
 
     @property
     def switches(self) -> list[Node]:
@@ -83,6 +97,28 @@ class Topology:
                 yield Port(node, 0)
             else:
                 yield from node.cabled_ports()
+
+    def lids(self) -> dict[Port, int]:
+        """Give each end port the LID that it had, or else the lowest that is free."""
+        kept = {port: port.node.lids.get(port.number, 0) for port in self.end_ports()}
+        free = itertools.filterfalse(set(kept.values()).__contains__, itertools.count(1))
+        return {port: lid or next(free) for port, lid in kept.items()}
+
+    def pieces(self) -> list[list[Port]]:
+        """Group the end ports that can reach each other, the largest group first."""
+        pieces: list[list[Port]] = []
+        seen: set[Port] = set()
+        for first in self.end_ports():
+            if first in seen:
+                continue
+            seen.add(first)
+            pieces.append(piece := [first])
+            for port in piece:
+                for far in port.node.peers.values() if port.node.is_switch else [port.peer]:
+                    if far.end not in seen:
+                        seen.add(far.end)
+                        piece.append(far.end)
+        return sorted(pieces, key=len, reverse=True)
 
     def check_size(self) -> None:
         """Raise TopologyError if the router would refuse this subnet."""

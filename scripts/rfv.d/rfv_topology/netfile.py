@@ -1,79 +1,64 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The topology format that ibnetdiscover prints and ibsim reads."""
+"""Topology files. The main format is the one that ibnetdiscover prints and ibsim reads."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from .model import (MAX_CABLES, MAX_LID, MAX_PORTS, MAX_SWITCHES, Node, Port,
-                    Topology, TopologyError, check_limit)
+from .builder import GUID, Builder, Link, Place, pattern, port_of
+from .console import Console
+from .listing import Listing
+from .model import Node, Port, Topology, TopologyError, check_limit
 
 MAX_CHARACTERS = 32 << 20
 MAX_LINE = 1024
+MAX_DEPTH = 8
+MAX_INCLUDES = 4096
 
-# Where GUIDs start for nodes that have none; these are locally administered.
-FIRST_ADAPTER_GUID = 0x0200000001000000
-FIRST_SWITCH_GUID = 0x0200000002000000
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    """Compile a pattern in which a space stands for any spacing, or none."""
-    return re.compile(text.replace(" ", r"\s*"), re.IGNORECASE)
-
-
-_GUID = r"(?:0x)?([0-9a-f]{1,16})"
-_PORT = rf"\[ (\d+) \](?: \[ ext \d+ \])?(?: \( {_GUID} \))?"
+_PORT = rf"\[ (\d+) \](?: \[ ext \d+ \])?(?: \( {GUID} \))?"
 _COMMENT = r"(?: #.*)?"
-_NODE_LINE = _pattern(
-    r'(switch|ca|hca|rt) (\d+) "([^"]+)"(?: #(?: "(.*)")?.*)?')
-_LINK_LINE = _pattern(
-    rf'{_PORT} "([^"]+)" {_PORT}(?: [a-z] = \d+)*{_COMMENT}')
-_GUID_LINE = _pattern(
-    rf"(?:switch|ca|hca|rt|router)guid = {_GUID}(?: \( \w+ \))?{_COMMENT}")
-_IGNORED_LINE = _pattern(
-    rf"|#.*|(?:vendid|devid|sysimgguid) = \w+{_COMMENT}"
-    r"|non-chassis nodes|chassis \d.*|hostname:.*")
-
-
-@dataclass
-class _Link:
-    """What one line says of one end of a cable."""
-
-    line: int
-    far_name: str
-    far_number: int
-    guid: int
-    far_guid: int
+_NODE_LINE = pattern(r'(switch|ca|hca|rt) (\d+) "([^"]+)"(?: #(?: "(.*)")?(.*))?')
+_LINK_LINE = pattern(rf'{_PORT} "([^"]+)" {_PORT}(?: [a-z] = \d+)*(?: #(.*))?')
+_LID = pattern(r" (?:(?:base|enhanced) port 0 )?lid (\d+)(?: lmc (\d+))?")
+_GUID_LINE = pattern(rf"(?:switch|ca|hca|rt|router)guids? = {GUID}(?: \( \w+ \))?{_COMMENT}")
+_INCLUDE_LINE = pattern(rf'include "([^"]+)"{_COMMENT}')
+_DO_LINE = pattern(r"do\s (.*)")
+_IGNORED_LINE = pattern(
+    rf"|#.*|(?:vendid|devid|sysimgguid|width|speed|pdebug) = \w+{_COMMENT}"
+    r"|non-chassis nodes|chassis \d.*|hostname:.*"
+    # What the tools say on the side, while they explore.
+    r"|ibwarn:.*|dr path\s.*|[\w./-]+\.c:\d+;.*|-[wi]-\s.*")
 
 
 class _Parser:
-    """Reads a file. `line` is the line that an error is blamed on, or 0."""
+    """Reads a file, and those that it includes."""
 
-    def __init__(self) -> None:
-        self.line = 0
-        self.nodes: dict[str, Node] = {}
-        self.node_lines: dict[Node, int] = {}
-        self.links: dict[Port, _Link] = {}
-        self.owners: dict[int, Node] = {}
+    def __init__(self, origin: str) -> None:
+        self.builder = Builder(Place(origin, 0))
+        self.listing = Listing(self.builder)
+        self.console = Console(self.builder)
         self.node: Node | None = None
         self.next_guid = 0
-        self.nr_switches = 0
+        self.characters = self.includes = self.depth = 0
 
     def parse(self, text: str) -> Topology:
-        for self.line, line in enumerate(text.split("\n"), 1):
-            check_limit(len(line), MAX_LINE, "characters in a line")
-            self.read_line(line.strip())
-        for port, link in self.links.items():
-            self.line = link.line
-            self.join(port, link)
-        self.line = 0
-        if not self.nodes:
-            raise TopologyError("no Switch or Ca record")
-        self.invent_guids()
-        topology = Topology(list(self.nodes.values()))
-        topology.check_size()
-        return topology
+        whole = self.builder.place
+        self.read_text(text, whole.file)
+        self.listing.build()
+        self.builder.join()
+        self.console.run()
+        self.builder.place = whole
+        return self.builder.finish()
+
+    def read_text(self, text: str, origin: str) -> None:
+        self.builder.place = Place(origin, 0)
+        self.characters += len(text)
+        check_limit(self.characters, MAX_CHARACTERS, "characters")
+        if "\0" in text[:16]:
+            raise TopologyError("not UTF-8 text")
+        for number, line in enumerate(text.split("\n"), 1):
+            if line:
+                self.builder.place = Place(origin, number)
+                check_limit(len(line), MAX_LINE, "characters in a line")
+                self.read_line(line.strip())
 
     def read_line(self, line: str) -> None:
         if match := _LINK_LINE.fullmatch(line):
@@ -82,127 +67,72 @@ class _Parser:
             self.add_node(*match.groups(""))
         elif match := _GUID_LINE.fullmatch(line):
             self.next_guid = int(match[1], 16)
-        elif not _IGNORED_LINE.fullmatch(line):
-            raise TopologyError(
-                'expected a node (Switch 8 "name") or a link ([1] "name"[2]),'
-                f" not {line[:60]!r}")
+        elif match := _INCLUDE_LINE.fullmatch(line):
+            self.include(match[1])
+        elif match := _DO_LINE.fullmatch(line):
+            self.console.add(match[1])
+        elif not _IGNORED_LINE.fullmatch(line) and not self.listing.read_line(line):
+            raise TopologyError('expected a node (Switch 8 "name"), a link ([1] "name"[2]) or a '
+                                f"line of ibnetdiscover -p or iblinkinfo, not {line[:60]!r}")
 
-    def add_node(self, kind: str, ports: str, name: str, text: str) -> None:
-        if name in self.nodes:
-            raise TopologyError(f"{name!r} is already defined on line "
-                                f"{self.node_lines[self.nodes[name]]}")
-        if not 1 <= int(ports) <= MAX_PORTS:
-            raise TopologyError(
-                f"{name!r} has {ports} ports; a node has 1 to {MAX_PORTS}")
-        node = Node(kind.lower() == "switch", name, text or name,
-                    self.next_guid, int(ports))
-        self.node = self.nodes[name] = node
-        self.node_lines[node] = self.line
+    def add_node(self, kind: str, ports: str, name: str, text: str, comment: str) -> None:
+        self.node = self.builder.add_node(Node(kind.lower() == "switch", name, text or name,
+                                               self.next_guid, int(ports)))
         self.next_guid = 0
-        self.nr_switches += node.is_switch
-        check_limit(self.nr_switches, MAX_SWITCHES, "switches")
-        check_limit(len(self.nodes), MAX_LID, "nodes")
-        if node.guid:
-            self.claim(node.guid, node)
+        if self.node.is_switch:
+            self.read_lid(Port(self.node, 0), comment)
 
-    def add_link(self, number: str, guid: str, far_name: str,
-                 far_number: str, far_guid: str) -> None:
+    def add_link(self, number: str, guid: str, far_name: str, far_number: str, far_guid: str,
+                 comment: str) -> None:
         if not self.node:
             raise TopologyError("a link comes before any Switch or Ca line")
-        port = _port_of(self.node, int(number))
-        if port in self.links:
-            raise TopologyError(f"{_show(port)} is already cabled on line "
-                                f"{self.links[port].line}")
-        self.links[port] = _Link(self.line, far_name, int(far_number),
-                                 int(guid, 16), int(far_guid, 16))
-        check_limit(len(self.links), 2 * (MAX_CABLES + MAX_LID), "links")
+        port = port_of(self.node, int(number))
+        self.builder.add_link(port, Link(self.builder.place, far_name, int(far_number),
+                                         int(guid, 16), int(far_guid, 16)))
+        if not self.node.is_switch:
+            self.read_lid(port, comment)
 
-    def join(self, port: Port, link: _Link) -> None:
-        """Record one end of a cable, if the other end tells the same story."""
-        if link.far_name not in self.nodes:
-            raise TopologyError(f"dangling link: {_show(port)} leads to "
-                                f"{link.far_name!r}, which is not defined")
-        far = _port_of(self.nodes[link.far_name], link.far_number)
-        claim = f"{_show(port)} leads to {_show(far)}"
-        if far == port:
-            raise TopologyError(f"{_show(port)} is cabled to itself")
-        back = self.links.get(far)
-        if not back:
-            raise TopologyError(
-                f"dangling link: {claim}, which the record on line "
-                f"{self.node_lines[far.node]} does not list")
-        if (back.far_name, back.far_number) != (port.node.name, port.number):
-            raise TopologyError(
-                f"contradictory link: {claim}, but on line {back.line} that "
-                f"leads to {back.far_name!r}[{back.far_number}]")
-        if link.guid and back.far_guid and link.guid != back.far_guid:
-            raise TopologyError(f"contradictory link: {_show(port)} has "
-                                f"another GUID on line {back.line}")
-        port.node.peers[port.number] = far
-        guid = link.guid or back.far_guid
-        if guid and not port.node.is_switch:
-            self.claim(guid, port.node)
-            if guid in port.node.port_guids.values():
-                raise TopologyError(f"two ports have the GUID {guid:#x}")
-            port.node.port_guids[port.number] = guid
+    def read_lid(self, port: Port, comment: str) -> None:
+        if match := _LID.match(comment):
+            self.builder.set_lid(port, *map(int, match.groups("0")))
 
-    def claim(self, guid: int, node: Node) -> None:
-        owner = self.owners.setdefault(guid, node)
-        if owner is not node:
-            raise TopologyError(
-                f"GUID {guid:#x} already belongs to {owner.name!r}, on line "
-                f"{self.node_lines[owner]}")
-
-    def invent_guids(self) -> None:
-        """Fill in missing GUIDs; as in ibsim, a port's follows its node's."""
-        spare = {True: self.spare_guids(FIRST_SWITCH_GUID),
-                 False: self.spare_guids(FIRST_ADAPTER_GUID)}
-        for node in self.nodes.values():
-            node.guid = node.guid or next(spare[node.is_switch])
-            self.owners[node.guid] = node
-            if node.is_switch:
-                continue
-            for number in sorted(node.peers.keys() - node.port_guids.keys()):
-                guid = node.guid + number
-                if guid in self.owners or guid >> 64:
-                    guid = next(spare[False])
-                node.port_guids[number] = guid
-                self.owners[guid] = node
-
-    def spare_guids(self, first: int) -> Iterator[int]:
-        return (guid for guid in range(first, 1 << 64)
-                if guid not in self.owners)
+    def include(self, name: str) -> None:
+        """Look beside the including file, and then, as ibsim does, in the current directory."""
+        self.includes += 1
+        self.depth += 1
+        check_limit(self.includes, MAX_INCLUDES, "included files")
+        check_limit(self.depth, MAX_DEPTH, "includes within each other")
+        try:
+            beside = Path(self.builder.place.file).parent / name
+            path = beside if beside.exists() else Path(name)
+            text = _read(path)
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise TopologyError(f"cannot include {name!r}: {cause}") from None
+        self.read_text(text, str(path))
+        self.depth -= 1
 
 
-def _show(port: Port) -> str:
-    return f"{port.node.name!r}[{port.number}]"
-
-
-def _port_of(node: Node, number: int) -> Port:
-    if not 1 <= number <= node.nr_ports:
-        raise TopologyError(f"{node.name!r} has no port {number}; its ports "
-                            f"are 1 to {node.nr_ports}")
-    return Port(node, number)
+def _read(file: Path | int) -> str:
+    """A byte that is not UTF-8 can only be in a name or a comment, and is kept as an escape."""
+    with open(file, encoding="utf-8-sig", errors="backslashreplace") as stream:
+        return stream.read(MAX_CHARACTERS + 1)
 
 
 def parse(text: str, origin: str) -> Topology:
-    """Parse text, or raise TopologyError with `origin:line: cause`."""
-    parser = _Parser()
+    """Parse text, or raise TopologyError with `file:line: cause`."""
+    parser = _Parser(origin)
     try:
-        check_limit(len(text), MAX_CHARACTERS, "characters")
         return parser.parse(text)
     except TopologyError as error:
-        where = f"{origin}:{parser.line}" if parser.line else origin
-        raise TopologyError(f"{where}: {error}") from None
+        raise TopologyError(f"{parser.builder.place}: {error}") from None
 
 
-def load(path: Path) -> Topology:
-    """Parse a file. Raises TopologyError or OSError."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            return parse(file.read(MAX_CHARACTERS + 1), str(path))
-    except UnicodeDecodeError:
-        raise TopologyError(f"{path}: not UTF-8 text") from None
+def load(name: str | Path) -> Topology:
+    """Parse a file, or standard input for "-". Raises TopologyError or OSError."""
+    if name == "-":
+        return parse(_read(0), "standard input")
+    return parse(_read(Path(name)), str(name))
 
 
 def render(topology: Topology) -> str:

@@ -2,9 +2,9 @@
 """Route a topology with no kernel. route/main.c describes the exchange."""
 
 import enum
-import errno
 import os
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,9 @@ from .dump import NONE, Tables
 from .model import MAX_LANES, Node, Port, Topology, TopologyError
 
 NO_SWITCH = 0xffff
-MAX_COUNTED_LANES = 32
+# enum rfv_route_stage
+STAGES = ["planning the paths", "trying to do with fewer than {} lanes",
+          "balancing the load in {} lanes", "choosing each host's cables"]
 
 
 class Method(enum.IntEnum):
@@ -27,12 +29,21 @@ class Method(enum.IntEnum):
 
 @dataclass
 class Routing:
-    """`seconds` is the router's processor time, and `geometry` is empty but for a mesh."""
+    """What struct rfv_route_report and struct rfv_route_lengths hold.
 
-    lanes: int
+    `seconds` is the router's processor time, and `geometry` is empty but for a mesh.
+    """
+
+    tables: Tables
     seconds: float
     geometry: str
-    tables: Tables
+    lanes: int
+    load: int
+    pairs: int
+    hops: int
+    longest: int
+    longer: int
+    longer_between_switches: int
 
 
 def _switch_port(port: Port) -> Port:
@@ -40,26 +51,27 @@ def _switch_port(port: Port) -> Port:
     return port if port.node.is_switch else port.peer
 
 
-def _request(topology: Topology, ends: list[Port], method: Method, lanes: int) -> bytes:
+def _request(topology: Topology, lids: dict[Port, int], method: Method, lanes: int) -> bytes:
     numbers = {switch: number for number, switch in enumerate(topology.switches)}
-    cables = [port for a, b in topology.cables() if a.node in numbers and b.node in numbers
-              for port in (a, b)]
 
-    def encode(ports: list[Port]) -> list[str]:
-        return [f"{numbers.get(port.node, NO_SWITCH)} {port.number}" for port in ports]
+    def encode(port: Port) -> str:
+        return f"{numbers.get(port.node, NO_SWITCH)} {port.number}"
 
-    return "\n".join([f"{method.value} {lanes} {len(numbers)} {len(cables) // 2} {len(ends) + 1}",
-                      *encode(cables), f"{NO_SWITCH} 0",
-                      *encode([_switch_port(port) for port in ends])]).encode()
+    cables = [f"{encode(a)} {encode(b)}" for a, b in topology.cables()
+              if a.node.is_switch and b.node.is_switch]
+    places = [f"{NO_SWITCH} 0"] * (max(lids.values(), default=0) + 1)
+    for port, lid in lids.items():
+        places[lid] = encode(_switch_port(port))
+    return "\n".join([f"{method.value} {lanes} {len(numbers)} {len(cables)} {len(places)}",
+                      *cables, *places]).encode()
 
 
-def _tables(ends: list[Port], data: bytes) -> Tables:
-    lids = {port: lid for lid, port in enumerate(ends, 1)}
-    size = len(ends) + 1
+def _tables(lids: dict[Port, int], data: bytes) -> Tables:
+    size = max(lids.values(), default=0) + 1
     rows = (data[start:start + size] for start in range(0, len(data), size))
     forwarding: dict[Node, bytes] = {}
     lanes: dict[Node, bytes] = {}
-    for port in ends:
+    for port in sorted(lids, key=lids.__getitem__):
         if port.node.is_switch:
             forwarding[port.node], lanes[port.node] = next(rows), next(rows)
 
@@ -77,20 +89,35 @@ def _geometry(sides: list[int]) -> str:
     return " x ".join(f"ring {-side}" if side < 0 else f"line {side}" for side in sides)
 
 
+def _run(executable: Path, request: bytes,
+         busy: Callable[[str], None]) -> tuple[list[bytes], bytes]:
+    """Return the words of the report, and the tables."""
+    with subprocess.Popen([executable], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        assert job.stdin and job.stdout
+        try:
+            job.stdin.write(request)
+            job.stdin.close()
+            while (words := job.stdout.readline().split())[:1] == [b"busy"]:
+                busy(STAGES[int(words[1])].format(int(words[2])))
+            data = job.stdout.read()
+        except BaseException:
+            job.kill()
+            raise
+    if job.returncode:
+        raise TopologyError(f"the router ended with status {job.returncode}")
+    return words[1:], data
+
+
 def route(topology: Topology, method: Method = Method.FEWEST, lanes: int = MAX_LANES,
-          executable: Path | None = None) -> Routing:
-    """Assign LIDs in the order of the nodes, and route in at most `lanes` lanes."""
-    ends = list(topology.end_ports())
-    run = subprocess.run([executable or program.find()], stdout=subprocess.PIPE,
-                         input=_request(topology, ends, method, lanes))
-    if run.returncode:
-        raise TopologyError(f"the router ended with status {run.returncode}")
-    head, _, data = run.stdout.partition(b"\n")
-    error, needed, seconds, *sides = head.split()
-    if int(error) == errno.ENOSPC:
-        count = f"over {MAX_COUNTED_LANES}" if int(needed) > MAX_COUNTED_LANES else int(needed)
-        raise TopologyError(f"the subnet needs {count} lanes, but has only {lanes}")
+          executable: Path | None = None,
+          busy: Callable[[str], None] = lambda stage: None) -> Routing:
+    """Route in at most `lanes` lanes, and tell `busy` of each stage."""
+    lids = topology.lids()
+    busy("compiling the router")
+    executable = executable or program.find()
+    busy(STAGES[0])
+    (error, seconds, *words), data = _run(executable, _request(topology, lids, method, lanes), busy)
     if int(error):
         raise TopologyError(f"cannot route: {os.strerror(int(error))}")
-    return Routing(int(needed), float(seconds), _geometry([int(side) for side in sides]),
-                   _tables(ends, data))
+    numbers = [int(word) for word in words]
+    return Routing(_tables(lids, data), float(seconds), _geometry(numbers[7:]), *numbers[:7])

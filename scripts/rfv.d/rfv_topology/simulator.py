@@ -19,9 +19,8 @@ from .model import Node, Port, Topology, TopologyError
 CONFIGFS = Path("/sys/kernel/config")
 DEBUGFS = Path("/sys/kernel/debug/refverbs")
 MAX_DEVICE_NAME = 31
-COUNTED_LANES = 32      # RFV_ROUTE_COUNTED_LANES
 
-# What a sweep can end in, beside too few lanes.
+# What a sweep can end in.
 SWEEP_ERRORS = {
     errno.ENETDOWN: "the manager's own link is down",
     errno.ENOTUNIQ: "two nodes have the same GUID",
@@ -106,10 +105,12 @@ def blueprint(fabric: str, topology: Topology) -> Iterator[tuple[str, str]]:
             yield "switch", common
         else:
             yield "host", f"{common} {port.number} {port.guid:x}"
+        if port.number in node.lids:
+            yield "lid", f"{indexes[port]} {node.lids[port.number]}"
     for cable in topology.cables():
         yield "cable", " ".join(
-            f"{indexes[Port(end.node, 0) if end.node.is_switch else end]} {end.number}"
-            for end in cable)
+            f"{indexes[port.end]} {port.number}"
+            for port in cable)
 
 
 class Fabric:
@@ -124,7 +125,7 @@ class Fabric:
 
     def create(self, topology: Topology, lanes: int, credits: int) -> None:
         """Claim the name; build() or delete() must follow."""
-        self.command("add", f"{len(list(topology.end_ports()))} {lanes} {credits}",
+        self.command("add", f"{max(topology.lids().values())} {lanes} {credits}",
                      f"cannot add {self.name}", EEXIST="a fabric has that name",
                      ENOSPC="there are 16 fabrics already")
 
@@ -223,12 +224,8 @@ class Fabric:
     def trouble(self) -> str | None:
         """Why the manager's last sweep did not bring all that it found up, if it did not."""
         status = self.manager_status()
-        error, lanes = int(status["error"]), int(status["lanes"])
-        if error == errno.ENOSPC:
-            needed = f"over {COUNTED_LANES}" if lanes > COUNTED_LANES else lanes
-            cause = f"{needed} lanes are needed, and there are {status['lanes_available']}"
-        else:
-            cause = SWEEP_ERRORS.get(error, os.strerror(error).lower())
+        error = int(status["error"])
+        cause = SWEEP_ERRORS.get(error, os.strerror(error).lower())
         if status["unfinished"] != "0":
             return f"{cause}; a routing is only partly installed"
         if error and status["routings"] != "0":

@@ -5,9 +5,10 @@
  * In, as decimal numbers: the method, and the counts of lanes, switches, cables
  * and LIDs; a switch and a port for each end of each cable; the same for each LID.
  *
- * Out: a line with the error number, the lanes, the processor seconds and each
- * dimension's side, negated if it wraps. Then, on success, two rows of bytes for
- * each LID that is a switch's own: its forwarding table, and its lane to each LID.
+ * Out: "busy", the stage and the lanes, whenever those change. Then "done", the
+ * error number, the processor seconds, the lanes, the load, the five lengths and
+ * each dimension's side, negated if it wraps. Then, on success, two rows of bytes
+ * for each LID that is a switch's own: its forwarding table, and its lane to each LID.
  */
 #include <stdio.h>
 #include <time.h>
@@ -56,12 +57,39 @@ static void write_tables(const struct rfv_routes *routes, unsigned int nr_lids)
 	}
 }
 
+static bool show_progress(void *context)
+{
+	const struct rfv_route_report *report = context;
+	static struct rfv_route_report shown;
+
+	if (report->stage != shown.stage || report->lanes != shown.lanes) {
+		printf("busy %u %u\n", report->stage, report->lanes);
+		fflush(stdout);
+		shown = *report;
+	}
+	return false;
+}
+
+static void write_report(const struct rfv_route_report *report, long error, clock_t spent)
+{
+	const struct rfv_route_lengths *lengths = &report->lengths;
+	unsigned int dim;
+
+	printf("done %ld %f %u %u %u %llu %u %u %u", error, (double)spent / CLOCKS_PER_SEC,
+	       report->lanes, report->load, lengths->pairs, lengths->hops, lengths->longest,
+	       lengths->longer, lengths->longer_between_switches);
+	for (dim = 0; dim < report->nr_dims; dim++)
+		printf(" %d", report->wraps[dim] ? -report->side[dim] : report->side[dim]);
+	putchar('\n');
+}
+
 int main(void)
 {
-	struct rfv_route_request request = { .cables = cables, .lids = lids };
 	struct rfv_route_report report;
+	struct rfv_route_request request = {
+		.cables = cables, .lids = lids, .abandoned = show_progress, .context = &report,
+	};
 	struct rfv_routes *routes;
-	unsigned int dim;
 	clock_t start;
 
 	if (!read_request(&request)) {
@@ -71,12 +99,7 @@ int main(void)
 
 	start = clock();
 	routes = rfv_route(&request, &report);
-	printf("%ld %u %f", IS_ERR(routes) ? -PTR_ERR(routes) : 0, report.lanes,
-	       (double)(clock() - start) / CLOCKS_PER_SEC);
-	for (dim = 0; dim < report.nr_dims; dim++)
-		printf(" %d", report.wraps[dim] ? -report.side[dim] : report.side[dim]);
-	putchar('\n');
-
+	write_report(&report, IS_ERR(routes) ? -PTR_ERR(routes) : 0, clock() - start);
 	if (!IS_ERR(routes)) {
 		write_tables(routes, request.nr_lids);
 		rfv_routes_free(routes);

@@ -32,6 +32,7 @@ typedef __s64 s64;
 #define BIT(nr)			(1UL << (nr))
 #define GENMASK(high, low)	((2ULL << (high)) - BIT(low))
 #define __ffs(word)		__builtin_ctzl(word)
+#define BIT_ULL(nr)		(1ULL << (nr))
 #define div_u64(n, d)		((n) / (d))
 #define size_add(a, b)		((a) + (b))
 #define size_mul(a, b)		((a) * (b))
@@ -40,6 +41,7 @@ typedef __s64 s64;
 #define min_t(type, a, b)	min((type)(a), (type)(b))
 #define max_t(type, a, b)	max((type)(a), (type)(b))
 #define DIV_ROUND_UP(n, d)	({ __auto_type _d = (d); ((n) + _d - 1) / _d; })
+#define DIV_ROUND_UP_ULL	DIV_ROUND_UP
 #define swap(a, b) \
 	({ __auto_type _a = &(a); __auto_type _b = &(b); \
 	   __auto_type _t = *_a; *_a = *_b; *_b = _t; })

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Route a topology with OpenSM's LASH, on a private ibsim."""
+"""Route a topology with one of OpenSM's engines, on a private ibsim."""
 
 import os
 import re
 import subprocess
 import time
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dumpcheck import Dump
@@ -15,11 +16,12 @@ IBSIM_LANES = 8
 
 @dataclass
 class Result:
-    """When ibsim's lanes do not suffice, `lanes` is one more, and the rest is None."""
+    """`hops` is the mean length of the paths between hosts."""
 
     lanes: int
-    seconds: float | None
-    busiest: int | None
+    busiest: int
+    hops: float
+    seconds: float
 
 
 def _wait_for(simulator, socket):
@@ -39,33 +41,35 @@ def _time_of(line):
     return (hours * 60 + minutes) * 60 + seconds + int(microseconds) / 1e6
 
 
-def _watch(opensm):
-    """Return the lanes and the seconds from LASH's first log line to its last.
+def _watch(opensm, engine):
+    """Return the lanes, and the seconds for which the engine ran; or None if it gave up.
 
     The log's clock also counts time spent waiting for a processor, and the
     processor time, being read a little late, also counts what OpenSM does next.
     The smaller of the two is the closer, and the kinder to OpenSM.
     """
-    lanes = seconds = None
+    lanes, seconds, failed = 1, None, False
     for line in opensm.stdout:
-        if "min operational vl(" in line:
+        if "building routing with" in line or "min operational vl(" in line:
             start, used = _time_of(line), _processor_seconds(opensm.pid)
-        elif match := re.search(r"Lanes needed: (\d+)", line):
+        elif match := re.search(r"(?:Lanes needed|Virtual Lanes needed): (\d+)", line):
             lanes = int(match[1])
-        elif lanes and "Lanes in layer" in line:
+        elif re.search("ERR 4D02|Not enough VLs|cannot build (lid matrices|fwd tables)", line):
+            failed = True
+            opensm.kill()
+        elif not seconds and re.search(f"Lanes in layer|{engine} tables configured", line):
             seconds = (_time_of(line) - start) % 86400
             spent = _processor_seconds(opensm.pid) - used
             # A short run may be over before its first line is read.
             if seconds > 0.1 and spent > 0:
                 seconds = min(seconds, spent)
-        elif "ERR 4D02" in line:
-            lanes = IBSIM_LANES + 1
-    assert lanes, "OpenSM did not run LASH"
-    return lanes, seconds
+    assert failed or seconds, f"OpenSM did not run {engine}"
+    return None if failed else (lanes, seconds)
 
 
-def route(topology_file, work, mesh_analysis):
-    """`work` is an empty directory, which gets OpenSM's dumps."""
+@contextmanager
+def simulated(topology_file, work):
+    """Run ibsim, and give a function that starts a program on its subnet, in `work`."""
     socket = f"rfv{os.getpid()}"
     environment = {"PATH": os.environ["PATH"] + ":/usr/sbin", "IBSIM_SOCKNAME": socket,
                    "OSM_CACHE_DIR": str(work), "OSM_TMP_DIR": str(work)}
@@ -74,14 +78,45 @@ def route(topology_file, work, mesh_analysis):
                           stdout=subprocess.DEVNULL, **common) as simulator:
         try:
             _wait_for(simulator, socket)
-            with subprocess.Popen(
-                    ["ibsim-run", "opensm", "--once", "-R", "lash", "-f", "stdout", "-d2",
-                     "-D", "0x43", "--dump_files_dir", work,
-                     *(["--do_mesh_analysis"] if mesh_analysis else [])],
-                    stdout=subprocess.PIPE, text=True, **common) as opensm:
-                lanes, seconds = _watch(opensm)
+            yield lambda *words: subprocess.Popen(["ibsim-run", *words], stdout=subprocess.PIPE,
+                                                  text=True, **common)
         finally:
             simulator.kill()
-    if lanes > IBSIM_LANES:
-        return Result(lanes, None, None)
-    return Result(lanes, seconds, Dump(work, with_levels=False).busiest)
+
+
+def sweep(start, work, engine, *options):
+    """Run OpenSM once on a simulated subnet, with no other engine to fall back on."""
+    with start("opensm", "--once", "-R", f"{engine},no_fallback", "-f", "stdout", "-d2",
+               "-D", "0x47", "--dump_files_dir", work, *options) as opensm:
+        return _watch(opensm, engine)
+
+
+def route(topology_file, work, engine, *options):
+    """Return None if the engine gives up. The directory `work` gets OpenSM's dumps."""
+    with simulated(topology_file, work) as start:
+        if not (outcome := sweep(start, work, engine, *options)):
+            return None
+    lanes, seconds = outcome
+    dump = Dump(work, with_levels=False)
+    return Result(lanes, dump.busiest, dump.mean_hops, seconds)
+
+
+def nue(topology_file, work, lanes):
+    result = route(topology_file, work, "nue", "-Q", "--nue_max_num_vls", str(lanes))
+    return result and replace(result, lanes=lanes)
+
+
+def torus_2qos(topology_file, work, topology, sides):
+    """For a generated torus of up to three dimensions, whose first switch is the origin.
+
+    The engine changes lanes on the way, and takes two for each class of service.
+    """
+    guids = {switch.description: switch.guid for switch in topology.switches}
+    lines, stride = ["torus " + " ".join(map(str, [*sides, 1, 1][:3]))], 1
+    for axis, side in zip("xyz", sides):
+        lines += [f"{axis}{way}_link {guids['sw0']:#x} {guids[f'sw{stride * step}']:#x}"
+                  for way, step in (("p", 1), ("m", side - 1))]
+        stride *= side
+    (work / "torus.conf").write_text("\n".join(lines) + "\n")
+    result = route(topology_file, work, "torus-2QoS", "-Q", "--torus_config", work / "torus.conf")
+    return result and replace(result, lanes=2)

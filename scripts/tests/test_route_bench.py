@@ -105,7 +105,7 @@ def compare(fabrics, seed, directory):
         assert default.lanes <= lanes
         assert max(fit.busiest, default.busiest) <= 1.1 * lightest
         if lash and len(contest.topology.switches) >= 128:
-            assert quick.lanes <= lanes and 10 * quick.seconds <= lash.seconds
+            assert quick.lanes <= lanes and 20 * quick.seconds <= lash.seconds
         theirs, ours = theirs + lanes, ours + default.lanes
     print(f"\nlanes in all: OpenSM's LASH {theirs}, rfv {ours}")
     return theirs, ours

@@ -10,6 +10,8 @@
 /* The work that one search for a lighter load may do: at leisure, and for a subnet that waits. */
 #define THOROUGH_STEPS	60000000
 #define PROMPT_STEPS	15000000
+/* What such a subnet can spare even when its load is low enough. */
+#define BRIEF_STEPS	1000000
 /* Sweeps of the balancer that find the load of paths which no lane hinders. */
 #define FREE_SWEEPS	6
 /* Lanes that a plan may gain, one at a time, in the hope of a lighter load. */
@@ -96,7 +98,8 @@ static int lighten(struct rfv_router *router, u32 enough)
 	if (method == RFV_ROUTE_FEWEST)
 		return rfv_search_load(router, THOROUGH_STEPS, 0);
 	if (method == RFV_ROUTE_FIT)
-		return rfv_search_load(router, PROMPT_STEPS, enough);
+		return rfv_search_load(router, BRIEF_STEPS, 0) ?:
+		       rfv_search_load(router, PROMPT_STEPS, enough);
 	rfv_balance_links(router);
 	return router->error;
 }

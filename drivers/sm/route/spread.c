@@ -368,6 +368,8 @@ static void relieve_cables(struct spreader *spreader, const u16 *hosts, u32 floo
 	u64 deadline = router->work + SPREAD_STEPS;
 	unsigned int i, idle = 0;
 
+	if (router->request->method == RFV_ROUTE_QUICK)
+		return;
 	while (spreader->busiest > floor && idle++ < SPREAD_PATIENCE && router->work < deadline) {
 		u32 before = spreader->busiest;
 

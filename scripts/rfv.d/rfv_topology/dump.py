@@ -135,7 +135,7 @@ def write_dump(directory: Path, topology: Topology, tables: Tables) -> None:
 
 def write_lfts(path: Path, tables: Tables) -> None:
     """Write the linear forwarding tables that OpenSM's file engine loads."""
-    path = path.resolve()
     if path.exists() and not path.is_file():
         raise TopologyError(f"{path} is not a regular file")
+    path = path.resolve()
     _write(path.parent, {path.name: _lfts(tables)})

@@ -49,6 +49,7 @@ def test_min_hop_deadlocks_a_ring_that_lash_had_routed(subnet):
     assert "deadlock" in subnet.rfv("traffic", "--messages", 0, check=False).stderr
 
 
+@pytest.mark.torture
 def test_a_ring_is_routed_in_one_lane(subnet):
     status = pairs(subnet.add(RING, "--lanes", 1).stdout)
     assert status == {"switches": 5, "hosts": 5, "lanes": 1, "longer": 2}

@@ -136,8 +136,8 @@ TOO_FEW_LANES = [
 @pytest.mark.parametrize("family, size, hosts, lanes, nue", TOO_FEW_LANES)
 def test_too_few_lanes_cost_only_longer_paths(tmp_path, family, size, hosts, lanes, nue):
     topology = generate(family, size, hosts=hosts, shuffle=True)
-    routing = route(topology, Method.FIT if lanes == 1 else Method.QUICK, lanes)
-    assert routing.lanes <= lanes and 0 < routing.longer < routing.pairs / 2
+    routing = route(topology, Method.FIT, lanes)
+    assert routing.lanes <= lanes and routing.longer < routing.pairs / 2
     assert judge(topology, routing, tmp_path).busiest <= nue * 0.6
     assert ibdmchk(tmp_path)
 

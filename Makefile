@@ -24,16 +24,16 @@ demo: ## run the main job in a guest, on a stock kernel
 	@scripts/setup demo
 	@scripts/demo
 
-test: ## static checks, KUnit and end-to-end tests; SUITE=name runs one, KERNEL=plain picks its kernel
+test: ## static checks, KUnit and end-to-end tests; SUITE=name runs one, KERNEL=name or DIR picks the kernel
 	@scripts/setup test
 	@scripts/test $(SUITE)
 
-check: ## the static checks alone; FILES=paths narrows them
-	@scripts/setup test
-	@JOBS=$(or $(JOBS),$(if $(FILES),1,2)) KERNEL= scripts/test static
+check: ## all the static checks; FILES=paths runs the quick ones on those
+	@scripts/setup check
+	@JOBS=$(or $(JOBS),$(if $(FILES),1,2)) KERNEL= scripts/test static $(if $(FILES),,--all)
 
 torture: ## the long stress tests; takes SUITE
-	@scripts/setup test
+	@scripts/setup torture
 	@scripts/test --torture $(SUITE)
 
 bench: ## the benchmarks; takes SUITE

@@ -14,6 +14,7 @@
 #include <linux/module.h>
 #include <linux/nsproxy.h>
 #include <net/udp_tunnel.h>
+#include <refverbs/compat/net.h>
 
 #define FLOOR_PORT	4792
 #define MAX_SIZE	SZ_64K
@@ -163,7 +164,7 @@ static int run(const char *line, const struct kernel_param *param)
 static void detach(struct end *end)
 {
 	if (end->socket)
-		udp_tunnel_sock_release(end->socket);
+		udp_tunnel_sock_release(rfv_tunnel_sock(end->socket));
 	synchronize_net();
 	if (end->source)
 		put_page(end->source);
@@ -203,7 +204,7 @@ static int attach(const char *line, const struct kernel_param *param)
 		.saddr = in_aton(local), .daddr = in_aton(remote),
 	};
 	end->headers.udp.dest = htons(FLOOR_PORT);
-	setup_udp_tunnel_sock(net, end->socket, &tunnel);
+	setup_udp_tunnel_sock(net, rfv_tunnel_sock(end->socket), &tunnel);
 	attached++;
 	return 0;
 }

@@ -2,6 +2,8 @@
 /*
  * Listeners and requests, as a ULP sees them.
  */
+#include <refverbs/compat/kunit.h>
+
 #include "fixture.h"
 
 static unsigned int holders(struct rfv_listener *listener)
@@ -165,13 +167,14 @@ static void rejection_carries_private_data_and_is_final(struct kunit *test)
 	struct rfv_request *request = scene_req_received(fixture);
 	struct side *side = side_create(fixture);
 	u8 data[RFV_REJECT_DATA_MAX + 1];
+	unsigned long flags;
 	int err;
 
 	memset(data, 0x5a, sizeof(data));
 	KUNIT_EXPECT_EQ(test, rfv_reject(request, data, sizeof(data)), -EMSGSIZE);
-	local_irq_disable();
+	rfv_test_irq_save(flags);
 	err = rfv_reject(request, data, RFV_REJECT_DATA_MAX);
-	local_irq_enable();
+	rfv_test_irq_restore(flags);
 	KUNIT_EXPECT_EQ(test, err, 0);
 	KUNIT_EXPECT_MEMEQ(test, peer_expect_rej(fixture, REJ_BY_ULP) + REJ_DATA, data,
 			   RFV_REJECT_DATA_MAX);

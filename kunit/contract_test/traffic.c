@@ -4,6 +4,7 @@
  * completes once, in order, and before its connection's closed callback.
  */
 #include <linux/iopoll.h>
+#include <refverbs/compat/kunit.h>
 
 #include "fixture.h"
 
@@ -87,6 +88,7 @@ static void a_close_in_mid_flight_completes_everything(struct kunit *test)
 static void posts_work_with_interrupts_off(struct kunit *test)
 {
 	struct end *from = end_create(test->priv), *to = end_create(test->priv);
+	unsigned long flags;
 
 	from->first_receives = 1;
 	to->first_receives = 1;
@@ -94,10 +96,10 @@ static void posts_work_with_interrupts_off(struct kunit *test)
 	end_send(from, 0, SLOT);
 	expect_message(from, to, 0, SLOT);
 
-	local_irq_disable();
+	rfv_test_irq_save(flags);
 	end_receive(to);
 	end_send(to, 0, SLOT);
-	local_irq_enable();
+	rfv_test_irq_restore(flags);
 	expect_message(to, from, 0, SLOT);
 	end_send(from, 1, SLOT);
 	expect_message(from, to, 1, SLOT);

@@ -23,17 +23,17 @@ static const void *next_link(const struct link *prev, char *description, unsigne
 	return link;
 }
 
-const void *rfv_any_link(const void *prev, char *description)
+RFV_GENERATOR(rfv_any_link, prev, description)
 {
 	return next_link(prev, description, 0, 2);
 }
 
-const void *rfv_ib_link(const void *prev, char *description)
+RFV_GENERATOR(rfv_ib_link, prev, description)
 {
 	return next_link(prev, description, 0, 1);
 }
 
-const void *rfv_roce_link(const void *prev, char *description)
+RFV_GENERATOR(rfv_roce_link, prev, description)
 {
 	return next_link(prev, description, 2, 2);
 }
@@ -305,9 +305,9 @@ void rfv_inject(struct fixture *f, u32 qpn, const struct rfv_endpoint *from,
 {
 	unsigned long flags;
 
-	local_irq_save(flags);
+	rfv_test_irq_save(flags);
 	rfv_mad_received(f->device, qpn, from, mad, sizeof(*mad));
-	local_irq_restore(flags);
+	rfv_test_irq_restore(flags);
 }
 
 struct ib_mad rfv_response_to(const struct packet *request, u16 status)

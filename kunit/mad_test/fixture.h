@@ -9,7 +9,7 @@
 
 #include <kunit/test.h>
 #include <net/ipv6.h>
-#include <refverbs/compat.h>
+#include <refverbs/compat/kunit.h>
 #include <refverbs/mad.h>
 
 #include "../mock.h"
@@ -103,9 +103,9 @@ struct fixture {
 };
 
 /* Parameters: all three links; InfiniBand with and without a GRH; RoCE. */
-const void *rfv_any_link(const void *prev, char *description);
-const void *rfv_ib_link(const void *prev, char *description);
-const void *rfv_roce_link(const void *prev, char *description);
+RFV_GENERATOR(rfv_any_link, prev, description);
+RFV_GENERATOR(rfv_ib_link, prev, description);
+RFV_GENERATOR(rfv_roce_link, prev, description);
 
 int rfv_fixture_init(struct kunit *test);
 void rfv_fixture_exit(struct kunit *test);

@@ -146,12 +146,12 @@ static void receive_on_cue(struct work_struct *work)
 {
 	struct receiver *receiver = container_of(work, struct receiver, work);
 
-	preempt_disable();
+	rfv_test_preempt_disable();
 	WRITE_ONCE(receiver->ready, true);
 	while (!READ_ONCE(receiver->go))
 		cpu_relax();
 	rfv_reply(receiver->f, &receiver->f->log[0], &receiver->mad);
-	preempt_enable();
+	rfv_test_preempt_enable();
 }
 
 /* The agent's lock holds another CPU's receive in the entered agent, while the agent closes. */

@@ -2,6 +2,8 @@
 /*
  * The send engine: its table, its chunks, and the ways into it.
  */
+#include <refverbs/compat/kunit.h>
+
 #include "../../drivers/soft/rc/engine.h"
 #include "fixture.h"
 
@@ -232,11 +234,12 @@ static void a_post_with_interrupts_off_is_sent_later(struct kunit *test)
 {
 	struct rfv_send_wr wr = { .opcode = RFV_OP_SEND, .flags = RFV_WR_UNSIGNALED };
 	struct host *a = FIXTURE(test);
+	unsigned long flags;
 	int error;
 
-	local_irq_disable();
+	rfv_test_irq_save(flags);
 	error = rfv_post_send(a->qp, &wr, NULL);
-	local_irq_enable();
+	rfv_test_irq_restore(flags);
 	KUNIT_ASSERT_EQ(test, error, 0);
 	await_packets(a, 1);
 	kfree_skb(expect_packet(a, OP(SEND_ONLY), 0));
@@ -306,7 +309,7 @@ static long deliver_burst(void *data)
 	struct host *a = burst->a, *b = a->peer;
 	unsigned long deadline = jiffies + 5 * HZ;
 
-	preempt_disable();
+	rfv_test_preempt_disable();
 	for (int i = 0; i < 3; i++)
 		deliver(a, skb_dequeue(&a->outbox));
 	burst->waited = owes_an_ack(b);
@@ -314,7 +317,7 @@ static long deliver_burst(void *data)
 		cpu_relax();
 	deliver(a, burst->next);
 	burst->acked = !owes_an_ack(b);
-	preempt_enable();
+	rfv_test_preempt_enable();
 	return 0;
 }
 

@@ -6,6 +6,7 @@
  */
 #include <linux/module.h>
 #include <linux/prandom.h>
+#include <refverbs/compat/kunit.h>
 
 #include "fixture.h"
 
@@ -243,7 +244,7 @@ static void requests_take_effect_once_and_in_order(struct kunit *test)
 }
 
 /* The parameter counts rounds from 1. */
-static const void *next_round(const void *previous, char *description)
+static RFV_GENERATOR(next_round, previous, description)
 {
 	uintptr_t done = (uintptr_t)previous;
 

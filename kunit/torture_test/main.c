@@ -12,6 +12,7 @@
 #include <linux/jhash.h>
 #include <linux/kthread.h>
 #include <linux/module.h>
+#include <refverbs/compat/kunit.h>
 #include <refverbs/diag.h>
 #include <refverbs/pair.h>
 
@@ -218,14 +219,14 @@ static void torture_start(struct kunit *test)
 		tenants[i].leaving = true;
 	}
 	timer_setup(&softirq_timer, softirq_meddle, 0);
-	hrtimer_init(&hardirq_timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
-	hardirq_timer.function = hardirq_meddle;
+	/* It runs in a hard interrupt, except with PREEMPT_RT, where none may take a spinlock. */
+	hrtimer_setup(&hardirq_timer, hardirq_meddle, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
 	KUNIT_ASSERT_EQ(test, kunit_add_action(test, torture_stop, NULL), 0);
 
 	for (i = 0; i < TENANTS; i++)
 		tenant_start(test, &tenants[i]);
 	mod_timer(&softirq_timer, jiffies);
-	hrtimer_start(&hardirq_timer, 0, HRTIMER_MODE_REL_HARD);
+	hrtimer_start(&hardirq_timer, 0, HRTIMER_MODE_REL);
 	for (i = 0; i < DRIVERS; i++) {
 		struct task_struct *driver = kthread_run(drive, NULL, "rfv_torture/%d", i);
 

@@ -15,16 +15,16 @@ fabric_help() {
 	    --grh         have hosts send a global route header
 	    --manager H   where it runs (default: where it was, or the first host)
 	rfv fabric del NAME
-	rfv fabric show [NAME [--nodes]]
+	rfv fabric show [NAME [--nodes]] [--json]
 	    List the fabrics; or show one's state and deadlocks; or its nodes and links.
 	rfv fabric fail|repair NAME SWITCH|SWITCH:PORT|HOST... [--no-wait]
 	    Fail or repair switches and links, and return when the subnet is rerouted.
 	rfv fabric traffic NAME [HOST...] [--messages N] [--size BYTES] [--timeout SECONDS]
 	    Send N messages (100; 0 for no end) of BYTES (4096) from each host to each
 	    other, and check them. Fails on a deadlock, or a stall of SECONDS (60).
-	rfv fabric path NAME HOST NODE
+	rfv fabric path NAME HOST NODE [--json]
 	    Ask the SA for a path, try it, and list the ports that it leaves by.
-	rfv fabric counters NAME NODE[:PORT]... [--from HOST] [--reset]
+	rfv fabric counters NAME NODE[:PORT]... [--from HOST] [--reset] [--json]
 	    Query port counters by MADs, as perfquery does; --reset clears them after.
 	rfv fabric redirect NAME HOST|sa [OTHER [--by-gid]]
 	    Move a host's performance agent, or the SA, to a QP of its own on the host
@@ -47,12 +47,13 @@ fabric_help() {
 	EOF
 }
 
+# fabric_list PREFIX
 fabric_list() {
 	local path
 
 	need_debugfs
 	for path in "$RFV_DEBUGFS"/fabric/*; do
-		[[ ! -d $path ]] || echo "${path##*/}"
+		[[ ! -d $path ]] || echo "$1${path##*/}"
 	done
 }
 
@@ -83,7 +84,12 @@ fabric_main() {
 	add | manage) modules+=(rfv_sm) ;;
 	counters | path) modules+=(rfv_query) ;;
 	traffic) modules+=(rfv_alltoall) ;;
-	show) (($# > 1)) || { fabric_list && return; } ;;
+	show)
+		case ${*:2} in
+		"") fabric_list "" && return ;;
+		-j | --json) as_json fabric_list "name " && return ;;
+		esac
+		;;
 	capture | del | dump | fail | redirect | repair) ;;
 	"") bad_usage "no command given" ;;
 	*) bad_usage "unknown command '$1'" ;;

@@ -11,7 +11,7 @@ fault_help() {
 		            or an opcode's number
 		rfv fault alloc N                 fail the stack's Nth allocation from now
 		rfv fault remove DEVICE           remove a link's device, whatever uses it
-		rfv fault show                    list the faults, and what they have hit
+		rfv fault show [--json]           list the faults, and what they have hit
 		rfv fault clear [DEVICE]          end one device's faults, or all faults
 	EOF
 }
@@ -66,7 +66,7 @@ fault_alloc() {
 	control "$RFV_DEBUGFS/fail_allocation" "$1" "cannot set the allocation fault"
 }
 
-fault_show() {
+fault_list() {
 	local left
 
 	need_root
@@ -74,6 +74,22 @@ fault_show() {
 	[[ ! -e $RFV_DEBUGFS/faults ]] || show "$RFV_DEBUGFS/faults"
 	left=$(<"$RFV_DEBUGFS/fail_allocation")
 	((left <= 0)) || echo "alloc nth $left"
+}
+
+# The listing, with a name for its first words too
+fault_pairs() {
+	fault_list | sed -E 's/^alloc nth /action &/; t; s/^(\S+) /device \1 action /'
+}
+
+fault_show() {
+	local json
+
+	parse_show 0 "$@"
+	if ((json)); then
+		as_json fault_pairs
+	else
+		fault_list
+	fi
 }
 
 fault_clear_device() {
@@ -97,10 +113,10 @@ fault_main() {
 	drop:* | delay:* | duplicate:* | corrupt:* | mangle:*) fault_add "$@" ;;
 	alloc:2) check_number N "$2" 1 1000000000 && fault_alloc "$2" ;;
 	remove:2) exec "$RFV_HOME/rfv" link del "$2" ;;
-	show:[01]) fault_show ;;
+	show:* | -j:* | --json:*) fault_show "$@" ;;
 	clear:1) fault_clear_all ;;
 	clear:2) check_name "a device's name" "$2" && fault_clear_device "$2" ;;
-	alloc:* | remove:* | show:* | clear:*) bad_usage "wrong number of arguments for $1" ;;
+	alloc:* | remove:* | clear:*) bad_usage "wrong number of arguments for $1" ;;
 	*) bad_usage "unknown command '$1'" ;;
 	esac
 }

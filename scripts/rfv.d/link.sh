@@ -6,7 +6,7 @@ link_help() {
 		rfv link add NAME netdev IFACE             a RoCEv2 device on an Ethernet interface
 		rfv link add NAME ibdev DEVICE [port N]    a port of one of Linux's RDMA devices
 		rfv link del NAME                          remove it; its objects close
-		rfv link show [NAME]                       list the devices
+		rfv link show [NAME] [--json]              list the devices
 	EOF
 }
 
@@ -57,17 +57,16 @@ link_del() {
 
 	(($# == 1)) || bad_usage "del takes one NAME"
 	check_name "a device's name" "$1"
-	[[ -d /sys/module/rfv_bridge && $(link_show "$1" 2>/dev/null) == *" ibdev "*" ibport "* ]] &&
+	[[ -d /sys/module/rfv_bridge && $(link_list "$1" 2>/dev/null) == *" ibdev "*" ibport "* ]] &&
 		module=rfv_bridge
 	[[ -d /sys/module/$module ]] || die "cannot delete $1: no such link"
 	need_configfs "$module"
 	control "$RFV_CONFIGFS/$module/del" "$1" "cannot delete $1" ENODEV="no such link"
 }
 
-link_show() {
+link_list() {
 	local line
 
-	(($# <= 1)) || bad_usage "show takes at most one NAME"
 	need_root
 	need_debugfs
 	while read -r line; do
@@ -78,11 +77,22 @@ link_show() {
 	(($# == 0)) || die "no device $1"
 }
 
+link_show() {
+	local json names
+
+	parse_show 1 "$@"
+	if ((json)); then
+		as_json link_list "${names[@]}"
+	else
+		link_list "${names[@]}"
+	fi
+}
+
 link_main() {
 	case ${1:-show} in
 	add) link_add "${@:2}" ;;
 	del | delete) link_del "${@:2}" ;;
-	show) link_show "${@:2}" ;;
+	show | -j | --json) link_show "$@" ;;
 	*) bad_usage "unknown command '$1'" ;;
 	esac
 }

@@ -3,16 +3,17 @@
 
 nvme_help() {
 	echo "rfv nvme connect ADDR NQN [-p PORT] [--nsid N] [--hostnqn NQN] [--hostid UUID]
-        [--dev NAME] [--source ADDR] [--tos CLASS]
+        [--dev NAME] [--source ADDR] [--tos CLASS] [--reuse]
         [--io-timeout SECONDS] [--keep-alive SECONDS] [--reconnect-limit SECONDS]
     Connect to an NVMe over RDMA subsystem on PORT (4420), and print the path of
     the block device for its namespace N (the first). A request that takes longer
     than --io-timeout (30), or a silence of --keep-alive (5), starts a new
     connection. I/O waits for that, or for a failover, until --reconnect-limit (600).
+    With --reuse, print the path of a disk that has that target already, if any.
 rfv nvme disconnect DEVICE
     Write back and flush what is cached, if the disk is live, and remove the block
     device.
-rfv nvme show
+rfv nvme show [--json]
     List the block devices, with their state and target."
 }
 
@@ -64,16 +65,30 @@ nvme_unthrottle() {
 	[[ ! -w $1 ]] || echo 0 >"$1"
 }
 
+# nvme_find ADDRESS PORT NQN NSID: print the path of a disk with that target; NSID 0 is any
+nvme_find() {
+	local wanted=$1:$2 disk target nqn nsid
+
+	# An IPv6 address has many spellings, and the kernel's is the C library's.
+	[[ $1 != *:* ]] || wanted="[$(python3 -IS -c 'import socket as s, sys
+print(s.inet_ntop(s.AF_INET6, s.inet_pton(s.AF_INET6, sys.argv[1])))' "${1%\%*}" 2>/dev/null)]:$2"
+	for disk in /sys/block/rfvnvme*; do
+		read -r target nqn nsid 2>/dev/null <"$disk/connection/target" || continue
+		if [[ $target == "$wanted" && $nqn == "$3" ]] && (($4 == 0 || $4 == nsid)); then
+			echo "/dev/${disk##*/}"
+			return
+		fi
+	done
+	return 1
+}
+
 nvme_connect() {
 	local words=() port=4420 hostnqn='' nsid=0 io_timeout=30 keep_alive=5 limit=600
-	local hostid='' tos=- device=- source=- address nqn index line
+	local hostid='' tos=- device=- source=- reuse=0 address nqn index line
 
 	while (($#)); do
-		if [[ $1 != -* ]]; then
-			words+=("$1")
-			shift
-			continue
-		fi
+		[[ $1 != -* ]] && words+=("$1") && shift && continue
+		[[ $1 == --reuse ]] && reuse=1 && shift && continue
 		need_value "$@"
 		case $1 in
 		-p) check_number PORT "$2" 1 65535 && port=$2 ;;
@@ -99,6 +114,7 @@ nvme_connect() {
 	check_address "$address"
 	nvme_check_nqn "$nqn"
 	nvme_check_nqn "$hostnqn"
+	((reuse)) && nvme_find "$address" "$port" "$nqn" "$nsid" && return
 
 	line="$address $port $nqn $hostnqn $nsid $io_timeout $keep_alive $limit"
 	line+=" ${hostid:--} $tos $device $source"
@@ -126,15 +142,30 @@ nvme_disconnect() {
 		"EIO=it is gone, but the target did not confirm that its writes are durable"
 }
 
-nvme_show() {
+nvme_list() {
 	local disk target nqn nsid
 
-	(($# == 0)) || bad_usage "unexpected argument '$1'"
 	for disk in /sys/block/rfvnvme*; do
 		read -r target nqn nsid 2>/dev/null <"$disk/connection/target" || continue
 		echo "/dev/${disk##*/} state $(<"$disk/connection/state") target $target nqn $nqn" \
 			"nsid $nsid reconnects $(<"$disk/connection/reconnects")"
 	done
+}
+
+# The listing, with a name for its first word too, and escaped as the kernel's listings are
+nvme_pairs() {
+	nvme_list | sed 's/^/path /; s/\\/\\134/g'
+}
+
+nvme_show() {
+	local json
+
+	parse_show 0 show "$@"
+	if ((json)); then
+		as_json nvme_pairs
+	else
+		nvme_list
+	fi
 }
 
 nvme_main() {

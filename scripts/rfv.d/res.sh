@@ -9,10 +9,10 @@ res_help() {
 res_main() {
 	local json
 
-	parse_show "$@"
+	parse_show 0 "$@"
 	need_debugfs
 	if ((json)); then
-		pairs_to_json "$RFV_DEBUGFS/objects"
+		as_json show "$RFV_DEBUGFS/objects"
 	else
 		show "$RFV_DEBUGFS/objects"
 	fi

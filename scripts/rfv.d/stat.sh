@@ -9,10 +9,10 @@ stat_help() {
 stat_main() {
 	local json listing words i
 
-	parse_show "$@"
+	parse_show 0 "$@"
 	need_debugfs
 	if ((json)); then
-		pairs_to_json "$RFV_DEBUGFS/counters"
+		as_json show "$RFV_DEBUGFS/counters"
 		return
 	fi
 	listing=$(show "$RFV_DEBUGFS/counters")

@@ -87,3 +87,15 @@ unpack_with_dependencies() {
 	fetch "$1" install --download-only --no-install-recommends -y -o Debug::NoLocking=1 \
 		-o Dir::Cache::Archives="$1/debs" "${@:2}"
 }
+
+# use_libraries ROOT PATH...: point the programs under each PATH at the libraries that are
+# unpacked in ROOT. Those of a later release do not run with the host's C library.
+use_libraries() {
+	local libraries=$1/usr/lib/x86_64-linux-gnu program
+
+	while read -r program; do
+		patchelf --print-interpreter "$program" &>/dev/null || continue
+		patchelf --set-interpreter "$libraries/ld-linux-x86-64.so.2" "$program"
+		patchelf --force-rpath --set-rpath "$libraries" "$program"
+	done < <(find "${@:2}" -type f -executable)
+}

@@ -16,9 +16,10 @@ from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
 BUILD = TOP / "build"
-# Those that need no compiling, and then the rest
-READY_MADE = ("stock-6.1", "stock-6.12", "latest", "host")
-FLAVOURS = (*READY_MADE, "debug", "plain", "kcsan", "lockdep", "rt", "arm64")
+# Each kernel, and the list in scripts/packages that it needs
+FLAVOURS = {"stock-6.1": "stock-6.1", "stock-6.12": "demo", "latest": "latest", "host": "demo",
+            "debug": "kernel", "plain": "kernel", "kcsan": "kernel", "lockdep": "kernel",
+            "rt": "kernel", "arm64": "arm64"}
 # The kernel's name for each foreign architecture, and its compiler's
 CROSS = {"arm64": "aarch64-linux-gnu-", "powerpc": "powerpc-linux-gnu-"}
 UNPACK = {".ko": "cat", ".gz": "zcat", ".xz": "xzcat", ".zst": "zstdcat"}
@@ -61,13 +62,19 @@ def flavour_of(word: str) -> str:
 def usual_flavour() -> str:
     """The kernel to boot when an option names none."""
     system = platform.freedesktop_os_release()
-    is_debian = system["ID"] == "debian" and system.get("VERSION_ID") in ("12", "13")
-    return os.environ.get("KERNEL") or ("stock-6.12" if is_debian else "host")
+    debian = system["ID"] == "debian" and system.get("VERSION_CODENAME") in ("bookworm", "trixie")
+    return os.environ.get("KERNEL") or ("stock-6.12" if debian else "host")
 
 
 def forced_flavours() -> list[str]:
     """The kernels that $KERNEL names, with spaces between them."""
     return [flavour_of(word) for word in os.environ.get("KERNEL", "").split()]
+
+
+def install_packages(flavour: str) -> None:
+    """Those that the kernel needs and the host lacks, with progress on stderr."""
+    if subprocess.call([TOP / "scripts/setup", FLAVOURS.get(flavour, "demo")]):
+        raise BuildError(f"the host lacks what the {flavour} kernel needs")
 
 
 def short_name(flavour: str) -> str:

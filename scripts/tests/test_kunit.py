@@ -3,6 +3,8 @@
 
 import os
 
+import pytest
+
 from rig.build import built, forced_flavours
 
 
@@ -15,5 +17,6 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("suite", names)
 
 
+@pytest.mark.kernel("debug", torture=["rt"])
 def test_suite(boot, kunit, suite):
     kunit(boot(), f"rfv_{suite}_test")

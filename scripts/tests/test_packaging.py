@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from rig.build import NO_DEBUG_INFO, TOP, BuildError, call, kernel_dir
+from rig.build import NO_DEBUG_INFO, TOP, BuildError, Tree, call, kernel_dir
 from rig.network import Network, count_pings
 
 pytestmark = pytest.mark.kernel("stock-6.12")
@@ -90,6 +90,12 @@ def test_packages_run_a_ulp_built_elsewhere_and_leave_nothing(clone, bare, kerne
         echoed = net.linux.run([sample / "echo-client", address, "one", "x" * 4096])
         assert echoed.stdout.split() == ["one", "x" * 4096]
 
+    assert "=/usr/bin/rfv config apply" in bare.read("/usr/lib/systemd/system/refverbs.service")
+    assert not bare.run("/usr/bin/rfv config apply").stdout
+    for path in ("share/man/man8/rfv.8.gz", "share/bash-completion/completions/rfv",
+                 "lib/udev/rules.d/60-refverbs.rules"):
+        assert bare.read(f"/usr/{path}")
+
     bare.run([*DPKG, "-r", modules.name.split("_")[0], "refverbs-tools"])
     assert not {"updates", "refverbs"} & {*bare.listdir(bare.home)}
     assert "rfv_" not in bare.read(f"{bare.home}/modules.dep")
@@ -125,6 +131,34 @@ def test_packages_that_are_made_later_are_upgrades(clone):
     time.sleep(1)   # a version tells the time in seconds
     call("scripts/install", "deb", cwd=clone)
     call("dpkg", "--compare-versions", version(), "gt", first)
+
+
+@pytest.mark.torture
+@pytest.mark.parametrize("flavour", ["stock-6.1", "stock-6.12", "latest"])
+def test_dkms_compiles_the_installed_source(tmp_path, flavour):
+    """On the host, for speed, with directories of the test's own in place of the system's."""
+    tree = Tree(flavour)
+    release = tree.kernel_modules.name
+    home = tmp_path / "lib/modules" / release
+    call("env", f"DESTDIR={tmp_path}", "scripts/install", "source")
+    source, = (tmp_path / "usr/src").iterdir()
+    for path in (home, tmp_path / "var/lib/dkms", tmp_path / "etc/dkms"):
+        path.mkdir(parents=True)
+    (home / "build").symlink_to(tree.kernel / "build")
+    call("env", f"MAKEFLAGS={' '.join(NO_DEBUG_INFO)}",
+         "unshare", "--map-root-user", "--mount", "sh", "-ec",
+         'for d in /usr/src /var/lib/dkms /etc/dkms; do mount --bind ".$d" $d; done; '
+         'DESTDIR=$PWD dkms install "$0" -k "$1" --installtree "$PWD/lib/modules" --no-depmod || '
+         '{ cat /var/lib/dkms/$0/build/make.log; exit 1; }',
+         source.name.replace("-", "/", 1), release, cwd=tmp_path)
+
+    modules = [*(home / "updates/dkms").iterdir()]
+    assert len(modules) == len([*TOP.glob("drivers/**/Kbuild")])
+    assert {line.split()[0] for line in
+            call("modinfo", "-F", "vermagic", *modules).splitlines()} == {release}
+    sample = shutil.copytree(TOP / "samples/echo", tmp_path / "echo")
+    call("make", f"KDIR={home}/build", f"REFVERBS={home}/refverbs", *NO_DEBUG_INFO,
+         "KCFLAGS=-include refverbs/compat.h", cwd=sample)
 
 
 def prepare_dkms(bare):

@@ -32,14 +32,15 @@ C = [path for path in FILES if path.suffix in (".c", ".h")]
 DRIVERS = [path for path in C if path.parts[0] == "drivers" and path.suffix == ".c"]
 MODULES = sorted({str(module) for path in FILES
                   if path.parts[0] == "drivers" and (module := layout.module_of(TOP, path))})
-SHELL = [path for path in FILES if path.suffix == ".sh" or re.match(r"#!.*sh\b", head(path))]
+SHELL = [path for path in FILES if path.suffix in (".sh", ".bash")
+         or re.match(r"#!.*sh\b", head(path))]
 PYTHON = [path for path in FILES if path.suffix == ".py" or re.match(r"#!.*python", head(path))]
 TYPED = [path for path in PYTHON if "tests" not in path.parts]
 NEED_LICENCE = {*C, *SHELL, *PYTHON, *(path for path in FILES if path.suffix in (".rst", ".pml")
                                        or path.name in ("Kbuild", "Makefile"))}
 # Only these headers may ask what the kernel has.
 COMPAT = "include/refverbs/compat"
-COMPAT_EXCUSES = "MACRO_ARG_UNUSED,COMPLEX_MACRO"
+COMPAT_EXCUSES = "MACRO_ARG_UNUSED,COMPLEX_MACRO,MACRO_ARG_PRECEDENCE"
 
 
 def area_of(path):
@@ -121,8 +122,30 @@ def test_kernel_doc():
 
 
 @over(DRIVERS)
-def test_sparse():
-    expect_silence(Tree("stock-6.12").compile, DRIVERS, "C=2")
+@pytest.mark.torture
+def test_builds_for_a_32_bit_big_endian_target():
+    """Dividing 64 bits there calls the compiler's library, which the kernel does not have."""
+    tree = Tree("powerpc")
+    expect_silence(tree.compile, DRIVERS)
+    expect_none(f"{source} needs {symbol}" for source in DRIVERS
+                for symbol in layout.symbols(tree.dir / source.with_suffix(".o"), "-u")
+                if re.fullmatch(r"__u?(div|mod|divmod)di\d", symbol))
+
+
+@over(DRIVERS)
+@pytest.mark.parametrize("flavour", [
+    "stock-6.12",
+    *(pytest.param(name, marks=pytest.mark.torture) for name in ("stock-6.1", "latest"))])
+def test_sparse(flavour):
+    settings = ["C=2"]
+    if flavour == "stock-6.1":
+        # Its <linux/rcupdate.h> does not tell sparse that guard(rcu) unlocks.
+        settings += ["CF=-Wno-context"]
+    if flavour == "latest":
+        # Debian leaves out the script by which kbuild would approve of this sparse.
+        settings += [f"CHECK={kernel_dir('sparse')}/usr/bin/sparse", "KBUILD_CHECKSRC=2"]
+    expect_silence(lambda: re.sub(r".*(checker-valid.sh: No such|C=2 specified, but).*\n", "",
+                                  Tree(flavour).compile(DRIVERS, *settings)))
 
 
 @over(SHELL)

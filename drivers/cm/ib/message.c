@@ -252,7 +252,7 @@ void rfv_cm_make_req(struct rfv_cm_record *record, const struct rfv_offload_para
 	IBA_SET(CM_REQ_RESPONDER_RESOURCES, req, params->max_reads_in);
 	IBA_SET(CM_REQ_RETRY_COUNT, req, params->retries);
 	IBA_SET(CM_REQ_RNR_RETRY_COUNT, req, params->rnr_retries);
-	IBA_SET(CM_REQ_SRQ, req, !!conn->qp.srq);
+	IBA_SET(CM_REQ_SRQ, req, conn->qp.srq ? 1 : 0);
 	IBA_SET(CM_REQ_REMOTE_CM_RESPONSE_TIMEOUT, req, timeout);
 	IBA_SET(CM_REQ_LOCAL_CM_RESPONSE_TIMEOUT, req, timeout);
 	IBA_SET(CM_REQ_MAX_CM_RETRIES, req, MAX_CM_RETRIES);
@@ -307,7 +307,7 @@ void rfv_cm_make_rep(struct rfv_cm_record *record, const struct rfv_offload_para
 	IBA_SET(CM_REP_RESPONDER_RESOURCES, rep, params->max_reads_in);
 	IBA_SET(CM_REP_RNR_RETRY_COUNT, rep, params->rnr_retries);
 	IBA_SET(CM_REP_TARGET_ACK_DELAY, rep, TARGET_ACK_DELAY);
-	IBA_SET(CM_REP_SRQ, rep, !!rfv_cm_end_conn(record->end)->qp.srq);
+	IBA_SET(CM_REP_SRQ, rep, rfv_cm_end_conn(record->end)->qp.srq ? 1 : 0);
 	IBA_SET_MEM(CM_REP_PRIVATE_DATA, rep, params->private_data, params->private_data_len);
 }
 

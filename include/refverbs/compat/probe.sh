@@ -35,6 +35,9 @@ found=$(
 	have LIMITS_UPDATE	linux/blkdev.h		'queue_limits_start_update\('
 	have LIMITS_FROZEN	linux/blkdev.h		'queue_limits_commit_update_frozen\('
 	have LIMITS_FEATURES	linux/blkdev.h		'BLK_FEAT_WRITE_CACHE'
+
+	have HRTIMER_SETUP	linux/hrtimer.h		' hrtimer_setup\('
+	have RCU_GP_OLDSTATE	linux/rcutree.h		'struct rcu_gp_oldstate'
 )
 
 if [ ! -f "$file" ] || [ "$(cat "$file")" != "$found" ]; then

@@ -160,12 +160,25 @@ static int strict_listen(struct iw_cm_id *id, int backlog)
 	return real.iw_create_listen(intercept(id), backlog);
 }
 
+static struct ib_device *named;
+
+static int take_if_named(struct ib_device *device)
+{
+	if (!strcmp(dev_name(&device->dev), adapter) && ib_device_try_get(device))
+		named = device;
+	return -EOPNOTSUPP;
+}
+
+/* Linux shows a new client every device. */
 static struct ib_device *find_adapter(struct kunit *test)
 {
-	struct ib_device *found = ib_device_get_by_name(adapter, RDMA_DRIVER_UNKNOWN);
+	static struct ib_client client = { .name = KBUILD_MODNAME, .add = take_if_named };
 
-	KUNIT_ASSERT_NOT_NULL(test, found);
-	return found;
+	named = NULL;
+	KUNIT_ASSERT_EQ(test, ib_register_client(&client), 0);
+	ib_unregister_client(&client);
+	KUNIT_ASSERT_NOT_NULL(test, named);
+	return named;
 }
 
 void needs_driver(struct kunit *test, enum rdma_driver_id driver)

@@ -7,6 +7,7 @@
 #define _RFV_STRICT_DISGUISE_H
 
 #include <rdma/ib_verbs.h>
+#include <refverbs/compat/kunit.h>
 
 #include "../fixture.h"
 
@@ -32,8 +33,8 @@ struct record {
 	atomic_t num_posts;
 	atomic_t completions;
 	/* RCU's state at the last deregistration, and when an INVALIDATE was last polled. */
-	struct rcu_gp_oldstate deregistered;
-	struct rcu_gp_oldstate invalidated;
+	struct rcu_gp_seq deregistered;
+	struct rcu_gp_seq invalidated;
 	/* Set by a case: how many DREQs are yet to be lost, and that no send completes. */
 	atomic_t dreqs_to_lose;
 	bool stalled;

@@ -2,6 +2,7 @@
 """The commands for simulated subnets. fabric.sh has their help, and loads the modules."""
 
 import argparse
+import json
 import sys
 import time
 from pathlib import Path
@@ -20,6 +21,16 @@ def fabric_parser() -> Parser:
     parser = Parser("fabric", add_help=False)
     parser.add_argument("NAME", type=Fabric)
     return parser
+
+
+def listing_parser() -> Parser:
+    parser = fabric_parser()
+    parser.add_argument("-j", "--json", action="store_true")
+    return parser
+
+
+def print_json(listing: object) -> None:
+    print(json.dumps(listing, indent=2))
 
 
 def manager_parser() -> Parser:
@@ -88,26 +99,45 @@ def show_nodes(fabric: Fabric) -> None:
                   f"{link.port}")
 
 
+def describe_nodes(fabric: Fabric) -> list[dict[str, object]]:
+    return [{"kind": "switch" if station.is_switch else "host", "name": station.name,
+             "lid": station.lid, "gid": station.gid, "failed": station.failed,
+             "description": station.description,
+             "ports": [{"port": number, "state": link.state,
+                        "to": f"{fabric.stations[link.node].name}:{link.port}"}
+                       for number, link in station.links.items()]}
+            for station in fabric.stations]
+
+
+def status_lines(fabric: Fabric) -> list[str]:
+    lines = fabric.lines("status")
+    if not fabric.manager:
+        return ["state unmanaged", *lines]
+    status = fabric.manager_status()
+    return [f"state {fabric.trouble() or 'up'}", f"manager {fabric.manager}",
+            *(f"{name} {status[name]}"
+              for name in ("method", "switches", "hosts", "load", "longer", "sweeps", "routings",
+                           "traps")),
+            f"lanes_used {status['lanes']}", *lines]
+
+
+def describe_status(fabric: Fabric) -> dict[str, object]:
+    pairs = [line.split(" ", 1) for line in status_lines(fabric)]
+    return {**{name: int(text) if text.isdigit() else text for name, text in pairs},
+            "deadlock": [text for name, text in pairs if name == "deadlock"]}
+
+
 def show_command(words: list[str]) -> None:
-    parser = fabric_parser()
+    parser = listing_parser()
     parser.add_argument("--nodes", action="store_true")
     args = parser.parse_args(words)
     fabric = args.NAME
-    if args.nodes:
+    if args.json:
+        print_json(describe_nodes(fabric) if args.nodes else describe_status(fabric))
+    elif args.nodes:
         show_nodes(fabric)
-        return
-
-    lines = fabric.lines("status")
-    if fabric.manager:
-        status = fabric.manager_status()
-        print(f"state {fabric.trouble() or 'up'}\nmanager {fabric.manager}")
-        for name in ("method", "switches", "hosts", "load", "longer", "sweeps", "routings",
-                     "traps"):
-            print(name, status[name])
-        print("lanes_used", status["lanes"])
     else:
-        print("state unmanaged")
-    print(*lines, sep="\n")
+        print(*status_lines(fabric), sep="\n")
 
 
 def change(words: list[str], working: bool) -> None:
@@ -137,7 +167,7 @@ def dump_command(words: list[str]) -> None:
 
 
 def path_command(words: list[str]) -> None:
-    parser = fabric_parser()
+    parser = listing_parser()
     parser.add_argument("FROM")
     parser.add_argument("TO")
     args = parser.parse_args(words)
@@ -152,11 +182,14 @@ def path_command(words: list[str]) -> None:
         hops.append(f"{station.name}:{port}")
         station = fabric.stations[station.links[port].node]
         port = int.from_bytes(tables[station.index][reply.lid:reply.lid + 1], "big")
-    print(f"gid {target.gid}\nlid {reply.lid}\nsl {reply.sl}\nports", *hops)
+    if args.json:
+        print_json({"gid": target.gid, "lid": reply.lid, "sl": reply.sl, "ports": hops})
+    else:
+        print(f"gid {target.gid}\nlid {reply.lid}\nsl {reply.sl}\nports", *hops)
 
 
 def counters_command(words: list[str]) -> None:
-    parser = fabric_parser()
+    parser = listing_parser()
     parser.add_argument("PLACE", nargs="+")
     parser.add_argument("--from", dest="source")
     parser.add_argument("--reset", action="store_true")
@@ -164,11 +197,16 @@ def counters_command(words: list[str]) -> None:
     fabric = args.NAME
     source = fabric.host(args.source)
 
-    for station, port in [fabric.place(text) for text in args.PLACE]:
-        counters = perf.port_counters(source, station, port)
-        print(f"# Port counters: {station.name} Lid {station.lid} port {port or 'all'}")
-        for name, value in counters.items():
-            print(f"{name + ':':.<33}{value}")
+    places = [fabric.place(text) for text in args.PLACE]
+    if args.json:
+        print_json([{"name": station.name, "lid": station.lid, "port": port,
+                     **perf.port_counters(source, station, port)} for station, port in places])
+    for station, port in places:
+        if not args.json:
+            counters = perf.port_counters(source, station, port)
+            print(f"# Port counters: {station.name} Lid {station.lid} port {port or 'all'}")
+            for name, value in counters.items():
+                print(f"{name + ':':.<33}{value}")
         if args.reset:
             sys.stdout.flush()      # what cannot be shown is not cleared
             perf.reset_counters(source, station, port)

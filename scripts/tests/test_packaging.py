@@ -148,7 +148,8 @@ def test_dkms_compiles_the_installed_source(tmp_path, flavour):
     call("env", f"MAKEFLAGS={' '.join(NO_DEBUG_INFO)}",
          "unshare", "--map-root-user", "--mount", "sh", "-ec",
          'for d in /usr/src /var/lib/dkms /etc/dkms; do mount --bind ".$d" $d; done; '
-         'DESTDIR=$PWD dkms install "$0" -k "$1" --installtree "$PWD/lib/modules" --no-depmod || '
+         'DESTDIR=$PWD dkms install "$0" -k "$1" --installtree "$PWD/lib/modules" --no-depmod '
+         '--kernelsourcedir "$PWD/lib/modules/$1/build" || '
          '{ cat /var/lib/dkms/$0/build/make.log; exit 1; }',
          source.name.replace("-", "/", 1), release, cwd=tmp_path)
 
@@ -158,7 +159,7 @@ def test_dkms_compiles_the_installed_source(tmp_path, flavour):
             call("modinfo", "-F", "vermagic", *modules).splitlines()} == {release}
     sample = shutil.copytree(TOP / "samples/echo", tmp_path / "echo")
     call("make", f"KDIR={home}/build", f"REFVERBS={home}/refverbs", *NO_DEBUG_INFO,
-         "KCFLAGS=-include refverbs/compat.h", cwd=sample)
+         "CFLAGS_echo.o=-include refverbs/compat.h", cwd=sample)
 
 
 def prepare_dkms(bare):

@@ -132,7 +132,7 @@ def test_systemd_mounts_the_disk_at_boot(veth, target):
     target.stop()
 
     guest.call("mount", "tmpfs", "/etc/systemd/system", "tmpfs", "")
-    guest.run("scripts/install tools; systemctl enable refverbs; "
+    guest.run("scripts/install tools; systemctl enable refverbs remote-fs.target; "
               "systemctl mask getty.target systemd-logind systemd-tmpfiles-setup "
               "systemd-udev-trigger ldconfig systemd-journal-catalog-update")
     guest.write("/etc/refverbs.conf",

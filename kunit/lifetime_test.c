@@ -260,7 +260,7 @@ static void close_and_put_work_in_a_hard_interrupt_with_no_memory(struct kunit *
 
 	dropper->qp = qp_for_dropper(test, w);
 	KUNIT_EXPECT_EQ(test, recv_probe(dropper->qp, probe), 0);
-	dropper->irq = IRQ_WORK_INIT_HARD(drop_in_irq);
+	dropper->irq = IRQ_WORK_INIT(drop_in_irq);
 	rfv_fail_allocation(1);
 	irq_work_queue(&dropper->irq);
 	wait_for_completion_timeout(&w->released, RFV_PATIENCE);

@@ -16,7 +16,7 @@
 #include <refverbs/mad.h>
 
 #include "../drivers/cm/inspect.h"
-#include "mock.h"
+#include "fixtures/mock.h"
 #include "fixtures/session.h"
 
 #define SAMPLE_MAX	400

@@ -13,7 +13,7 @@
 #include "../drivers/sm/sa.c"
 #include "../drivers/sm/sweep.c"
 
-#include "mock.h"
+#include "fixtures/mock.h"
 
 #define RING		4
 #define NODES		(2 * RING)	/* the switches, then their hosts; the first host manages */

@@ -8,7 +8,7 @@
 #include <refverbs/diag.h>
 
 #include "../drivers/cm/inspect.h"
-#include "mock.h"
+#include "fixtures/mock.h"
 #include "fixtures/session.h"
 
 #define QUICK_RETRY_MS	100

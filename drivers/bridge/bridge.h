@@ -218,7 +218,7 @@ struct bridge_probe {
  * @unheard: accepted, and nothing shows yet that the peer knows
  * @handshake: iWARP's is under way, so destroying @id would wait for the peer
  * @resolve_work: tries again to resolve the address
- * @dial_work: calls rdma_connect() on iWARP
+ * @connect_work: calls rdma_connect() on iWARP
  * @release_work: frees Linux's objects if the stop could not
  * @linger: for @id, once released
  * @halt_lock: guards @halted, and @id and @ib against release
@@ -273,7 +273,7 @@ struct bridge_qp {
 	bool unheard;
 	bool handshake;
 	struct work_struct resolve_work;
-	struct work_struct dial_work;
+	struct work_struct connect_work;
 	struct work_struct release_work;
 	struct bridge_linger linger;
 

@@ -130,13 +130,13 @@ static void resolve_again(struct work_struct *work)
 }
 
 /* siw waits for TCP's handshake in the call, which would hold up all of rdma_cm. */
-static void dial(struct work_struct *work)
+static void connect_iwarp(struct work_struct *work)
 {
 	static const struct rfv_conn_info nobody = {
 		.reject_reason = RFV_REJECT_NO_LISTENER,
 		.private_data_len = RFV_REJECT_DATA_MAX,
 	};
-	struct bridge_qp *qp = container_of(work, struct bridge_qp, dial_work);
+	struct bridge_qp *qp = container_of(work, struct bridge_qp, connect_work);
 	struct rfv_qp *owner = rfv_bridge_qp_enter(qp);
 	unsigned int noio;
 	int err;
@@ -166,7 +166,7 @@ static int handle(struct bridge_qp *qp, const struct rdma_cm_event *event)
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		if (!qp->bridge->iwarp)
 			return rdma_connect_locked(qp->id, &qp->param);
-		queue_work(qp->bridge->wq, &qp->dial_work);
+		queue_work(qp->bridge->wq, &qp->connect_work);
 		return 0;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		established(qp, event);
@@ -268,7 +268,7 @@ static int start_connect(struct bridge_qp *qp, const struct rfv_offload_params *
 static void take_id(struct bridge_qp *qp, struct rdma_cm_id *id)
 {
 	INIT_WORK(&qp->resolve_work, resolve_again);
-	INIT_WORK(&qp->dial_work, dial);
+	INIT_WORK(&qp->connect_work, connect_iwarp);
 	qp->id = id;
 }
 

@@ -3,8 +3,8 @@
  * Listening with rdma_cm, and the requests that have not been answered.
  *
  * The CM listens device by device, but a wildcard of rdma_cm's takes in every
- * device, and its port only once. So each listening ID is a tap, which all the
- * listeners on that address share; a request goes to the one for its device.
+ * device, and its port only once. So all the listeners on an address share one
+ * listening ID; a request goes to the one for its device.
  */
 #include <linux/sched/mm.h>
 #include <net/ipv6.h>
@@ -16,29 +16,29 @@
 /* Linux's iWARP drivers allocate for each place in the backlog. */
 #define MAX_BACKLOG	1024U
 
-struct bridge_tap {
+struct shared_id {
 	struct sockaddr_storage address;
 	struct rdma_cm_id *id;
-	struct mutex lock;		/* @outlets; held across each report */
-	struct list_head outlets;
+	struct mutex lock;		/* @users; held across each report */
+	struct list_head users;
 	struct list_head node;
 };
 
-/* One listener's use of one tap. */
-struct outlet {
+/* One listener's use of a shared ID. */
+struct id_user {
 	struct rfv_offload_listener *listener;
-	struct bridge_tap *tap;
+	struct shared_id *shared;
 	struct list_head node;
 };
 
-/* An IPv6 wildcard uses a tap for each family: on iWARP, one would not take both. */
-struct outlets {
-	struct outlet given;
-	struct outlet ipv4;
+/* An IPv6 wildcard uses an ID for each family: on iWARP, one would not take both. */
+struct id_users {
+	struct id_user given;
+	struct id_user ipv4;
 };
 
-static LIST_HEAD(taps);
-static DEFINE_MUTEX(taps_lock);		/* @taps, and changes to each one's outlets */
+static LIST_HEAD(shared_ids);
+static DEFINE_MUTEX(shared_ids_lock);	/* @shared_ids, and changes to each one's users */
 
 /* Before the answer, any event means that the request is over. */
 static int request_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
@@ -70,18 +70,18 @@ static int report_request(struct rfv_offload_listener *listener, struct rdma_cm_
 }
 
 /* After an error, rdma_cm destroys the request's ID. */
-static int tap_request(struct bridge_tap *tap, struct rdma_cm_id *id,
-		       const struct rdma_cm_event *event)
+static int shared_id_request(struct shared_id *shared, struct rdma_cm_id *id,
+			     const struct rdma_cm_event *event)
 {
 	int err = -ECONNREFUSED;
-	struct outlet *outlet;
+	struct id_user *user;
 
-	lockdep_assert_held(&tap->lock);
-	list_for_each_entry(outlet, &tap->outlets, node) {
-		const struct bridge *bridge = outlet->listener->device->priv;
+	lockdep_assert_held(&shared->lock);
+	list_for_each_entry(user, &shared->users, node) {
+		const struct bridge *bridge = user->listener->device->priv;
 
 		if (bridge->ib == id->device && bridge->port == id->port_num) {
-			err = report_request(outlet->listener, id, event);
+			err = report_request(user->listener, id, event);
 			break;
 		}
 	}
@@ -91,130 +91,130 @@ static int tap_request(struct bridge_tap *tap, struct rdma_cm_id *id,
 	return err == -EBUSY ? -ENOMEM : err;
 }
 
-static int tap_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+static int shared_id_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
-	struct bridge_tap *tap = id->context;
-	struct outlet *outlet;
+	struct shared_id *shared = id->context;
+	struct id_user *user;
 
-	guard(mutex)(&tap->lock);
+	guard(mutex)(&shared->lock);
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
-		return tap_request(tap, id, event);
-	list_for_each_entry(outlet, &tap->outlets, node)
-		outlet->listener->failed(outlet->listener,
+		return shared_id_request(shared, id, event);
+	list_for_each_entry(user, &shared->users, node)
+		user->listener->failed(user->listener,
 					 event->event == RDMA_CM_EVENT_DEVICE_REMOVAL ?
 					 -ENODEV : -ENETRESET);
 	return 0;
 }
 
-static void tap_destroy(struct bridge_tap *tap)
+static void shared_id_destroy(struct shared_id *shared)
 {
-	lockdep_assert_held(&taps_lock);
-	if (!IS_ERR(tap->id))
-		rdma_destroy_id(tap->id);
-	list_del(&tap->node);
-	kfree(tap);
+	lockdep_assert_held(&shared_ids_lock);
+	if (!IS_ERR(shared->id))
+		rdma_destroy_id(shared->id);
+	list_del(&shared->node);
+	kfree(shared);
 }
 
-static int tap_listen(struct bridge_tap *tap, unsigned int backlog)
+static int shared_id_listen(struct shared_id *shared, unsigned int backlog)
 {
-	struct sockaddr *address = (struct sockaddr *)&tap->address;
+	struct sockaddr *address = (struct sockaddr *)&shared->address;
 	int err;
 
-	tap->id = rdma_create_id(&init_net, tap_event, tap, RDMA_PS_TCP, IB_QPT_RC);
-	if (IS_ERR(tap->id))
-		return PTR_ERR(tap->id);
-	err = rdma_set_afonly(tap->id, true);
+	shared->id = rdma_create_id(&init_net, shared_id_event, shared, RDMA_PS_TCP, IB_QPT_RC);
+	if (IS_ERR(shared->id))
+		return PTR_ERR(shared->id);
+	err = rdma_set_afonly(shared->id, true);
 	if (!err)
-		err = rdma_bind_addr(tap->id, address);
+		err = rdma_bind_addr(shared->id, address);
 	/* The CM has checked the address: rdma_cm says this of a clash with a wildcard. */
 	if (err == -EADDRNOTAVAIL)
 		return -EADDRINUSE;
-	return err ?: rdma_listen(tap->id, min(backlog, MAX_BACKLOG));
+	return err ?: rdma_listen(shared->id, min(backlog, MAX_BACKLOG));
 }
 
-static struct bridge_tap *tap_find_or_create(const struct sockaddr *address, unsigned int backlog)
+static struct shared_id *shared_id_get(const struct sockaddr *address, unsigned int backlog)
 {
-	struct bridge_tap *tap;
+	struct shared_id *shared;
 	int err;
 
-	lockdep_assert_held(&taps_lock);
-	list_for_each_entry(tap, &taps, node)
-		if (!memcmp(&tap->address, address, rdma_addr_size(address)))
-			return tap;
+	lockdep_assert_held(&shared_ids_lock);
+	list_for_each_entry(shared, &shared_ids, node)
+		if (!memcmp(&shared->address, address, rdma_addr_size(address)))
+			return shared;
 
-	tap = rfv_zalloc(sizeof(*tap), GFP_KERNEL);
-	if (!tap)
+	shared = rfv_zalloc(sizeof(*shared), GFP_KERNEL);
+	if (!shared)
 		return ERR_PTR(-ENOMEM);
-	memcpy(&tap->address, address, rdma_addr_size(address));
-	mutex_init(&tap->lock);
-	INIT_LIST_HEAD(&tap->outlets);
-	list_add(&tap->node, &taps);
-	err = tap_listen(tap, backlog);
+	memcpy(&shared->address, address, rdma_addr_size(address));
+	mutex_init(&shared->lock);
+	INIT_LIST_HEAD(&shared->users);
+	list_add(&shared->node, &shared_ids);
+	err = shared_id_listen(shared, backlog);
 	if (err) {
-		tap_destroy(tap);
+		shared_id_destroy(shared);
 		return ERR_PTR(err);
 	}
-	return tap;
+	return shared;
 }
 
-static int outlet_open(struct outlet *outlet, struct rfv_offload_listener *listener,
-		       const void *address)
+static int user_open(struct id_user *user, struct rfv_offload_listener *listener,
+		     const void *address)
 {
-	struct bridge_tap *tap = tap_find_or_create(address, listener->backlog);
+	struct shared_id *shared = shared_id_get(address, listener->backlog);
 
-	if (IS_ERR(tap))
-		return PTR_ERR(tap);
-	outlet->listener = listener;
-	outlet->tap = tap;
+	if (IS_ERR(shared))
+		return PTR_ERR(shared);
+	user->listener = listener;
+	user->shared = shared;
 
-	guard(mutex)(&tap->lock);
-	list_add(&outlet->node, &tap->outlets);
+	guard(mutex)(&shared->lock);
+	list_add(&user->node, &shared->users);
 	return 0;
 }
 
-static void outlet_close(struct outlet *outlet)
+static void user_close(struct id_user *user)
 {
-	struct bridge_tap *tap = outlet->tap;
+	struct shared_id *shared = user->shared;
 
-	lockdep_assert_held(&taps_lock);
-	if (!tap)
+	lockdep_assert_held(&shared_ids_lock);
+	if (!shared)
 		return;
-	mutex_lock(&tap->lock);
-	list_del(&outlet->node);
-	mutex_unlock(&tap->lock);
-	if (list_empty(&tap->outlets))
-		tap_destroy(tap);
+	mutex_lock(&shared->lock);
+	list_del(&user->node);
+	mutex_unlock(&shared->lock);
+	if (list_empty(&shared->users))
+		shared_id_destroy(shared);
 }
 
 void rfv_bridge_unlisten(struct rfv_offload_listener *listener)
 {
-	struct outlets *outlets = listener->priv;
+	struct id_users *users = listener->priv;
 
-	guard(mutex)(&taps_lock);
-	outlet_close(&outlets->ipv4);
-	outlet_close(&outlets->given);
-	kfree(outlets);
+	guard(mutex)(&shared_ids_lock);
+	user_close(&users->ipv4);
+	user_close(&users->given);
+	kfree(users);
 }
 
 int rfv_bridge_listen(struct rfv_offload_listener *listener)
 {
 	const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)&listener->local;
 	struct sockaddr_in any_ipv4 = { .sin_family = AF_INET, .sin_port = ipv6->sin6_port };
-	struct outlets *outlets = rfv_zalloc(sizeof(*outlets), GFP_KERNEL);
+	struct id_users *users = rfv_zalloc(sizeof(*users), GFP_KERNEL);
 	unsigned int noio;
 	int err;
 
-	if (!outlets)
+	if (!users)
 		return -ENOMEM;
-	listener->priv = outlets;
+	listener->priv = users;
 
 	/* Stop operations take the lock, and reclaim may be waiting for those. */
 	noio = memalloc_noio_save();
-	mutex_lock(&taps_lock);
-	err = outlet_open(&outlets->given, listener, &listener->local);
+	mutex_lock(&shared_ids_lock);
+	err = user_open(&users->given, listener, &listener->local);
 	if (!err && ipv6->sin6_family == AF_INET6 && ipv6_addr_any(&ipv6->sin6_addr))
-		err = outlet_open(&outlets->ipv4, listener, &any_ipv4);
-	mutex_unlock(&taps_lock);
+		err = user_open(&users->ipv4, listener, &any_ipv4);
+	mutex_unlock(&shared_ids_lock);
 	memalloc_noio_restore(noio);
 
 	if (err)

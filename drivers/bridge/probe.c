@@ -14,9 +14,9 @@
 /* Ticks after an unsignaled request in which a signaled one may well follow. */
 #define IDLE_DELAY	2
 
-/* The keep-alive time is cut into intervals. A probe has PATIENCE of them to be answered. */
-#define INTERVALS	12
-#define PATIENCE	8
+/* The keep-alive time is cut into intervals. A probe has some of them to be answered. */
+#define INTERVALS		12
+#define ANSWER_INTERVALS	8
 
 /* The key of an empty request is not checked, but some iWARP adapters take 0 for their own. */
 #define ANY_KEY		1
@@ -103,9 +103,9 @@ static unsigned int silence_before_probe(const struct bridge *bridge)
 	struct rfv_port_attr port;
 
 	if (bridge->iwarp)
-		return INTERVALS - PATIENCE;
+		return INTERVALS - ANSWER_INTERVALS;
 	if (!rfv_device_query_port(bridge->device, &port) && !port.active)
-		return INTERVALS - 1 + PATIENCE;
+		return INTERVALS - 1 + ANSWER_INTERVALS;
 	return INTERVALS - 1;
 }
 
@@ -121,7 +121,7 @@ static void end_interval(struct bridge_qp *qp)
 	}
 	probe->silence++;
 	if (probe->pending) {
-		if (probe->silence >= PATIENCE)
+		if (probe->silence >= ANSWER_INTERVALS)
 			rfv_qp_fail(qp->owner, -ETIMEDOUT);
 	} else if (probe->silence >= silence_before_probe(qp->bridge)) {
 		probe->silence = 0;

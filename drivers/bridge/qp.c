@@ -58,7 +58,7 @@ static void release_connection(struct bridge_qp *qp)
 	if (!qp->id)
 		return;
 	cancel_work_sync(&qp->resolve_work);
-	cancel_work_sync(&qp->dial_work);
+	cancel_work_sync(&qp->connect_work);
 	if (!qp->bridge->iwarp && READ_ONCE(qp->established)) {
 		rdma_destroy_qp(qp->id);
 		if (!rfv_bridge_linger(qp))

@@ -89,7 +89,7 @@ struct rfv_cm_port {
 	unsigned int nr_lingering;
 	struct list_head disconnecting;	/* those with a DREQ; last, those that wait to send it */
 	unsigned int nr_disconnecting;
-	unsigned int nr_dreqs;		/* how many of them have a turn */
+	unsigned int nr_dreqs;		/* how many of them have a credit */
 	struct list_head unresolved;	/* those that wait to ask for their path */
 	unsigned int nr_queries;
 };

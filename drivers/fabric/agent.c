@@ -124,7 +124,7 @@ static void redirect(struct rfv_mad_agent *agent, const struct ib_mad *request,
 			.sl = port.sm_sl,
 			.pkey = RFV_DEFAULT_PKEY,
 		},
-		.qpn = 1,
+		.qpn = RFV_GSI_QPN,
 		.qkey = IB_QP1_QKEY,
 	};
 	pending->transaction.timeout_ms = RFV_PATH_TIMEOUT_MS;

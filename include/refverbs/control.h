@@ -134,7 +134,7 @@ u64 rfv_word_hex(struct rfv_words *words);
 /* At most @size bytes, as two hexadecimal digits each. Returns how many. */
 size_t rfv_word_bytes(struct rfv_words *words, void *to, size_t size);
 
-/* As kstrtobool() reads it. */
+/* 0 or 1. */
 bool rfv_word_bool(struct rfv_words *words);
 
 /* One of @count names. Returns its index. */

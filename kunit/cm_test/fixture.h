@@ -15,7 +15,7 @@
 #include <refverbs/sa.h>
 
 #include "../../drivers/cm/inspect.h"
-#include "../mock.h"
+#include "../fixtures/mock.h"
 
 #define OUR_IP		"192.0.2.1"
 #define PEER_IP		"192.0.2.2"

@@ -8,7 +8,7 @@
 #include <linux/sizes.h>
 #include <refverbs/cm.h>
 
-#include "../mock.h"
+#include "../fixtures/mock.h"
 
 #define MEMORY_SIZE	SZ_256K
 #define MEMORY_PAGES	(MEMORY_SIZE / PAGE_SIZE + 1)

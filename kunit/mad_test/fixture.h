@@ -12,7 +12,7 @@
 #include <refverbs/compat/kunit.h>
 #include <refverbs/mad.h>
 
-#include "../mock.h"
+#include "../fixtures/mock.h"
 
 #define NEVER_MS	600000		/* a timeout that no test reaches */
 #define SOON_MS		5

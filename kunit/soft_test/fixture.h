@@ -5,7 +5,7 @@
 #ifndef _RFV_SOFT_TEST_FIXTURE_H
 #define _RFV_SOFT_TEST_FIXTURE_H
 
-#include "../mock.h"
+#include "../fixtures/mock.h"
 #include "../../drivers/soft/rc/rc.h"
 
 #define MEMORY		SZ_128K

@@ -73,20 +73,26 @@ def write_four_times_memory(boot, tmp_path, memory, restarts):
 def test_a_disk_reconnects_when_all_memory_is_dirty(boot, tmp_path):
     """Nothing limits dirty pages, and the target stays away until the kernel is out of memory.
 
-    Any disk that stalls brings that about, so there are idle processes for the kernel to kill.
+    Any disk that stalls brings that about. The kernel kills the writer, whose pages stay dirty,
+    and has some idle processes to kill next. Another writer goes on after the reconnect.
     """
     hosts = Hosts(boot, tmp_path, memory=128)
     client = hosts.client
     client.write("/proc/sys/vm/dirty_bytes", str(hosts.size * 4))
-    client.start("echo 1000 >/proc/self/oom_score_adj; for _ in {1..24}; do sleep infinity & done; "
+    client.start("echo 500 >/proc/self/oom_score_adj; for _ in {1..24}; do sleep infinity & done; "
                  "echo ready; echo -1000 >/proc/self/oom_score_adj; wait").wait_output("ready")
     with Disk(hosts.ours, hosts.target, "--io-timeout 120") as disk:
-        writer = hosts.fill(disk)
+        writer = client.start(f"echo -1000 >/proc/self/oom_score_adj; mkfifo /run/resume; "
+                              f"exec 3>{disk.path} 4<>/run/resume; "
+                              f"(echo 1000 >/proc/self/oom_score_adj; exec yes {LINE} >&3) || "
+                              f"read -r <&4; yes {LINE} >&3 || sync {disk.path}")
         hosts.wait_written(1 / 2)
         hosts.target.stop()
         client.wait_log("connection lost")
         client.wait_log("Out of memory: Killed", len(client.machine.console))
         hosts.target.start()
+        client.wait_log("reconnected")
+        client.write("/run/resume", "\n")
         assert "No space left" in writer.wait(timeout=900).stderr
         assert disk.reconnects() >= 1
     hosts.check_image()

@@ -393,7 +393,7 @@ static enum rfv_cm_event send_dreq(struct rfv_cm_input *in)
 	/* A transaction of its own. */
 	ids.tid = cpu_to_be64(BIT_ULL(32) | record->local_id);
 	rfv_cm_make_dreq(&record->last, &ids, record->qp.qpn);
-	if (rfv_cm_dreq_join_line(record)) {
+	if (rfv_cm_dreq_enqueue(record)) {
 		record->dreqs_sent++;
 		send_and_await(in);
 	}
@@ -405,8 +405,8 @@ static enum rfv_cm_event retry_dreq(struct rfv_cm_input *in)
 	struct rfv_cm_record *record = in->record;
 	u8 sent = record->dreqs_sent++;
 
-	if (sent || record->turn == RFV_CM_TURN_AWAITED)
-		rfv_cm_dreq_end_turn(record);
+	if (sent || record->dreq == RFV_CM_DREQ_QUEUED)
+		rfv_cm_dreq_return_credit(record);
 	if (sent)
 		return sent <= RFV_CM_DREQ_RETRIES ? retry(in) : RFV_CM_ON_GIVE_UP;
 	send_and_await(in);
@@ -719,8 +719,8 @@ static void settle(struct rfv_cm_record *record)
 			evict(record);
 		return;
 	}
-	if (record->turn != RFV_CM_NOT_IN_LINE)
-		rfv_cm_dreq_leave_line(record);
+	if (record->dreq != RFV_CM_DREQ_NONE)
+		rfv_cm_dreq_dequeue(record);
 	if (record->state == RFV_CM_IDLE)
 		rfv_cm_record_remove(record);
 	else if (list_empty(&record->linger_node))

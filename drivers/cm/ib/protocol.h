@@ -38,11 +38,11 @@ struct rfv_cm_entry {
 };
 
 /* Where a record stands in its port's line of DREQs. */
-enum rfv_cm_turn {
-	RFV_CM_NOT_IN_LINE,
-	RFV_CM_TURN_AWAITED,
-	RFV_CM_TURN_TAKEN,		/* it counts against RFV_CM_MAX_DREQS */
-	RFV_CM_TURN_OVER,
+enum rfv_cm_dreq_state {
+	RFV_CM_DREQ_NONE,
+	RFV_CM_DREQ_QUEUED,
+	RFV_CM_DREQ_CREDITED,		/* it counts against RFV_CM_MAX_DREQS */
+	RFV_CM_DREQ_RETRYING,
 };
 
 struct rfv_cm_record {
@@ -56,7 +56,7 @@ struct rfv_cm_record {
 	bool accepts;			/* it began with the peer's REQ */
 	bool knows_remote;		/* @remote_id and @qp.qpn are valid */
 	u8 dreqs_sent;
-	u8 turn;			/* an enum rfv_cm_turn */
+	u8 dreq;			/* an enum rfv_cm_dreq_state */
 	struct rfv_endpoint cm;		/* the peer's CM */
 	struct rfv_qp_peer qp;		/* the peer's QP */
 	struct ib_mad last;		/* what we would repeat */
@@ -199,9 +199,9 @@ struct rfv_cm_record *rfv_cm_find_qp(struct rfv_cm_port *port, const struct rfv_
 void rfv_cm_records_free(struct rfv_cm_port *port);
 
 /* disconnect.c */
-bool rfv_cm_dreq_join_line(struct rfv_cm_record *record);
-void rfv_cm_dreq_end_turn(struct rfv_cm_record *record);
-void rfv_cm_dreq_leave_line(struct rfv_cm_record *record);
+bool rfv_cm_dreq_enqueue(struct rfv_cm_record *record);
+void rfv_cm_dreq_return_credit(struct rfv_cm_record *record);
+void rfv_cm_dreq_dequeue(struct rfv_cm_record *record);
 struct rfv_cm_record *rfv_cm_dreq_excess(struct rfv_cm_port *port);
 void rfv_cm_dreqs_flush(struct rfv_cm_port *port);
 

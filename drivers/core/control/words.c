@@ -76,10 +76,7 @@ EXPORT_SYMBOL_GPL(rfv_word_bytes);
 
 bool rfv_word_bool(struct rfv_words *words)
 {
-	bool value = false;
-
-	rfv_words_require(words, !kstrtobool(rfv_word(words), &value));
-	return value;
+	return rfv_word_number(words, 0, 1);
 }
 EXPORT_SYMBOL_GPL(rfv_word_bool);
 

@@ -19,7 +19,7 @@ static bool in_service(const struct rn_disk *disk)
 }
 
 /* In jiffies. Nobody should wait long to add or delete a disk that is in trouble. */
-static unsigned long patience(const struct rn_disk *disk)
+static unsigned long hold_limit(const struct rn_disk *disk)
 {
 	if (in_service(disk))
 		return disk->options.reconnect_limit * HZ;
@@ -34,7 +34,7 @@ static enum verdict judge(const struct rn_disk *disk, struct request *request)
 	if (time_is_after_jiffies(pdu->not_before))
 		return WAIT;
 	if (state == RN_FAILED || state == RN_MISSING ||
-	    time_is_before_jiffies(pdu->since + patience(disk)))
+	    time_is_before_jiffies(pdu->since + hold_limit(disk)))
 		return FAIL;
 	if (state != RN_LIVE)
 		return blk_noretry_request(request) ? FAIL : WAIT;

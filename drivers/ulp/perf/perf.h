@@ -104,7 +104,7 @@ struct perf_buffer {
  * @receives: how many are kept posted
  * @receive_size: the room in each
  * @receive_stride: from one to the next
- * @inbox: the first
+ * @recv_area: the first
  * @batch: requests to a signaled one, and the longest chain
  * @exposed: the length of the last buffer, if the stack is to register it for the peer
  * @remote_addr: of that region: the stack sets it on the server, the greeting on
@@ -131,7 +131,7 @@ struct perf_end {
 	u32 receives;
 	u32 receive_size;
 	u32 receive_stride;
-	void *inbox;
+	void *recv_area;
 	u32 batch;
 	u32 exposed;
 	u64 remote_addr;

@@ -93,12 +93,12 @@ static u32 slot_buffer(const struct perf_end *end, u32 slot)
 
 static void *control_bytes(const struct perf_end *end)
 {
-	return end->inbox - stride_for(sizeof(struct greeting));
+	return end->recv_area - stride_for(sizeof(struct greeting));
 }
 
 static void *receive_bytes(const struct perf_end *end, u32 index)
 {
-	return end->inbox + index * end->receive_stride;
+	return end->recv_area + index * end->receive_stride;
 }
 
 static void *take_slot(struct perf_end *end, u32 slot)
@@ -203,7 +203,7 @@ static bool memory_is_right(struct perf_end *end)
 int rfv_perf_end_init(struct perf_end *end, const struct perf_stack *stack,
 		      const struct perf_job *job, struct perf_run *run)
 {
-	u32 inbox;
+	u32 recv_area;
 
 	*end = (struct perf_end){
 		.job = *job,
@@ -229,12 +229,12 @@ int rfv_perf_end_init(struct perf_end *end, const struct perf_stack *stack,
 	end->receive_stride = stride_for(end->receive_size);
 	end->buffers = slot_buffer(end, end->exposed ? 1 : end->slots);
 
-	inbox = stride_for(end->slots * end->slot_stride) + stride_for(sizeof(struct greeting));
-	end->memory = kzalloc(inbox + end->receives * end->receive_stride,
+	recv_area = stride_for(end->slots * end->slot_stride) + stride_for(sizeof(struct greeting));
+	end->memory = kzalloc(recv_area + end->receives * end->receive_stride,
 			      GFP_KERNEL | __GFP_NOWARN);
 	if (!end->memory)
 		return -ENOMEM;
-	end->inbox = end->memory + inbox;
+	end->recv_area = end->memory + recv_area;
 	if (end->slots && slots_are_source(end))
 		fill_slots(end);
 	return 0;
@@ -349,7 +349,7 @@ static int fill_window(struct perf_end *end)
 	return err;
 }
 
-static int return_ball(struct perf_end *end)
+static int send_reply(struct perf_end *end)
 {
 	u32 slot = slot_of(end, end->posted);
 
@@ -409,7 +409,7 @@ static int data_received(struct perf_end *end, const void *message, u32 length)
 		return goes_in_rounds(end) ? allow_round(end) : 0;
 	if (end->run && end->received == end->job.count)
 		return stop_clock_and_ask(end);
-	return return_ball(end);
+	return send_reply(end);
 }
 
 static int greeting_received(struct perf_end *end, const struct greeting *greeting, u32 length)
@@ -430,7 +430,7 @@ static int greeting_received(struct perf_end *end, const struct greeting *greeti
 	add_round(end);
 	rfv_perf_start_clock(end->run);
 	return repost(end) ?:
-	       end->job.test == PERF_ROUND_TRIP ? return_ball(end) : fill_window(end);
+	       end->job.test == PERF_ROUND_TRIP ? send_reply(end) : fill_window(end);
 }
 
 int rfv_perf_received(struct perf_end *end, u32 length)

@@ -80,6 +80,12 @@ static int adapter_bridge(struct adapter *adapter, const char *name, u32 port)
 	return 0;
 }
 
+/* One of our own devices, as rfv_export presents it. */
+static bool is_exported(const struct ib_device *ib)
+{
+	return ib->ops.owner && !strcmp(ib->ops.owner->name, "rfv_export");
+}
+
 static int link_add(const char *name, const char *ib_name, u32 port)
 {
 	struct adapter *adapter;
@@ -92,7 +98,7 @@ static int link_add(const char *name, const char *ib_name, u32 port)
 	list_for_each_entry(adapter, &adapters, node)
 		if (!strcmp(adapter->ib->name, ib_name) &&
 		    rdma_dev_access_netns(adapter->ib, &init_net))
-			return adapter_bridge(adapter, name, port);
+			return is_exported(adapter->ib) ? -ELOOP : adapter_bridge(adapter, name, port);
 	return -ENODEV;
 }
 

@@ -8,6 +8,8 @@
 
 #include "objects.h"
 
+#define SHARED_PORT_TRIES	16
+
 static struct rfv_listener *listener_of(struct rfv_object *object)
 {
 	return container_of(object, struct rfv_listener, object);
@@ -32,6 +34,31 @@ static bool check_address(struct rfv_listener *listener, struct rfv_device *devi
 void rfv_cm_listeners_check_addresses(struct rfv_device *device)
 {
 	rfv_cm_listeners_visit(device, check_address);
+}
+
+/* A port that was chosen for the listener may turn out to be another stack's. */
+static int take_port(struct rfv_listener *listener)
+{
+	u16 wanted = listener->local.port;
+	unsigned int tries = wanted ? 1 : SHARED_PORT_TRIES;
+	int err;
+
+	do {
+		listener->local.port = wanted;
+		err = rfv_cm_listen_table_add(listener);
+		if (err)
+			break;
+		err = rfv_cm_share_add(listener);
+		if (err)
+			rfv_cm_listen_table_remove(listener);
+	} while (err == -EADDRINUSE && --tries);
+	return err;
+}
+
+static void give_up_port(struct rfv_listener *listener)
+{
+	rfv_cm_share_remove(listener);
+	rfv_cm_listen_table_remove(listener);
 }
 
 static void turn_away(struct rfv_request *request)
@@ -60,7 +87,7 @@ static void listener_stop(struct rfv_object *object)
 	struct rfv_listener *listener = listener_of(object);
 	struct rfv_request *request;
 
-	rfv_cm_listen_table_remove(listener);
+	give_up_port(listener);
 	while ((request = rfv_cm_backlog_take(listener->backlog))) {
 		turn_away(request);
 		rfv_put(request, RFV_CREATOR);
@@ -129,7 +156,7 @@ static struct rfv_listener *listener_build(const struct rfv_owner *owner,
 	listener->backlog = rfv_cm_backlog_create(listener->max_backlog);
 	if (!listener->backlog)
 		goto discard;
-	err = rfv_cm_listen_table_add(listener);
+	err = take_port(listener);
 	if (err)
 		goto put_backlog;
 	err = rfv_object_publish(&listener->object);
@@ -143,7 +170,7 @@ static struct rfv_listener *listener_build(const struct rfv_owner *owner,
 	return listener;
 
 release_port:
-	rfv_cm_listen_table_remove(listener);
+	give_up_port(listener);
 put_backlog:
 	rfv_cm_backlog_put(listener->backlog);
 discard:

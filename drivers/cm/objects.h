@@ -147,6 +147,9 @@ struct rfv_listener {
 	bool deaf;			/* on some device, and has said so; under bind_lock */
 	bool started;			/* and held by the CM; set under bind_lock */
 	struct list_head bindings;	/* under bind_lock */
+	struct list_head share_node;	/* under share_lock, like the next two */
+	struct rfv_port_share *share;	/* whose @reservation it has, if any */
+	void *reservation;
 };
 
 struct rfv_request {
@@ -244,6 +247,10 @@ void rfv_cm_listener_wait_for_port(const struct rfv_listener *listener);
 bool rfv_cm_listeners_visit(struct rfv_device *device,
 			    bool (*visit)(struct rfv_listener *, struct rfv_device *));
 void rfv_cm_listeners_close_net(const struct net *net);
+
+/* share.c */
+int rfv_cm_share_add(struct rfv_listener *listener);
+void rfv_cm_share_remove(struct rfv_listener *listener);
 
 /* end.c */
 void rfv_cm_end_link(struct rfv_cm_end *end, struct rfv_cm_port *port);

@@ -47,6 +47,8 @@ static const struct rfv_link_ops link_ops = {
 	.flow_destroy = rfv_roce_flow_destroy,
 	.transmit = rfv_roce_transmit,
 	.send = rfv_roce_send,
+	.join = rfv_roce_join,
+	.leave = rfv_roce_leave,
 };
 
 static struct roce_link *link_on(const struct net_device *netdev)
@@ -132,6 +134,7 @@ free_link:
 static void link_destroy(struct roce_link *link)
 {
 	ASSERT_RTNL();
+	WRITE_ONCE(link->dying, true);
 	list_del_rcu(&link->node);
 	rfv_roce_sockets_stop(link);
 	synchronize_net();
@@ -163,6 +166,7 @@ int rfv_roce_link_add(const char *name, struct net *net, const char *interface)
 	rtnl_unlock();
 	return err;
 }
+EXPORT_SYMBOL_GPL(rfv_roce_link_add);
 
 int rfv_roce_link_del(const char *name)
 {
@@ -180,6 +184,7 @@ int rfv_roce_link_del(const char *name)
 	rtnl_unlock();
 	return err;
 }
+EXPORT_SYMBOL_GPL(rfv_roce_link_del);
 
 static int netdev_event(struct notifier_block *block, unsigned long event, void *info)
 {
@@ -232,10 +237,15 @@ static struct notifier_block ipv6_notifier = { .notifier_call = ipv6_address_eve
 
 int rfv_roce_links_init(void)
 {
-	int err = register_netdevice_notifier(&netdev_notifier);
+	int err = rfv_roce_multicast_init();
 
 	if (err)
 		return err;
+	err = register_netdevice_notifier(&netdev_notifier);
+	if (err) {
+		rfv_roce_multicast_exit();
+		return err;
+	}
 	/* These fail only for a block that is already registered. */
 	register_inetaddr_notifier(&ipv4_notifier);
 	register_inet6addr_notifier(&ipv6_notifier);
@@ -248,4 +258,5 @@ void rfv_roce_links_exit(void)
 	unregister_inetaddr_notifier(&ipv4_notifier);
 	unregister_netdevice_notifier(&netdev_notifier);
 	WARN_ON(!list_empty(&links));
+	rfv_roce_multicast_exit();
 }

@@ -10,6 +10,15 @@
 
 #include "roce.h"
 
+static noinline bool is_for_a_group(const struct sk_buff *skb)
+{
+	const struct rfv_bth *bth;
+	struct rfv_bth copy;
+
+	bth = skb_header_pointer(skb, sizeof(struct udphdr), sizeof(copy), &copy);
+	return bth && rfv_bth_qpn(bth) == RFV_MULTICAST_QPN;
+}
+
 /* Note the way back. False if the IP header is not one that RoCEv2 allows. */
 static bool read_ip_header(const struct sk_buff *skb, struct rfv_path *from)
 {
@@ -21,7 +30,8 @@ static bool read_ip_header(const struct sk_buff *skb, struct rfv_path *from)
 		ipv6_addr_set_v4mapped(ip->saddr, &from->dgid);
 		from->traffic_class = ip->tos & ~INET_ECN_MASK;
 		return skb_network_header_len(skb) == sizeof(*ip) &&
-		       skb_rtable(skb)->rt_type == RTN_LOCAL;
+		       (likely(skb_rtable(skb)->rt_type == RTN_LOCAL) ||
+			(ipv4_is_multicast(ip->daddr) && is_for_a_group(skb)));
 	}
 
 	from->sgid = ip6->daddr;
@@ -29,8 +39,8 @@ static bool read_ip_header(const struct sk_buff *skb, struct rfv_path *from)
 	from->flow_label = ntohl(ip6_flowlabel(ip6));
 	from->traffic_class = ipv6_get_dsfield(ip6) & ~INET_ECN_MASK;
 	/* A mapped source would pass for an IPv4 peer. */
-	return skb_network_header_len(skb) == sizeof(*ip6) &&
-	       !ipv6_addr_is_multicast(&ip6->daddr) && !ipv6_addr_v4mapped(&ip6->saddr);
+	return skb_network_header_len(skb) == sizeof(*ip6) && !ipv6_addr_v4mapped(&ip6->saddr) &&
+	       (!ipv6_addr_is_multicast(&ip6->daddr) || is_for_a_group(skb));
 }
 
 /* The headers of recent packets, and the seed for each with the IPv4 ID 0. Under known_lock. */

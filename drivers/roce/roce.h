@@ -3,7 +3,7 @@
  * RoCEv2: the software adapter's link over UDP.
  *
  * The only lock that CPUs share is RTNL, which guards the list of links and is held
- * while one is added or removed. No operation of the link takes it.
+ * while one is added or removed. No operation of the link waits for it.
  */
 #ifndef _RFV_ROCE_H
 #define _RFV_ROCE_H
@@ -12,6 +12,7 @@
 #include <net/dst.h>
 #include <net/ipv6.h>
 #include <refverbs/diag.h>
+#include <refverbs/roce.h>
 
 #include "icrc.h"
 
@@ -40,6 +41,7 @@ enum roce_counter {
  * @counters: by &enum roce_counter
  * @datagrams: for each CPU, the flow of its latest datagram; used where no softirq can run
  * @ipv6: false if the kernel runs without IPv6
+ * @dying: the holder of RTNL is waiting for the link's operations to return
  * @socket4: receives for IPv4; bound to @netdev, so that each link has its own
  * @socket6: likewise, with @ipv6
  * @node: in the list of links, which may also be read under RCU
@@ -52,6 +54,7 @@ struct roce_link {
 	struct rfv_counters counters;
 	struct rfv_flow __percpu *datagrams;
 	bool ipv6;
+	bool dying;
 	struct socket *socket4;
 	struct socket *socket6;
 	struct list_head node;
@@ -137,10 +140,14 @@ static inline u16 roce_path_mtu(unsigned int ip_mtu)
 }
 
 /* link.c */
-int rfv_roce_link_add(const char *name, struct net *net, const char *interface);
-int rfv_roce_link_del(const char *name);
 int rfv_roce_links_init(void);
 void rfv_roce_links_exit(void);
+
+/* multicast.c */
+void *rfv_roce_join(void *priv, const struct in6_addr *group);
+void rfv_roce_leave(void *handle);
+int rfv_roce_multicast_init(void);
+void rfv_roce_multicast_exit(void);
 
 /* receive.c */
 int rfv_roce_sockets_open(struct roce_link *link);

@@ -68,7 +68,8 @@ static struct dst_entry *lookup_ipv4(struct net *net, int oif, struct rfv_path *
 	rt = ip_route_output_key(net, &fl);
 	if (IS_ERR(rt))
 		return NULL;
-	if (rt->rt_type != RTN_UNICAST && rt->rt_type != RTN_LOCAL) {
+	if (rt->rt_type != RTN_UNICAST && rt->rt_type != RTN_LOCAL &&
+	    rt->rt_type != RTN_MULTICAST) {
 		ip_rt_put(rt);
 		return NULL;
 	}
@@ -92,8 +93,6 @@ static struct dst_entry *lookup_ipv6(struct roce_link *link, int oif, struct rfv
 	};
 	struct dst_entry *dst;
 
-	if (ipv6_addr_is_multicast(&fl.daddr))
-		return NULL;
 	dst = ip6_dst_lookup_flow(dev_net(link->netdev), sk, &fl, NULL);
 	if (IS_ERR(dst))
 		return NULL;
@@ -170,6 +169,8 @@ int rfv_roce_route(void *priv, const struct in6_addr *sgid, const struct in6_add
 			return -EADDRNOTAVAIL;
 		path->sgid = *sgid;
 	}
+	if (rfv_gid_is_multicast(dgid))
+		return -ENETUNREACH;
 	path->dgid = *dgid;
 
 	/* Of several links, only the one that the routing table picks claims a destination. */
@@ -212,7 +213,7 @@ int rfv_roce_flow_route(struct roce_link *link, struct roce_flow *flow,
 	if (!dst)
 		return -ENETUNREACH;
 
-	if (!needs_ip_layer(dst)) {
+	if (!needs_ip_layer(dst) && !rfv_gid_is_multicast(&path->dgid)) {
 		flow->neighbour = dst_neigh_lookup(dst, &path->dgid.s6_addr32[ipv4 ? 3 : 0]);
 		if (!flow->neighbour) {
 			dst_release(dst);

@@ -403,6 +403,9 @@ static int send_datagram(struct roce_link *link, const struct rfv_path *path, u3
 	err = output(link, flow, skb);
 	if (err)
 		count_loss(link, err, qpn);
+	/* A group's route says whether this host is a member, and is not told of a change. */
+	if (unlikely(!flow->neighbour) && rfv_gid_is_multicast(&path->dgid))
+		rfv_roce_flow_unroute(flow);
 	return err;
 }
 

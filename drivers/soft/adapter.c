@@ -83,10 +83,21 @@ static void adapter_show(struct rfv_device *device, struct seq_file *seq)
 	.qp_connect	= rfv_soft_qp_connect,		\
 	.qp_destroy	= rfv_soft_qp_destroy,		\
 	.send_doorbell	= rfv_soft_send_doorbell,	\
-	.send_mad	= rfv_soft_send_mad
+	.send_mad	= rfv_soft_send_mad,		\
+	.join		= rfv_soft_join,		\
+	.leave		= rfv_soft_leave
+
+static const struct rfv_direct_provider_ops direct_ops = {
+	.reserve_qpn	= rfv_soft_reserve_qpn,
+	.release_qpn	= rfv_soft_release_qpn,
+	.qp_modify	= rfv_soft_qp_modify,
+	.mr_create	= rfv_soft_mr_create_as,
+	.mr_describe	= rfv_soft_mr_describe,
+};
 
 static const struct rfv_provider_ops plain_ops = {
 	ADAPTER_OPS,
+	.direct		= &direct_ops,
 };
 
 static const struct rfv_provider_ops scrambled_ops = {
@@ -101,7 +112,8 @@ static struct rfv_device *alloc_device(struct rfv_adapter *adapter,
 	struct rfv_device_attr limits = {
 		.transport = attr->transport,
 		.features = RFV_FEATURE_ATOMICS | RFV_FEATURE_IMMEDIATE | RFV_FEATURE_DATAGRAMS |
-			    RFV_FEATURE_MADS | RFV_FEATURE_SRQ,
+			    RFV_FEATURE_MADS | RFV_FEATURE_SRQ | RFV_FEATURE_INLINE |
+			    (attr->ops->join ? RFV_FEATURE_MULTICAST : 0),
 		.guid = attr->guid,
 		.max_depth = RFV_SOFT_MAX_DEPTH,
 		.max_sges = RFV_SOFT_MAX_SGES,
@@ -130,6 +142,7 @@ struct rfv_adapter *rfv_adapter_create(const struct rfv_adapter_attr *attr)
 	adapter->by_lid = attr->transport == RFV_TRANSPORT_IB;
 	adapter->scrambled = attr->scramble || READ_ONCE(scramble);
 	xa_init(&adapter->qps);
+	xa_init(&adapter->reserved_qpns);
 	xa_init_flags(&adapter->regions, XA_FLAGS_ALLOC);
 	xa_init_flags(&adapter->segments, XA_FLAGS_ALLOC);
 	lockdep_set_class(&adapter->segments.xa_lock, &segments_class);

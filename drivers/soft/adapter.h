@@ -10,7 +10,7 @@
 
 #include <linux/sizes.h>
 #include <linux/xarray.h>
-#include <refverbs/provider.h>
+#include <refverbs/direct.h>
 
 #include "wire.h"
 
@@ -74,6 +74,7 @@ enum rfv_soft_counter {
  * @pkeys: the port's
  * @counters: indexed by &enum rfv_soft_counter
  * @qps: the core's QPs that are not in @qp_shortcuts, by number
+ * @reserved_qpns: the numbers that only a direct QP may have
  * @regions: the private halves of MRs, by the number in their keys
  * @segments: if @scrambled: what is mapped, by the number in its addresses
  * @next_qpn: where the search for a free number starts; under the lock of @qps
@@ -81,6 +82,7 @@ enum rfv_soft_counter {
  * @next_segment: likewise
  * @keep_alive_period: in jiffies
  * @keep_alive_work: goes round the QPs that often, while there are any
+ * @members: of multicast groups, by a hash of the group; under RCU
  * @qp_shortcuts: the newest QP for each low byte of a number, or NULL; see qp_table.c
  * @region_shortcuts: the newest of @regions for each, or NULL; under RCU
  */
@@ -96,6 +98,7 @@ struct rfv_adapter {
 	u16 pkeys[RFV_MAX_PKEYS];
 	struct rfv_counters counters;
 	struct xarray qps;
+	struct xarray reserved_qpns;
 	struct xarray regions;
 	struct xarray segments;
 	u32 next_qpn;
@@ -103,6 +106,7 @@ struct rfv_adapter {
 	u32 next_segment;
 	u32 keep_alive_period;
 	struct delayed_work keep_alive_work;
+	struct hlist_head members[64];
 	struct rfv_qp *qp_shortcuts[RFV_SHORTCUTS];
 	struct region *region_shortcuts[RFV_SHORTCUTS];
 };
@@ -123,6 +127,8 @@ static inline void rfv_soft_outgoing(struct rfv_adapter *adapter, const struct r
 }
 
 /* qp_table.c */
+int rfv_soft_reserve_qpn(struct rfv_device *device);
+void rfv_soft_release_qpn(struct rfv_device *device, u32 qpn);
 int rfv_soft_qp_table_add(struct rfv_adapter *adapter, struct rfv_qp *base);
 void rfv_soft_qp_table_remove(struct rfv_adapter *adapter, struct rfv_qp *base);
 bool rfv_soft_qp_table_visit(struct rfv_adapter *adapter, void (*visit)(struct rfv_soft_qp *qp));
@@ -131,11 +137,19 @@ void rfv_soft_qp_table_destroy(struct rfv_adapter *adapter);
 /* Under RCU or the table's lock. Enter the QP before using its private half. */
 static inline struct rfv_qp *rfv_soft_qp_find(struct rfv_adapter *adapter, u32 qpn)
 {
-	/* Pairs with try_next_number(). */
+	/* Pairs with take_shortcut(). */
 	struct rfv_qp *base = smp_load_acquire(&adapter->qp_shortcuts[qpn % RFV_SHORTCUTS]);
 
 	return likely(base && base->qpn == qpn) ? base : xa_load(&adapter->qps, qpn);
 }
+
+/* multicast.c */
+typedef bool rfv_deliver_fn(struct rfv_adapter *adapter, u32 qpn, const struct rfv_packet *packet,
+			    const struct rfv_path *from);
+int rfv_soft_join(struct rfv_membership *membership);
+void rfv_soft_leave(struct rfv_membership *membership);
+bool rfv_soft_multicast(struct rfv_adapter *adapter, const struct rfv_packet *packet,
+			const struct rfv_path *from, rfv_deliver_fn *deliver);
 
 /* scramble.c */
 int rfv_scramble_map(struct rfv_device *device, struct scatterlist *sg, unsigned int entries,

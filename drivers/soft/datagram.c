@@ -58,15 +58,19 @@ int rfv_soft_send_mad(struct rfv_device *device, u32 qpn, const struct rfv_endpo
 
 static int send_request(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe, u32 slot)
 {
-	const struct rfv_endpoint *to = &wqe->ah->to;
-	struct rfv_packet packet = datagram(qp->base->qpn, to, wqe->length);
 	struct rfv_adapter *adapter = qp->adapter;
+	const struct rfv_endpoint *to;
 	struct rfv_builder builder;
+	struct rfv_packet packet;
 	int error;
 
+	if (wqe->opcode != RFV_OP_SEND)
+		return -EINVAL;
 	if (wqe->length > READ_ONCE(adapter->mtu))
 		return -EMSGSIZE;
 
+	to = qp->base->type == RFV_QP_DATAGRAM ? &wqe->ah->to : wqe->to;
+	packet = datagram(qp->base->qpn, to, wqe->length);
 	packet.psn = qp->requester.next.psn;
 	packet.solicited = wqe->flags & RFV_WR_SOLICITED;
 	if (wqe->flags & RFV_WR_IMMEDIATE) {
@@ -76,7 +80,7 @@ static int send_request(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe, 
 	error = rfv_soft_packet_begin(qp, &builder, &packet, 0);
 	if (error)
 		return error;
-	error = rfv_memory_gather(qp, rfv_wq_sges(&qp->base->sq, slot), 0, &builder);
+	error = rfv_memory_gather(qp, slot, 0, &builder);
 	if (error) {
 		rfv_packet_abandon(&builder);
 		return error == -ENOMEM ? error : -EFAULT;
@@ -163,10 +167,13 @@ static bool in_our_partitions(const struct rfv_adapter *adapter, u16 pkey)
 void rfv_datagram_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 			  const struct rfv_path *from)
 {
-	u32 length = sizeof(struct rfv_endpoint) + packet->length;
+	bool with_grh = qp->base->type == RFV_QP_GRH_DATAGRAM;
+	u32 prefix = with_grh ? RFV_GRH_SIZE : sizeof(struct rfv_endpoint);
+	u32 length = prefix + packet->length;
 	const struct rfv_recv_wqe *wqe;
 	struct rfv_endpoint sender;
 	const struct rfv_sge *sges;
+	u8 grh[RFV_GRH_SIZE];
 
 	lockdep_assert_held(&qp->lock);
 
@@ -174,7 +181,7 @@ void rfv_datagram_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packe
 		rfv_soft_drop(qp, RFV_SOFT_DROP_PKEY);
 		return;
 	}
-	if (packet->key != qp->base->qkey) {
+	if (packet->key != READ_ONCE(qp->base->qkey)) {
 		rfv_soft_drop(qp, RFV_SOFT_DROP_QKEY);
 		return;
 	}
@@ -185,8 +192,10 @@ void rfv_datagram_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packe
 	}
 
 	describe_sender(&sender, qp->adapter, packet, from);
-	if (rfv_memory_store(qp, sges, &sender, sizeof(sender)) ||
-	    rfv_memory_scatter(qp, sges, sizeof(sender), packet)) {
+	if (with_grh)
+		rfv_direct_ops_of(qp->base)->make_grh(qp->base, &sender, packet->length, grh);
+	if (rfv_memory_store(qp, sges, with_grh ? grh : (void *)&sender, prefix) ||
+	    rfv_memory_scatter(qp, sges, prefix, packet)) {
 		rfv_soft_drop(qp, RFV_SOFT_DROP_BAD_RECEIVE);
 		qp->failed = true;
 		rfv_qp_recv_fail(qp->base, -EFAULT);

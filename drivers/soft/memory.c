@@ -1,86 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Keys and regions. All memory that the adapter touches for a request or a packet is
+ * Turning keys into memory. All memory that the adapter touches for a request or a packet is
  * found by visit_span(). Each kind of visit has its own inlined copy of that, so that no
  * packet pays for an indirect call.
  */
 #include <linux/overflow.h>
-#include <linux/random.h>
 
-#include "qp.h"
-
-#define REMOTE_RIGHTS	(RFV_ACCESS_REMOTE_READ | RFV_ACCESS_REMOTE_WRITE | \
-			 RFV_ACCESS_REMOTE_ATOMIC)
-#define WRITE_RIGHTS	(RFV_ACCESS_LOCAL_WRITE | RFV_ACCESS_REMOTE_WRITE | \
-			 RFV_ACCESS_REMOTE_ATOMIC)
-
-/* Every region starts in the page at this address, which says nothing about the kernel's. */
-#define REGION_BASE	SZ_4G
-
-/**
- * struct layout - the memory of a registration
- * @pages: the mapped address of each page
- * @count: how many
- * @offset: of the first byte, in the first page
- * @length: in bytes
- */
-struct layout {
-	u64 *pages;
-	u32 count;
-	u32 offset;
-	u32 length;
-};
-
-/**
- * struct region - the adapter's half of an MR
- * @lock: guards @key, @generation, @access, @valid and @in_force. It is held for reading
- *	while the memory is touched, so whoever takes it for writing has a fence.
- * @pd: only for comparing
- * @number: in all its keys
- * @key: of the latest registration
- * @access: its rights
- * @generation: counts the registrations
- * @valid: it is in force
- * @in_force: its memory
- * @prepared: the memory of the next one. The send queue orders the ULP's writes to
- *	this before the request that reads it.
- * @rcu: keys are looked up with softirqs off, and no lock
- * @pages: for both layouts
- */
-struct region {
-	rwlock_t lock;
-	const struct rfv_pd *pd;
-	u32 number;
-	u32 key;
-	u32 access;
-	u16 generation;
-	bool valid;
-	struct layout in_force;
-	struct layout prepared;
-	struct rcu_head rcu;
-	u64 pages[];
-};
-
-static __always_inline struct region *find_region(struct rfv_soft_qp *qp, u32 key)
-{
-	u32 number = key >> RFV_KEY_SHIFT;
-	struct region *region = READ_ONCE(qp->adapter->region_shortcuts[number % RFV_SHORTCUTS]);
-
-	lockdep_assert_held(&qp->lock);
-
-	if (likely(region && region->number == number))
-		return region;
-	return xa_load(&qp->adapter->regions, number);
-}
-
-static int check_key(const struct rfv_soft_qp *qp, const struct region *region, u32 key)
-{
-	lockdep_assert_held(&region->lock);
-
-	if (region->key != key)
-		return -ENOKEY;
-	return region->pd == qp->base->pd ? 0 : -EXDEV;
-}
+#include "region.h"
 
 static __always_inline int visit_mapped(struct rfv_adapter *adapter, u64 addr, u32 length,
 					u32 rights, rfv_visit_fn *visit, void *data)
@@ -88,7 +14,7 @@ static __always_inline int visit_mapped(struct rfv_adapter *adapter, u64 addr, u
 	void *bytes = (void *)(uintptr_t)addr;
 
 	if (unlikely(adapter->scrambled))
-		bytes = rfv_scramble_resolve(adapter, addr, length, rights & WRITE_RIGHTS);
+		bytes = rfv_scramble_resolve(adapter, addr, length, rights & RFV_WRITE_RIGHTS);
 	if (!bytes)
 		return -ENOKEY;
 	return visit ? visit(data, bytes, length) : 0;
@@ -98,28 +24,53 @@ static __always_inline int visit_region(struct rfv_soft_qp *qp, const struct reg
 					const struct rfv_sge *span, u32 rights,
 					rfv_visit_fn *visit, void *data)
 {
-	const struct layout *layout = &region->in_force;
+	const struct rfv_layout *layout = &region->in_force;
 	u32 left = span->length;
-	u64 at, end;
 	int error;
+	u64 at;
 
-	error = region->valid ? check_key(qp, region, span->key) : -ENOKEY;
+	error = rfv_region_admits(qp, region, span->key, rights, span->addr, left, &at);
 	if (error)
 		return error;
-	if (rights & ~region->access)
-		return -EPERM;
-	if (check_sub_overflow(span->addr, (u64)REGION_BASE + layout->offset, &at) ||
-	    check_add_overflow(at, (u64)left, &end) || end > layout->length)
-		return -ERANGE;
 
 	for (at += layout->offset; visit && left && !error;) {
-		u32 piece = min_t(u32, left, PAGE_SIZE - offset_in_page(at));
-		u64 addr = layout->pages[at >> PAGE_SHIFT] + offset_in_page(at);
+		u32 size = 1U << layout->page_shift;
+		u32 offset = at & (size - 1);
+		u32 piece = min(left, size - offset);
 
-		error = visit_mapped(qp->adapter, addr, piece, rights, visit, data);
+		error = visit_mapped(qp->adapter, layout->pages[at >> layout->page_shift] + offset,
+				     piece, rights, visit, data);
 		at += piece;
 		left -= piece;
 	}
+	return error;
+}
+
+static noinline int visit_window(struct rfv_soft_qp *qp, const struct region *window,
+				 const struct rfv_sge *span, u32 rights, rfv_visit_fn *visit,
+				 void *data)
+{
+	const struct binding *binding = &window->binding;
+	struct region *region;
+	int error;
+	u64 at;
+
+	if (!(rights & RFV_REMOTE_RIGHTS))
+		return -ENOKEY;
+	error = rfv_region_admits(qp, window, span->key, rights, span->addr, span->length, &at);
+	if (error)
+		return error;
+	if (window->kind == RFV_MR_WINDOW_2 && binding->qpn != qp->base->qpn)
+		return -EXDEV;
+
+	region = rfv_region_find(qp, binding->key);
+	if (!region || rfv_region_is_window(region))
+		return -ENOKEY;
+	read_lock(&region->lock);
+	error = visit_region(qp, region,
+			     &(struct rfv_sge){ binding->addr + at, span->length, binding->key },
+			     rfv_rights_behind_window(rights), visit, data);
+	read_unlock(&region->lock);
 	return error;
 }
 
@@ -143,14 +94,17 @@ static __always_inline int visit_span(struct rfv_soft_qp *qp, const struct rfv_s
 
 	if (!span->length)
 		return 0;
-	if (span->key == RFV_MAPPED_KEY && !(rights & REMOTE_RIGHTS))
+	if (span->key == RFV_MAPPED_KEY && !(rights & RFV_REMOTE_RIGHTS) && qp->may_map)
 		return visit_mapped(qp->adapter, span->addr, span->length, rights, visit, data);
 
-	region = find_region(qp, span->key);
+	region = rfv_region_find(qp, span->key);
 	if (!region)
 		return -ENOKEY;
 	read_lock(&region->lock);
-	error = visit_region(qp, region, span, rights, visit, data);
+	if (unlikely(rfv_region_is_window(region)))
+		error = visit_window(qp, region, span, rights, visit, data);
+	else
+		error = visit_region(qp, region, span, rights, visit, data);
 	read_unlock(&region->lock);
 	return error;
 }
@@ -186,10 +140,16 @@ static __always_inline int visit_buffers(struct rfv_soft_qp *qp, const struct rf
 	return 0;
 }
 
-/* Fill a new packet's payload from a request's buffers, starting at @offset in them. */
-int rfv_memory_gather(struct rfv_soft_qp *qp, const struct rfv_sge *sges, u32 offset,
-		      struct rfv_builder *builder)
+/* Fill a new packet's payload from the send request in @slot, starting at @offset. */
+int rfv_memory_gather(struct rfv_soft_qp *qp, u32 slot, u32 offset, struct rfv_builder *builder)
 {
+	const struct rfv_wq *sq = &qp->base->sq;
+	struct rfv_sge *sges = rfv_wq_sges(sq, slot);
+
+	if (sq->send[slot].flags & RFV_WR_INLINE) {
+		builder->flags &= ~RFV_BUILD_LEND;
+		return rfv_packet_append(builder, (void *)sges + offset, builder->left);
+	}
 	return visit_buffers(qp, sges, offset, builder->left, 0, rfv_packet_append, builder);
 }
 
@@ -200,12 +160,15 @@ int rfv_memory_read(struct rfv_soft_qp *qp, const struct rfv_sge *source,
 	return visit_span(qp, source, RFV_ACCESS_REMOTE_READ, rfv_packet_append, builder);
 }
 
-/* Note in an empty chunk which registration has @key, before it borrows that one's pages. */
+/*
+ * Note in an empty chunk which registration has @key, before it borrows that one's pages.
+ * Nothing is borrowed through a window, since its region's fence would not cover that.
+ */
 void rfv_memory_note_loan(struct rfv_soft_qp *qp, struct rfv_chunk *chunk, u32 key)
 {
-	struct region *region = key ? find_region(qp, key) : NULL;
+	struct region *region = key ? rfv_region_find(qp, key) : NULL;
 
-	chunk->loan_key = key;
+	chunk->loan_key = region && rfv_region_is_window(region) ? 0 : key;
 	chunk->loan_generation = region ? READ_ONCE(region->generation) : 0;
 }
 
@@ -217,7 +180,7 @@ void rfv_memory_note_loan(struct rfv_soft_qp *qp, struct rfv_chunk *chunk, u32 k
 int rfv_memory_transmit_lent(struct rfv_soft_qp *qp, struct rfv_chunk *chunk)
 	__must_hold(&qp->lock)
 {
-	struct region *region = find_region(qp, chunk->loan_key);
+	struct region *region = rfv_region_find(qp, chunk->loan_key);
 	struct rfv_adapter *adapter = qp->adapter;
 	int error = -ENOKEY;
 
@@ -285,150 +248,17 @@ int rfv_memory_store(struct rfv_soft_qp *qp, const struct rfv_sge *sges, const v
 	return visit_buffers(qp, sges, 0, length, RFV_ACCESS_LOCAL_WRITE, copy_bytes, &bytes);
 }
 
-static int register_region(struct region *region, u32 key, u32 access)
+/* The counter for an error of visit_span(). */
+enum rfv_soft_counter rfv_memory_denial(int error)
 {
-	struct layout *layout = &region->in_force;
-	int error = -EINVAL;
-
-	write_lock(&region->lock);
-	if (!region->valid && region->prepared.count && !((key ^ region->key) >> RFV_KEY_SHIFT)) {
-		layout->count = region->prepared.count;
-		layout->offset = region->prepared.offset;
-		layout->length = region->prepared.length;
-		memcpy(layout->pages, region->prepared.pages, layout->count * sizeof(u64));
-		region->key = key;
-		region->access = access;
-		WRITE_ONCE(region->generation, region->generation + 1);
-		region->valid = true;
-		error = 0;
+	switch (error) {
+	case -EXDEV:
+		return RFV_SOFT_DROP_PD;
+	case -EPERM:
+		return RFV_SOFT_DROP_RIGHTS;
+	case -ERANGE:
+		return RFV_SOFT_DROP_BOUNDS;
+	default:
+		return RFV_SOFT_DROP_KEY;
 	}
-	write_unlock(&region->lock);
-	return error;
-}
-
-/* Ending a registration that has ended is no error: both ends may do it. */
-static int invalidate(struct rfv_soft_qp *qp, u32 key, bool by_peer, bool commit)
-{
-	struct region *region = find_region(qp, key);
-	int error;
-
-	if (!region)
-		return -ENOKEY;
-
-	write_lock(&region->lock);
-	error = check_key(qp, region, key);
-	if (!error && by_peer && !(region->access & REMOTE_RIGHTS))
-		error = -EPERM;
-	if (!error && commit)
-		region->valid = false;
-	write_unlock(&region->lock);
-	return error;
-}
-
-/* Check a key that the peer wants invalidated, and with @commit do it. Errors are as above. */
-int rfv_memory_peer_invalidate(struct rfv_soft_qp *qp, u32 key, bool commit)
-{
-	return invalidate(qp, key, true, commit);
-}
-
-/* Carry out a REGISTER or an INVALIDATE. Returns 0 or a negative errno. */
-int rfv_memory_execute(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe)
-{
-	int error;
-
-	if (wqe->opcode == RFV_OP_INVALIDATE)
-		return invalidate(qp, wqe->key, false, true);
-
-	if (!rfv_object_enter(&wqe->mr->object))
-		return -ESHUTDOWN;
-	error = register_region(wqe->mr->priv, wqe->key, wqe->access);
-	rfv_object_leave(&wqe->mr->object);
-	return error;
-}
-
-int rfv_soft_pd_create(struct rfv_pd *pd)
-{
-	pd->local_key = RFV_MAPPED_KEY;
-	return 0;
-}
-
-/* Give @region the next free number. Sleeps. */
-static int number_region(struct rfv_adapter *adapter, struct region *region, u32 *number)
-{
-	int error;
-
-	if (rfv_allocation_fails())
-		return -ENOMEM;
-	error = xa_alloc_cyclic(&adapter->regions, number, region, XA_LIMIT(1, RFV_24_BITS),
-				&adapter->next_region, GFP_KERNEL);
-	return error == -EBUSY ? -ENOSPC : min(error, 0);
-}
-
-int rfv_soft_mr_create(struct rfv_mr *mr)
-{
-	struct rfv_adapter *adapter = mr->object.device->priv;
-	struct region *region;
-	u32 number;
-	int error;
-
-	region = rfv_alloc_array(1, struct_size(region, pages, 2 * mr->max_pages));
-	if (!region)
-		return -ENOMEM;
-	memset(region, 0, sizeof(*region));
-	rwlock_init(&region->lock);
-	region->pd = mr->pd;
-	region->in_force.pages = region->pages;
-	region->prepared.pages = region->pages + mr->max_pages;
-
-	error = number_region(adapter, region, &number);
-	if (error) {
-		kvfree(region);
-		return error;
-	}
-
-	region->number = number;
-	/* Pairs with find_region(): the number is set. */
-	smp_store_release(&adapter->region_shortcuts[number % RFV_SHORTCUTS], region);
-
-	mr->priv = region;
-	mr->local_key = number << RFV_KEY_SHIFT | get_random_u8();
-	mr->remote_key = mr->local_key;
-	write_lock_bh(&region->lock);
-	region->key = mr->local_key;
-	write_unlock_bh(&region->lock);
-	return 0;
-}
-
-int rfv_soft_mr_prepare(struct rfv_mr *mr, struct scatterlist *sg, unsigned int count, u64 *addr)
-{
-	struct region *region = mr->priv;
-	struct layout *layout = &region->prepared;
-	u32 pages = 0, length = 0;
-
-	layout->offset = offset_in_page(sg_dma_address(sg));
-	for (; count--; sg = sg_next(sg)) {
-		u64 end = sg_dma_address(sg) + sg_dma_len(sg);
-
-		for (u64 page = round_down((u64)sg_dma_address(sg), PAGE_SIZE); page < end;
-		     page += PAGE_SIZE)
-			layout->pages[pages++] = page;
-		length += sg_dma_len(sg);
-	}
-	layout->count = pages;
-	layout->length = length;
-	*addr = REGION_BASE + layout->offset;
-	return 0;
-}
-
-void rfv_soft_mr_destroy(struct rfv_mr *mr)
-{
-	struct rfv_adapter *adapter = mr->object.device->priv;
-	struct region *region = mr->priv;
-
-	cmpxchg(&adapter->region_shortcuts[region->number % RFV_SHORTCUTS], region, NULL);
-	xa_erase(&adapter->regions, region->number);
-	write_lock_bh(&region->lock);
-	region->valid = false;
-	write_unlock_bh(&region->lock);
-	kvfree_rcu(region, rcu);
 }

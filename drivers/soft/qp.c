@@ -14,7 +14,7 @@ static void run(struct rfv_soft_qp *qp)
 {
 	if (qp->connected)
 		rfv_engine_run(qp);
-	else if (qp->base->type == RFV_QP_DATAGRAM)
+	else if (qp->service == IB_OPCODE_UD)
 		rfv_datagram_run(qp);
 }
 
@@ -82,6 +82,12 @@ static void retry_timer_expired(struct rfv_timer *timer)
 
 int rfv_soft_qp_create(struct rfv_qp *base)
 {
+	static const u8 services[] = {
+		[RFV_QP_RELIABLE] = IB_OPCODE_RC,
+		[RFV_QP_DATAGRAM] = IB_OPCODE_UD,
+		[RFV_QP_UNRELIABLE] = IB_OPCODE_UC,
+		[RFV_QP_GRH_DATAGRAM] = IB_OPCODE_UD,
+	};
 	struct rfv_adapter *adapter = base->object.device->priv;
 	struct rfv_soft_qp *qp;
 	int error;
@@ -101,6 +107,8 @@ int rfv_soft_qp_create(struct rfv_qp *base)
 	qp->base = base;
 	qp->adapter = adapter;
 	qp->build_flags = rfv_object_serves_reclaim(&base->object) ? RFV_BUILD_RESERVES : 0;
+	qp->service = services[base->type];
+	qp->may_map = base->pd->local_key == RFV_MAPPED_KEY;
 	qp->flow.qpn = base->qpn;
 	rfv_engine_init(&qp->engine);
 	rfv_timer_init(&qp->retry_timer, &base->object, retry_timer_expired, false);
@@ -130,8 +138,7 @@ static void start_requester(struct rfv_requester *req, const struct rfv_qp_peer 
 	req->max_retries = peer->retries;
 	req->max_rnr_retries = peer->rnr_retries;
 	/* Rounded up, and one more for the part of the present tick that has passed. */
-	if (peer->ack_timeout)
-		req->timeout = nsecs_to_jiffies(4096ULL << peer->ack_timeout) + 2;
+	req->timeout = peer->ack_timeout ? nsecs_to_jiffies(4096ULL << peer->ack_timeout) + 2 : 0;
 }
 
 static void start_responder(struct rfv_responder *resp, const struct rfv_qp_peer *peer)
@@ -170,6 +177,17 @@ int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer)
 	qp->connected = true;
 	spin_unlock_bh(&qp->lock);
 	return 0;
+}
+
+void rfv_soft_qp_modify(struct rfv_qp *base, const struct rfv_qp_peer *peer, bool start)
+{
+	struct rfv_soft_qp *qp = base->priv;
+
+	spin_lock_bh(&qp->lock);
+	qp->responder.rnr_delay = peer->rnr_delay;
+	if (start)
+		start_requester(&qp->requester, peer);
+	spin_unlock_bh(&qp->lock);
 }
 
 /* All have left the QP and the timers are cancelled, so this is alone with it. */

@@ -13,16 +13,18 @@
  * @lock: guards all that changes, down to @flow's path
  * @mtu_shift: the path's MTU is two to this power
  * @build_flags: %RFV_BUILD_RESERVES, if freeing memory may depend on its packets
- * @connected: it is reliable, and has a peer
+ * @service: the high bits of its packets' opcodes
+ * @may_map: its PD has the key for mapped memory
+ * @connected: it has a peer
  * @failed: it has closed itself; only a last NAK may still leave
+ * @timer_armed: @retry_timer will expire, at @timer_due
  * @base: the core's half
  * @adapter: where it is
- * @timer_due: in jiffies
  * @engine: see there
  * @requester: likewise; a datagram QP uses only its next position
  * @responder: likewise
  * @keep_alive: likewise
- * @timer_armed: @retry_timer will expire, at @timer_due
+ * @timer_due: in the low bits of jiffies
  * @retry_timer: for every deadline
  * @run_soon: runs the engine at the end of the present round of softirqs
  * @delayed_ack: runs it on this CPU's worker
@@ -32,16 +34,18 @@ struct rfv_soft_qp {
 	spinlock_t lock;	/* see above */
 	u8 mtu_shift;
 	u8 build_flags;
-	bool connected;
-	bool failed;
+	u8 service;
+	bool may_map : 1;
+	bool connected : 1;
+	bool failed : 1;
+	bool timer_armed : 1;
 	struct rfv_qp *base;
 	struct rfv_adapter *adapter;
-	unsigned long timer_due;
 	struct rfv_engine engine;
 	struct rfv_requester requester;
 	struct rfv_responder responder;
 	struct rfv_keep_alive keep_alive;
-	bool timer_armed;
+	u32 timer_due;
 	struct rfv_timer retry_timer;
 	struct rfv_timer run_soon;
 	struct rfv_timer delayed_ack;
@@ -59,6 +63,19 @@ static inline u32 rfv_soft_packets(const struct rfv_soft_qp *qp, u32 length)
 	return length ? ((length - 1) >> qp->mtu_shift) + 1 : 1;
 }
 
+/* All but the last packet of a message are full. */
+static inline bool rfv_soft_fits_mtu(const struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+{
+	return packet->traits & RFV_LAST ? packet->length <= rfv_soft_mtu(qp) :
+					   packet->length == rfv_soft_mtu(qp);
+}
+
+/* Returns 0, or -EPERM if the QP denies its peer @right. */
+static inline int rfv_soft_peer_may(const struct rfv_soft_qp *qp, enum rfv_access right)
+{
+	return READ_ONCE(qp->base->denied) & right ? -EPERM : 0;
+}
+
 static inline void rfv_soft_count(struct rfv_soft_qp *qp, enum rfv_soft_counter counter)
 {
 	rfv_count(&qp->adapter->counters, counter);
@@ -74,7 +91,7 @@ static inline void rfv_soft_arm_timer(struct rfv_soft_qp *qp, unsigned long due)
 {
 	lockdep_assert_held(&qp->lock);
 
-	if (qp->timer_armed && !time_before(due, qp->timer_due))
+	if (qp->timer_armed && (s32)(due - qp->timer_due) >= 0)
 		return;
 	qp->timer_armed = true;
 	qp->timer_due = due;
@@ -114,12 +131,27 @@ static inline u32 rfv_packet_flags(const struct rfv_packet *packet)
 	       (packet->traits & RFV_IETH ? RFV_WR_INVALIDATE : 0);
 }
 
+/* The memory that a packet's RETH names. */
+static inline struct rfv_sge rfv_packet_span(const struct rfv_packet *packet)
+{
+	return (struct rfv_sge){ packet->addr, packet->total, packet->key };
+}
+
+/* region.c */
+int rfv_region_execute(struct rfv_soft_qp *qp, u32 slot);
+int rfv_region_peer_invalidate(struct rfv_soft_qp *qp, u32 key, bool commit);
+int rfv_soft_pd_create(struct rfv_pd *pd);
+int rfv_soft_mr_create(struct rfv_mr *mr);
+int rfv_soft_mr_create_as(struct rfv_mr *mr, const struct rfv_mr_attr *attr);
+int rfv_soft_mr_prepare(struct rfv_mr *mr, struct scatterlist *sg, unsigned int count, u64 *addr);
+void rfv_soft_mr_describe(struct rfv_mr *mr, const struct rfv_layout *layout);
+void rfv_soft_mr_destroy(struct rfv_mr *mr);
+
 /* memory.c */
 typedef int rfv_visit_fn(void *data, void *bytes, u32 length);
 int rfv_memory_visit(struct rfv_soft_qp *qp, const struct rfv_sge *span, u32 rights,
 		     rfv_visit_fn *visit, void *data);
-int rfv_memory_gather(struct rfv_soft_qp *qp, const struct rfv_sge *sges, u32 offset,
-		      struct rfv_builder *builder);
+int rfv_memory_gather(struct rfv_soft_qp *qp, u32 slot, u32 offset, struct rfv_builder *builder);
 int rfv_memory_scatter(struct rfv_soft_qp *qp, const struct rfv_sge *sges, u32 offset,
 		       const struct rfv_packet *packet);
 int rfv_memory_store(struct rfv_soft_qp *qp, const struct rfv_sge *sges, const void *bytes,
@@ -130,12 +162,7 @@ void rfv_memory_note_loan(struct rfv_soft_qp *qp, struct rfv_chunk *chunk, u32 k
 int rfv_memory_transmit_lent(struct rfv_soft_qp *qp, struct rfv_chunk *chunk);
 int rfv_memory_write(struct rfv_soft_qp *qp, const struct rfv_sge *target,
 		     const struct rfv_packet *packet);
-int rfv_memory_execute(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe);
-int rfv_memory_peer_invalidate(struct rfv_soft_qp *qp, u32 key, bool commit);
-int rfv_soft_pd_create(struct rfv_pd *pd);
-int rfv_soft_mr_create(struct rfv_mr *mr);
-int rfv_soft_mr_prepare(struct rfv_mr *mr, struct scatterlist *sg, unsigned int count, u64 *addr);
-void rfv_soft_mr_destroy(struct rfv_mr *mr);
+enum rfv_soft_counter rfv_memory_denial(int error);
 
 /* datagram.c */
 int rfv_datagram_send(struct rfv_adapter *adapter, u32 qpn, const struct rfv_path *path,
@@ -148,11 +175,15 @@ void rfv_datagram_receive_mad(struct rfv_adapter *adapter, const struct rfv_pack
 int rfv_soft_send_mad(struct rfv_device *device, u32 qpn, const struct rfv_endpoint *to,
 		      const void *mad);
 
+/* unreliable.c */
+void rfv_unreliable_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet);
+
 /* qp.c */
 int rfv_soft_qps_init(void);
 void rfv_soft_qps_exit(void);
 int rfv_soft_qp_create(struct rfv_qp *base);
 int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer);
+void rfv_soft_qp_modify(struct rfv_qp *base, const struct rfv_qp_peer *peer, bool start);
 void rfv_soft_qp_destroy(struct rfv_qp *base);
 void rfv_soft_send_doorbell(struct rfv_qp *base);
 

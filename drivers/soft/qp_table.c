@@ -14,50 +14,88 @@ static bool is_ordinary(u32 qpn)
 	return qpn >= RFV_MAD_QPS && qpn < RFV_24_BITS;
 }
 
-/* Returns 0, -EBUSY if the next number is taken, or the error in @xas. */
-static int try_next_number(struct rfv_adapter *adapter, struct rfv_qp *base, struct xa_state *xas)
+/* Take the next number, if it is free. Returns it, or 0. */
+static u32 next_number(struct rfv_adapter *adapter)
 {
 	u32 qpn = is_ordinary(adapter->next_qpn) ? adapter->next_qpn : RFV_MAD_QPS;
-	struct rfv_qp **shortcut = &adapter->qp_shortcuts[qpn % RFV_SHORTCUTS];
-	bool taken = rfv_soft_qp_find(adapter, qpn);
 
 	lockdep_assert_held(&adapter->qps.xa_lock);
+	adapter->next_qpn = qpn + 1;
+	if (rfv_soft_qp_find(adapter, qpn) ||
+	    (!xa_empty(&adapter->reserved_qpns) && xa_load(&adapter->reserved_qpns, qpn)))
+		return 0;
+	return qpn;
+}
 
-	/* The number stays the next until this is done: a second try must finish the branch. */
-	if (!taken && *shortcut) {
+/*
+ * Returns a number that is not in use, or -ENOSPC. Nobody else gets the same one before
+ * the search has been round all the others.
+ */
+static int find_number(struct rfv_adapter *adapter)
+{
+	for (u32 tries = 0; tries <= RFV_24_BITS; tries++) {
+		u32 qpn;
+
+		xa_lock(&adapter->qps);
+		qpn = next_number(adapter);
+		xa_unlock(&adapter->qps);
+		if (qpn)
+			return qpn;
+		cond_resched();
+	}
+	return -ENOSPC;
+}
+
+int rfv_soft_reserve_qpn(struct rfv_device *device)
+{
+	struct rfv_adapter *adapter = device->priv;
+	int qpn = rfv_allocation_fails() ? -ENOMEM : find_number(adapter);
+
+	if (qpn < 0)
+		return qpn;
+	return xa_insert(&adapter->reserved_qpns, qpn, xa_mk_value(0), GFP_KERNEL) ?: qpn;
+}
+
+void rfv_soft_release_qpn(struct rfv_device *device, u32 qpn)
+{
+	struct rfv_adapter *adapter = device->priv;
+
+	xa_erase(&adapter->reserved_qpns, qpn);
+}
+
+static void take_shortcut(struct rfv_adapter *adapter, struct rfv_qp *base, struct xa_state *xas)
+{
+	struct rfv_qp **shortcut = &adapter->qp_shortcuts[base->qpn % RFV_SHORTCUTS];
+
+	lockdep_assert_held(&adapter->qps.xa_lock);
+	if (*shortcut) {
 		xas_set(xas, (*shortcut)->qpn);
 		xas_store(xas, *shortcut);
 		if (xas_error(xas))
-			return xas_error(xas);
+			return;
 	}
-	adapter->next_qpn = qpn + 1;
-	if (taken)
-		return -EBUSY;
-
-	base->qpn = qpn;
 	/* Pairs with rfv_soft_qp_find(): the number is set, and the older QP has moved. */
 	smp_store_release(shortcut, base);
-	return 0;
 }
 
-/* Give a QP the next free number. Sleeps. Returns 0, -ENOMEM or -ENOSPC. */
+/* Enter a QP, with a free number unless it has one. Sleeps. Returns 0, -ENOMEM or -ENOSPC. */
 int rfv_soft_qp_table_add(struct rfv_adapter *adapter, struct rfv_qp *base)
 {
+	int qpn = rfv_allocation_fails() ? -ENOMEM : base->qpn ?: find_number(adapter);
 	XA_STATE(xas, &adapter->qps, 0);
-	int error = -EBUSY;
 
-	if (rfv_allocation_fails())
-		return -ENOMEM;
-	for (u32 tries = 0; error == -EBUSY && tries <= RFV_24_BITS; tries++) {
-		do {
-			xas_lock(&xas);
-			error = try_next_number(adapter, base, &xas);
-			xas_unlock(&xas);
-		} while (xas_nomem(&xas, GFP_KERNEL));
-		if (error)
-			cond_resched();
-	}
-	return error == -EBUSY ? -ENOSPC : error;
+	if (qpn < 0)
+		return qpn;
+	base->qpn = qpn;
+	/* What comes for such a number is a MAD, and goes to the core. */
+	if (!is_ordinary(qpn))
+		return 0;
+	do {
+		xas_lock(&xas);
+		take_shortcut(adapter, base, &xas);
+		xas_unlock(&xas);
+	} while (xas_nomem(&xas, GFP_KERNEL));
+	return xas_error(&xas);
 }
 
 void rfv_soft_qp_table_remove(struct rfv_adapter *adapter, struct rfv_qp *base)
@@ -96,7 +134,7 @@ bool rfv_soft_qp_table_visit(struct rfv_adapter *adapter, void (*visit)(struct r
 	/* In the order in which a QP moves. */
 	for (unsigned int i = 0; i < RFV_SHORTCUTS; i++) {
 		rcu_read_lock();
-		/* Pairs with try_next_number(). */
+		/* Pairs with take_shortcut(). */
 		base = smp_load_acquire(&adapter->qp_shortcuts[i]);
 		any |= !!base;
 		visit_qp(base, visit);
@@ -119,4 +157,5 @@ void rfv_soft_qp_table_destroy(struct rfv_adapter *adapter)
 	WARN_ON(memchr_inv(adapter->qp_shortcuts, 0, sizeof(adapter->qp_shortcuts)) ||
 		xa_find(&adapter->qps, &qpn, RFV_24_BITS, XA_PRESENT));
 	xa_destroy(&adapter->qps);
+	xa_destroy(&adapter->reserved_qpns);
 }

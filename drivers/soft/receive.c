@@ -9,7 +9,7 @@
 #include "trace.h"
 
 /* Find a QP and enter it. The core frees its half only after a grace period. */
-static struct rfv_soft_qp *enter_qp(struct rfv_adapter *adapter, u32 qpn)
+static inline struct rfv_soft_qp *enter_qp(struct rfv_adapter *adapter, u32 qpn)
 {
 	struct rfv_soft_qp *qp = NULL;
 	struct rfv_qp *base;
@@ -22,7 +22,7 @@ static struct rfv_soft_qp *enter_qp(struct rfv_adapter *adapter, u32 qpn)
 	return qp;
 }
 
-static bool is_from_peer(const struct rfv_soft_qp *qp, const struct rfv_path *from)
+static inline bool is_from_peer(const struct rfv_soft_qp *qp, const struct rfv_path *from)
 {
 	const struct rfv_path *path = &qp->flow.path;
 
@@ -32,23 +32,25 @@ static bool is_from_peer(const struct rfv_soft_qp *qp, const struct rfv_path *fr
 	       ipv6_addr_equal(&from->sgid, &path->sgid);
 }
 
-static void deliver_from_peer(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+static inline void deliver_from_peer(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 {
 	qp->keep_alive.heard = true;
 	if (packet->traits & RFV_RESPONSE)
 		rfv_completer_receive(qp, packet);
-	else
+	else if (likely(qp->service == IB_OPCODE_RC))
 		rfv_responder_receive(qp, packet);
+	else
+		rfv_unreliable_receive(qp, packet);
 }
 
-static void deliver(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
-		    const struct rfv_path *from)
+static __always_inline void deliver(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
+				    const struct rfv_path *from)
 {
-	bool datagram = qp->base->type == RFV_QP_DATAGRAM;
+	bool datagram = qp->service == IB_OPCODE_UD;
 
 	if (qp->failed || !(datagram || qp->connected))
 		rfv_soft_drop(qp, RFV_SOFT_DROP_NO_QP);
-	else if (datagram != !!(packet->traits & RFV_DETH))
+	else if ((packet->opcode & RFV_SERVICE) != qp->service)
 		rfv_soft_drop(qp, RFV_SOFT_DROP_OPCODE);
 	else if (datagram)
 		rfv_datagram_receive(qp, packet, from);
@@ -60,27 +62,32 @@ static void deliver(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 		deliver_from_peer(qp, packet);
 }
 
-static void dispatch(struct rfv_adapter *adapter, const struct rfv_packet *packet,
-		     const struct rfv_path *from)
+/* Returns false if there is no such QP. */
+static __always_inline bool deliver_to(struct rfv_adapter *adapter, u32 qpn,
+				       const struct rfv_packet *packet, const struct rfv_path *from)
 {
-	struct rfv_soft_qp *qp;
+	struct rfv_soft_qp *qp = enter_qp(adapter, qpn);
 
-	if (packet->qpn < RFV_MAD_QPS) {
-		rfv_datagram_receive_mad(adapter, packet, from);
-		return;
-	}
-	qp = enter_qp(adapter, packet->qpn);
-	if (unlikely(!qp)) {
-		rfv_count_drop(&adapter->counters, RFV_SOFT_DROP_NO_QP, packet->qpn);
-		return;
-	}
-
+	if (unlikely(!qp))
+		return false;
 	spin_lock(&qp->lock);
 	deliver(qp, packet, from);
 	if (qp->connected)
 		rfv_engine_answer(qp);
 	spin_unlock(&qp->lock);
 	rfv_object_leave(&qp->base->object);
+	return true;
+}
+
+static void dispatch(struct rfv_adapter *adapter, const struct rfv_packet *packet,
+		     const struct rfv_path *from)
+{
+	if (packet->qpn < RFV_MAD_QPS)
+		rfv_datagram_receive_mad(adapter, packet, from);
+	else if (unlikely(!deliver_to(adapter, packet->qpn, packet, from)) &&
+		 (packet->qpn != RFV_MULTICAST_QPN ||
+		  !rfv_soft_multicast(adapter, packet, from, deliver_to)))
+		rfv_count_drop(&adapter->counters, RFV_SOFT_DROP_NO_QP, packet->qpn);
 }
 
 void rfv_adapter_receive(struct rfv_adapter *adapter, struct sk_buff *skb,

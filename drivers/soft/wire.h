@@ -26,10 +26,17 @@ enum rfv_trait {
 	RFV_ATOMIC_ETH		= BIT(8),
 	RFV_AETH		= BIT(9),
 	RFV_ATOMIC_ACK_ETH	= BIT(10),
+	RFV_WORD_TO_WRITE	= RFV_ATOMIC_ACK_ETH,	/* in a request; laid out alike */
 	RFV_IMMEDIATE		= BIT(11),
 	RFV_IETH		= BIT(12),
 	RFV_PAYLOAD		= BIT(13),
 };
+
+/* Older kernels have no name for it. Its answer is that of an empty READ. */
+#define RFV_OPCODE_ATOMIC_WRITE	0x1d
+
+/* The bits of an opcode that name its service: %IB_OPCODE_RC, and so on. */
+#define RFV_SERVICE		GENMASK(7, 5)
 
 /* An AETH's syndrome is a kind, and five bits whose meaning depends on that. */
 #define RFV_SYNDROME_KIND	GENMASK(6, 5)
@@ -64,7 +71,7 @@ enum rfv_syndrome {
  * @source_qpn: DETH
  * @msn: AETH: how many messages the responder has finished
  * @value: the immediate data, or the key to invalidate
- * @operand: AtomicETH: to swap in or to add; AtomicAckETH: the old value
+ * @operand: AtomicETH: to swap in or to add; AtomicAckETH: the old value; or the word to write
  * @compare: AtomicETH
  * @skb: parsed packets: the bytes
  */

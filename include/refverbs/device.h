@@ -7,6 +7,7 @@
 #define _REFVERBS_DEVICE_H
 
 #include <linux/bits.h>
+#include <linux/in.h>
 #include <linux/in6.h>
 #include <refverbs/object.h>
 
@@ -15,6 +16,7 @@ struct net;
 #define RFV_NAME_MAX		32	/* of a device or client, with its NUL */
 #define RFV_MAX_PKEYS		4
 #define RFV_DEFAULT_PKEY	0xffff
+#define RFV_MULTICAST_QPN	0xffffff
 
 /* From a provider's or a link's route operation: the path is only for who names the device. */
 #define RFV_ROUTE_BY_NAME	1
@@ -38,6 +40,8 @@ enum rfv_transport {
  * @RFV_FEATURE_DATAGRAMS: datagram QPs and address handles
  * @RFV_FEATURE_MADS: MAD agents, path queries and redirection
  * @RFV_FEATURE_SRQ: shared receive queues
+ * @RFV_FEATURE_INLINE: inline data
+ * @RFV_FEATURE_MULTICAST: multicast groups
  */
 enum rfv_feature {
 	RFV_FEATURE_ATOMICS	= BIT(0),
@@ -45,6 +49,8 @@ enum rfv_feature {
 	RFV_FEATURE_DATAGRAMS	= BIT(2),
 	RFV_FEATURE_MADS	= BIT(3),
 	RFV_FEATURE_SRQ		= BIT(4),
+	RFV_FEATURE_INLINE	= BIT(5),
+	RFV_FEATURE_MULTICAST	= BIT(6),
 };
 
 /**
@@ -144,6 +150,21 @@ static inline bool rfv_gid_is_any(const struct in6_addr *gid)
 	const __be32 *words = gid->s6_addr32;
 
 	return !(words[0] | words[1] | words[3]) && (!words[2] || words[2] == htonl(0xffff));
+}
+
+/**
+ * rfv_gid_is_multicast() - whether a GID names a group: of IPv6, of InfiniBand or of IPv4
+ * @gid: the GID
+ *
+ * Context: Any context.
+ * Return: True if so.
+ */
+static inline bool rfv_gid_is_multicast(const struct in6_addr *gid)
+{
+	const __be32 *words = gid->s6_addr32;
+
+	return gid->s6_addr[0] == 0xff ||
+	       (!(words[0] | words[1]) && words[2] == htonl(0xffff) && ipv4_is_multicast(words[3]));
 }
 
 /**

@@ -114,6 +114,9 @@ struct rfv_flow {
  *	@path or drop it. It is a datagram, unless a filter has held it back or it
  *	is among a closed QP's last. One for the local port must come back. Return
  *	0, or why it was dropped.
+ * @join: optional: start to receive what is sent to a multicast group. Return a handle,
+ *	or an ERR_PTR(). Each call counts, also for the same group. Sleeps.
+ * @leave: with @join: undo it. Never sleeps.
  *
  * @transmit and @send are called with interrupts on, softirqs off, and no lock
  * held that rfv_flow_ready() takes. They must not call rfv_adapter_receive().
@@ -127,6 +130,8 @@ struct rfv_link_ops {
 	void (*flow_destroy)(void *link, struct rfv_flow *flow);
 	int (*transmit)(void *link, struct rfv_flow *flow, struct sk_buff_head *chunk);
 	int (*send)(void *link, const struct rfv_path *path, u32 qpn, struct sk_buff *skb);
+	void *(*join)(void *link, const struct in6_addr *group);
+	void (*leave)(void *handle);
 };
 
 /**
@@ -209,7 +214,8 @@ void rfv_adapter_raise(struct rfv_adapter *adapter, enum rfv_device_event event)
  * @adapter: the caller's
  * @skb: consumed, and only read. Its ICRC is good; nothing else is trusted.
  * @from: the way back: @from->dgid and @from->dlid are the sender's. The adapter
- *	ignores its P_Key and MTU, and for a reliable QP reads only its addresses.
+ *	ignores its P_Key and MTU, and for a reliable QP reads only its addresses. A packet
+ *	for a group has that as @from->sgid, and must be for %RFV_MULTICAST_QPN.
  *
  * Context: Softirqs off, interrupts on; on several CPUs at once. May call the
  * link's operations, so hold no lock that they take. Makes no ULP callback.

@@ -19,6 +19,7 @@ struct rfv_cq;
 struct rfv_group;
 struct rfv_listener;
 struct rfv_mad_agent;
+struct rfv_membership;
 struct rfv_monitor;
 struct rfv_mr;
 struct rfv_mr_pool;
@@ -36,6 +37,7 @@ union rfv_handle {
 	struct rfv_group *group;
 	struct rfv_listener *listener;
 	struct rfv_mad_agent *mad_agent;
+	struct rfv_membership *membership;
 	struct rfv_monitor *monitor;
 	struct rfv_mr *mr;
 	struct rfv_mr_pool *mr_pool;

@@ -9,6 +9,7 @@
 #include <refverbs/diag.h>
 #include <refverbs/queue.h>
 
+struct rfv_direct_provider_ops;
 struct rfv_mad_port;
 struct rfv_offload_ops;
 
@@ -63,6 +64,22 @@ struct rfv_ah {
 	struct rfv_endpoint to;
 	/* private: */
 	struct rfv_parent_tie pd_tie;
+};
+
+/**
+ * struct rfv_membership - a datagram QP's membership of a multicast group
+ * @object: its object
+ * @priv: the provider's half
+ * @group: constant
+ * @qpn: constant
+ */
+struct rfv_membership {
+	struct rfv_object object;
+	void *priv;
+	struct in6_addr group;
+	u32 qpn;
+	/* private: */
+	struct rfv_parent_tie qp_tie;
 };
 
 /**
@@ -129,7 +146,10 @@ struct rfv_qp_peer {
  * @send_mad: with %RFV_FEATURE_MADS: copy %RFV_MAD_SIZE bytes into a datagram from
  *	QP @qpn. Never sleeps; not called with interrupts off. A MAD to the local
  *	port comes back through rfv_mad_received().
+ * @join: with %RFV_FEATURE_MULTICAST: start a membership. Sleeps.
+ * @leave: end it; this counts as a destroy operation
  * @offload: optional: the provider makes whole connections itself
+ * @direct: optional: it offers direct access
  *
  * Operations on an object are called with it entered. The destroy operations are
  * called once all have left it, after those of the object's children, and may
@@ -170,7 +190,11 @@ struct rfv_provider_ops {
 	int (*send_mad)(struct rfv_device *device, u32 qpn, const struct rfv_endpoint *to,
 			const void *mad);
 
+	int (*join)(struct rfv_membership *membership);
+	void (*leave)(struct rfv_membership *membership);
+
 	const struct rfv_offload_ops *offload;
+	const struct rfv_direct_provider_ops *direct;
 };
 
 /**

@@ -29,7 +29,8 @@
  * @cqe: the core's
  * @remote_addr: WRITE, READ and atomics
  * @mr: %RFV_OP_REGISTER: in the QP's PD, and pinned; it may have stopped
- * @ah: on a datagram QP; pinned
+ * @ah: on a %RFV_QP_DATAGRAM; pinned
+ * @to: on a %RFV_QP_GRH_DATAGRAM
  * @key: the remote key; or the key to register; or the key to invalidate, here
  *	or, with %RFV_WR_INVALIDATE, at the peer
  * @length: the sum of the buffers
@@ -37,7 +38,8 @@
  * @access: %RFV_OP_REGISTER: a mask of &enum rfv_access
  * @opcode: an &enum rfv_opcode
  * @flags: a mask of &enum rfv_wr_flags and %RFV_WQE_REPORT
- * @num_sges: how many buffers; see rfv_wq_sges()
+ * @num_sges: how many buffers; see rfv_wq_sges(). With %RFV_WR_INLINE there is none, and
+ *	the message is in their place.
  * @error: the core's
  */
 struct rfv_send_wqe {
@@ -46,6 +48,7 @@ struct rfv_send_wqe {
 		u64 remote_addr;
 		struct rfv_mr *mr;
 		struct rfv_ah *ah;
+		const struct rfv_endpoint *to;
 	};
 	u32 key;
 	u32 length;
@@ -87,7 +90,7 @@ struct rfv_atomic_operands {
 	u64 operand;
 };
 
-/* A queue, as its CQ sees it. The CQ's lock guards @node and the flags. */
+/* A queue, as its CQ sees it. The CQ's lock guards @node and the flags. A direct QP has no CQ. */
 struct rfv_cq_source {
 	struct rfv_cq *cq;
 	struct rfv_object *object;
@@ -166,10 +169,15 @@ struct rfv_srq {
  * enum rfv_qp_type - a QP's service
  * @RFV_QP_RELIABLE: reliable connected
  * @RFV_QP_DATAGRAM: unreliable datagram
+ * @RFV_QP_UNRELIABLE: only with direct access: unreliable connected
+ * @RFV_QP_GRH_DATAGRAM: likewise: unreliable datagram, with a global route header (GRH)
+ *	before each message that is received, as InfiniBand's verbs have it
  */
 enum rfv_qp_type {
 	RFV_QP_RELIABLE,
 	RFV_QP_DATAGRAM,
+	RFV_QP_UNRELIABLE,
+	RFV_QP_GRH_DATAGRAM,
 };
 
 /**
@@ -183,6 +191,7 @@ enum rfv_qp_type {
  * @qkey: datagram QPs: what incoming packets must carry
  * @cpu: where its receive CQ would like its interrupts
  * @failed: it was closed by the failure of a request, not by its owner
+ * @denied: the remote rights that the peer lacks, whatever a region allows
  * @sq: the send queue
  * @rq: the receive queue; it has no slots if there is an @srq
  */
@@ -196,6 +205,7 @@ struct rfv_qp {
 	u32 qkey;
 	unsigned int cpu;
 	bool failed;
+	u8 denied;
 	struct rfv_wq sq;
 	struct rfv_wq rq;
 	/* private: */
@@ -213,6 +223,11 @@ struct rfv_qp {
 	struct rfv_parent_tie recv_cq_tie;
 	struct rfv_parent_tie srq_tie;
 };
+
+static inline bool rfv_qp_is_datagram(const struct rfv_qp *qp)
+{
+	return qp->type == RFV_QP_DATAGRAM || qp->type == RFV_QP_GRH_DATAGRAM;
+}
 
 /* The buffers of the request in slot @index. */
 static inline struct rfv_sge *rfv_wq_sges(const struct rfv_wq *wq, u32 index)

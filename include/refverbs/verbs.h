@@ -14,11 +14,14 @@
  * @RFV_OP_READ: from the peer's region
  * @RFV_OP_COMPARE_SWAP: on 8 aligned bytes of the peer's region
  * @RFV_OP_FETCH_ADD: likewise. Both store the old value in their one buffer.
+ * @RFV_OP_ATOMIC_WRITE: not for ULPs: write 8 aligned bytes in one piece. They are the
+ *	operand, most significant first.
  * @RFV_OP_REGISTER: make a prepared MR valid. It must not be valid already.
  * @RFV_OP_INVALIDATE: end a local registration, and fence its memory
  * @RFV_OP_RECEIVE: completions only: a SEND arrived
  * @RFV_OP_RECEIVE_WRITE: completions only: a WRITE with immediate data arrived;
  *	it used up a receive, but not that receive's buffers
+ * @RFV_OP_BIND: not for ULPs: open a window on a region
  */
 enum rfv_opcode {
 	RFV_OP_SEND,
@@ -26,14 +29,16 @@ enum rfv_opcode {
 	RFV_OP_READ,
 	RFV_OP_COMPARE_SWAP,
 	RFV_OP_FETCH_ADD,
+	RFV_OP_ATOMIC_WRITE,
 	RFV_OP_REGISTER,
 	RFV_OP_INVALIDATE,
 	RFV_OP_RECEIVE,
 	RFV_OP_RECEIVE_WRITE,
+	RFV_OP_BIND,
 };
 
 /**
- * enum rfv_wr_flags - options of a send request; receive completions echo the last three
+ * enum rfv_wr_flags - options of a send request
  * @RFV_WR_UNSIGNALED: complete silently on success. The buffers are free once a
  *	later request of the same queue has completed. Its place in the queue is freed
  *	by the CQ all the same, so a %RFV_POLL_CALLER CQ must still be polled.
@@ -41,6 +46,9 @@ enum rfv_opcode {
  * @RFV_WR_SOLICITED: set the solicited-event bit
  * @RFV_WR_IMMEDIATE: SEND or WRITE: carry immediate data
  * @RFV_WR_INVALIDATE: SEND: invalidate one of the receiver's keys
+ * @RFV_WR_INLINE: SEND or WRITE: copy a short message into the queue; it needs no mapping
+ *
+ * Receive completions echo %RFV_WR_SOLICITED, %RFV_WR_IMMEDIATE and %RFV_WR_INVALIDATE.
  */
 enum rfv_wr_flags {
 	RFV_WR_UNSIGNALED	= BIT(0),
@@ -48,6 +56,7 @@ enum rfv_wr_flags {
 	RFV_WR_SOLICITED	= BIT(2),
 	RFV_WR_IMMEDIATE	= BIT(3),
 	RFV_WR_INVALIDATE	= BIT(4),
+	RFV_WR_INLINE		= BIT(5),
 };
 
 /**
@@ -94,6 +103,8 @@ struct rfv_cqe {
  * @flags: a mask of &enum rfv_wr_flags
  * @sges: the local buffers
  * @num_sges: how many; 0 makes an empty message
+ * @inline_data: with %RFV_WR_INLINE, in place of @sges; copied as they would be
+ * @inline_length: with %RFV_WR_INLINE, in place of @num_sges
  * @immediate: with %RFV_WR_IMMEDIATE, in the CPU's byte order
  * @invalidate_key: with %RFV_WR_INVALIDATE or %RFV_OP_INVALIDATE: a region's key
  * @remote_addr: WRITE, READ and atomics: where in the peer's region
@@ -112,8 +123,14 @@ struct rfv_send_wr {
 	struct rfv_cqe *cqe;
 	enum rfv_opcode opcode;
 	u32 flags;
-	const struct rfv_sge *sges;
-	u32 num_sges;
+	union {
+		const struct rfv_sge *sges;
+		const void *inline_data;
+	};
+	union {
+		u32 num_sges;
+		u32 inline_length;
+	};
 	union {
 		u32 immediate;
 		u32 invalidate_key;
@@ -191,6 +208,8 @@ struct rfv_cq_attr {
  * @recv_depth: likewise. Depths are rounded up to one less than a power of two.
  * @send_sges: the most buffers in a send request; 0 means 1
  * @recv_sges: likewise
+ * @inline_length: the most bytes of inline data in a request. The device's limit is the
+ *	size of as many &struct rfv_sge as a request may have.
  * @atomics: whether atomics will be posted; they need larger slots
  *
  * The PD, the CQs and the SRQ become parents, and must be the same client's.
@@ -205,6 +224,7 @@ struct rfv_qp_attr {
 	u32 recv_depth;
 	u32 send_sges;
 	u32 recv_sges;
+	u32 inline_length;
 	bool atomics;
 };
 
@@ -308,6 +328,23 @@ struct rfv_pd *rfv_pd_of(union rfv_qp_handle handle);
  */
 struct rfv_ah *rfv_ah_create(const struct rfv_owner *owner, struct rfv_pd *pd,
 			     const struct rfv_endpoint *to);
+
+/**
+ * rfv_multicast_join() - have a datagram QP receive what is sent to a group
+ * @owner: its owner
+ * @qp: becomes a parent
+ * @group: copied; on RoCE, an IPv6 or IPv4-mapped multicast address
+ *
+ * Close the membership to leave. Anyone can send to a group, member or not: the endpoint
+ * has @group as its remote GID, and %RFV_MULTICAST_QPN. Members on the sender's own device
+ * get a copy too.
+ *
+ * Context: Process context; sleeps.
+ * Return: The membership, with the caller's %RFV_CREATOR reference, or an ERR_PTR(), with
+ * -EEXIST if @qp has one already.
+ */
+struct rfv_membership *rfv_multicast_join(const struct rfv_owner *owner, struct rfv_qp *qp,
+					  const struct in6_addr *group);
 
 /**
  * rfv_post_send() - post a chain of send requests

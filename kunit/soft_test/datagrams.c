@@ -48,6 +48,46 @@ static void a_datagram_arrives_behind_a_sender_that_can_be_answered(struct kunit
 	KUNIT_EXPECT_EQ(test, expect_wc(a, &a->receives, 0)->length, SENDER);
 }
 
+static void send_to_group(struct host *a, const struct in6_addr *group)
+{
+	struct rfv_endpoint to = { a->path, RFV_MULTICAST_QPN, QKEY };
+	struct rfv_path from = a->peer->path;
+	struct sk_buff *skb;
+
+	to.path.dgid = *group;
+	from.sgid = *group;
+	post_datagram(a, to, 8, 0);
+	skb = take(a);
+	local_bh_disable();
+	rfv_adapter_receive(a->peer->adapter, skb, &from);
+	local_bh_enable();
+}
+
+static void a_member_gets_its_groups_datagrams_until_its_qp_closes(struct kunit *test)
+{
+	struct host *a = FIXTURE(test, .datagram = true), *b = a->peer;
+	struct in6_addr group = { .s6_addr = { 0xff, 0x0e, [15] = 1 } }, other = group;
+	const struct rfv_owner *owner = RFV_CHILD_OF(b->pd);
+	struct rfv_membership *membership;
+
+	other.s6_addr[15]++;
+	membership = rfv_test_keep(test, rfv_multicast_join(owner, b->qp, &group));
+	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_multicast_join(owner, b->qp, &group)), -EEXIST);
+	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_multicast_join(owner, b->qp, &a->path.sgid)), -EINVAL);
+	KUNIT_EXPECT_EQ(test, b->groups, 1);
+
+	post_recv(b, 0, SENDER + 8);
+	send_to_group(a, &other);
+	KUNIT_EXPECT_EQ(test, counter(b, "drop_no_qp"), 1);
+	send_to_group(a, &group);
+	KUNIT_EXPECT_EQ(test, expect_wc(b, &b->receives, 0)->length, SENDER + 8);
+
+	rfv_close(b->qp, 0);
+	rfv_object_wait_stopped(&b->qp->object);
+	KUNIT_EXPECT_FALSE(test, rfv_is_open(membership));
+	KUNIT_EXPECT_EQ(test, b->groups, 0);
+}
+
 static void no_datagram_closes_its_receiver(struct kunit *test)
 {
 	struct host *a = FIXTURE(test, .datagram = true), *b = a->peer;
@@ -150,6 +190,7 @@ static void only_whole_mads_reach_the_core(struct kunit *test)
 
 static struct kunit_case datagram_cases[] = {
 	KUNIT_CASE(a_datagram_arrives_behind_a_sender_that_can_be_answered),
+	KUNIT_CASE(a_member_gets_its_groups_datagrams_until_its_qp_closes),
 	KUNIT_CASE(no_datagram_closes_its_receiver),
 	KUNIT_CASE(a_datagram_above_the_ports_mtu_fails),
 	KUNIT_CASE(a_datagram_waits_for_memory),

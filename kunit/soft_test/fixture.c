@@ -62,6 +62,17 @@ static int link_transmit(void *link, struct rfv_flow *flow, struct sk_buff_head 
 	return skb_queue_empty(chunk) ? 0 : host->refusal;
 }
 
+static void *link_join(void *link, const struct in6_addr *group)
+{
+	((struct host *)link)->groups++;
+	return link;
+}
+
+static void link_leave(void *link)
+{
+	((struct host *)link)->groups--;
+}
+
 static const struct rfv_link_ops link_ops = {
 	.has_address = link_has_address,
 	.route = link_route,
@@ -69,6 +80,8 @@ static const struct rfv_link_ops link_ops = {
 	.flow_destroy = link_flow_destroy,
 	.transmit = link_transmit,
 	.send = link_send,
+	.join = link_join,
+	.leave = link_leave,
 };
 
 static void record(struct rfv_cqe *cqe, const struct rfv_wc *wc)

@@ -60,6 +60,7 @@ struct log {
  * @sent: woken for each packet
  * @credit: how many more packets the link will take; negative for any number
  * @refusal: what the link says when there is none
+ * @groups: how many the link has joined
  * @on_transmit: optional: called once, when the link has next been given a chunk
  * @context: for that
  * @memory: random bytes, in pages that can be lent
@@ -85,6 +86,7 @@ struct host {
 	wait_queue_head_t sent;
 	int credit;
 	int refusal;
+	int groups;
 	void (*on_transmit)(struct host *host);
 	void *context;
 	u8 *memory;

@@ -238,7 +238,35 @@ static void receives_come_from_the_srq(struct kunit *test)
 	check_memory(a);
 }
 
+static void inline_data_is_copied_when_it_is_posted(struct kunit *test)
+{
+	struct host *a = FIXTURE(test), *b = a->peer;
+	struct rfv_send_wr wr = {
+		.flags = RFV_WR_INLINE | RFV_WR_UNSIGNALED,
+		.inline_data = a->memory,
+		.inline_length = RFV_SOFT_MAX_SGES * sizeof(struct rfv_sge) + 1,
+	};
+
+	KUNIT_EXPECT_EQ(test, rfv_post_send(a->qp, &wr, NULL), -EMSGSIZE);
+	wr.inline_length--;
+	wr.flags = RFV_WR_INLINE;
+	post_recv(b, 0, wr.inline_length);
+	post(a, wr);
+
+	/* What is sent again comes from the queue too. */
+	expect_copy(b, 0, a, 0, wr.inline_length);
+	memset(a->memory, 0, wr.inline_length);
+	memset(a->model, 0, wr.inline_length);
+	lose(a, 2);
+	expire(a);
+	exchange(a);
+	KUNIT_EXPECT_EQ(test, expect_wc(b, &b->receives, 0)->length, wr.inline_length);
+	expect_wc(a, &a->sends, 0);
+	check_memory(a);
+}
+
 static struct kunit_case opcode_cases[] = {
+	KUNIT_CASE(inline_data_is_copied_when_it_is_posted),
 	KUNIT_CASE_PARAM(a_message_of_any_length_arrives, form_gen_params),
 	KUNIT_CASE(headers_are_laid_out_as_specified),
 	KUNIT_CASE(many_buffers_are_gathered_and_scattered),

@@ -6,6 +6,8 @@ link_help() {
 		rfv link add NAME netdev IFACE             a RoCEv2 device on an Ethernet interface
 		rfv link add NAME ibdev DEVICE [port N]    a port of one of Linux's RDMA devices
 		rfv link del NAME                          remove it; its objects close
+		rfv link export NAME                       present it to Linux's RDMA stack too
+		rfv link unexport NAME                     withdraw it from there
 		rfv link show [NAME] [--json]              list the devices
 	EOF
 }
@@ -37,6 +39,7 @@ link_add_ibdev() {
 		ENXIO="$2 has no port $port" \
 		EBUSY="port $port of $2 already has a device" \
 		EEXIST="that name is taken" \
+		ELOOP="$2 is a Refverbs device already" \
 		EXDEV="the bridge works only in the initial network namespace" \
 		EOPNOTSUPP="$2 lacks fast registration or connections"
 }
@@ -62,6 +65,25 @@ link_del() {
 	[[ -d /sys/module/$module ]] || die "cannot delete $1: no such link"
 	need_configfs "$module"
 	control "$RFV_CONFIGFS/$module/del" "$1" "cannot delete $1" ENODEV="no such link"
+}
+
+link_export() {
+	(($# == 1)) || bad_usage "export takes one NAME"
+	check_name "a device's name" "$1"
+	need_configfs rfv_export
+	control "$RFV_CONFIGFS/rfv_export/add" "$1" "cannot export $1" \
+		ENODEV="no such link" \
+		EALREADY="it is exported already" \
+		EEXIST="Linux has an RDMA device of that name" \
+		EOPNOTSUPP="only a RoCE link that does not scramble addresses can be exported"
+}
+
+link_unexport() {
+	(($# == 1)) || bad_usage "unexport takes one NAME"
+	check_name "a device's name" "$1"
+	[[ -d /sys/module/rfv_export ]] || die "cannot unexport $1: it is not exported"
+	need_configfs rfv_export
+	control "$RFV_CONFIGFS/rfv_export/del" "$1" "cannot unexport $1" ENOENT="it is not exported"
 }
 
 link_list() {
@@ -92,6 +114,8 @@ link_main() {
 	case ${1:-show} in
 	add) link_add "${@:2}" ;;
 	del | delete) link_del "${@:2}" ;;
+	export) link_export "${@:2}" ;;
+	unexport) link_unexport "${@:2}" ;;
 	show | -j | --json) link_show "$@" ;;
 	*) bad_usage "unknown command '$1'" ;;
 	esac

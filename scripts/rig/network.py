@@ -16,6 +16,7 @@ class End(Node):
 
     def __init__(self, guest: Guest, netns: str, netdev: str, device: str, host: int) -> None:
         super().__init__(guest.machine, netns)
+        self.guest = guest
         self.netdev = netdev
         self.device = device
         self.ipv4 = f"192.0.2.{host}"

@@ -6,6 +6,7 @@
  * for REQs, and what it has not found is still absent after it drops the lock.
  */
 #include <linux/random.h>
+#include <refverbs/direct.h>
 
 #include "protocol.h"
 
@@ -264,33 +265,42 @@ static bool refuse_if_stale(struct rfv_cm_input *in, const struct rfv_path *path
 	return stale;
 }
 
-static void receive_new_req(struct rfv_cm_input *in)
+static void offer_req(struct rfv_cm_input *in, struct rfv_listener *listener,
+		      const struct rfv_path *path)
+{
+	if (listener)
+		create_request(in, listener, path);
+	else
+		refuse_req(in, RFV_CM_DROP_NO_LISTENER, IB_CM_REJ_INVALID_SERVICE_ID, 0);
+}
+
+/* What is none of ours may be for another stack on the same device, which then answers it. */
+static bool pass_on(const struct rfv_cm_input *in, const struct ib_mad *mad)
+{
+	return rfv_mad_pass_on(rfv_cm_device(in->port), RFV_GSI_QPN, in->from, mad);
+}
+
+static void receive_new_req(struct rfv_cm_input *in, const struct ib_mad *mad)
 {
 	const struct rfv_cm_message *req = in->message;
-	struct rfv_listener *listener;
+	struct rfv_listener *listener = NULL;
 	struct rfv_path path = {};
 	u16 reason;
 
-	if (req->reason) {
-		refuse_req(in, RFV_CM_DROP_UNSUPPORTED, req->reason, 0);
-		return;
-	}
-	reason = take_path(in, &path);
-	if (reason) {
-		refuse_req(in, RFV_CM_DROP_BAD_PATH, reason, path.mtu);
-		return;
-	}
-
-	if (refuse_if_stale(in, &path))
+	reason = req->reason ?: take_path(in, &path);
+	if (!req->reason)
+		listener = rfv_cm_listener_enter(rfv_cm_device(in->port),
+						 reason ? &req->path.sgid : &path.sgid, req->port);
+	if (!listener && pass_on(in, mad))
 		return;
 
-	listener = rfv_cm_listener_enter(rfv_cm_device(in->port), &path.sgid, req->port);
-	if (!listener) {
-		refuse_req(in, RFV_CM_DROP_NO_LISTENER, IB_CM_REJ_INVALID_SERVICE_ID, 0);
-		return;
-	}
-	create_request(in, listener, &path);
-	rfv_object_leave(&listener->object);
+	if (reason)
+		refuse_req(in, req->reason ? RFV_CM_DROP_UNSUPPORTED : RFV_CM_DROP_BAD_PATH, reason,
+			   path.mtu);
+	else if (!refuse_if_stale(in, &path))
+		offer_req(in, listener, &path);
+	if (listener)
+		rfv_object_leave(&listener->object);
 }
 
 /* QPs 0 and 1 are for management, and the last number is for multicast. */
@@ -310,7 +320,8 @@ void rfv_cm_receive(struct rfv_mad_agent *agent, const struct ib_mad *mad,
 
 	rfv_cm_count(RFV_CM_RECEIVED);
 	if (!rfv_cm_parse(&message, mad)) {
-		rfv_cm_drop(RFV_CM_DROP_UNSUPPORTED, be16_to_cpu(mad->mad_hdr.attr_id));
+		if (!pass_on(&in, mad))
+			rfv_cm_drop(RFV_CM_DROP_UNSUPPORTED, be16_to_cpu(mad->mad_hdr.attr_id));
 		return;
 	}
 	if (offers_bad_qp(&message)) {
@@ -323,10 +334,10 @@ void rfv_cm_receive(struct rfv_mad_agent *agent, const struct ib_mad *mad,
 	is_new = !in.record && message.event == RFV_CM_ON_REQ;
 	if (in.record)
 		receive_for_record(&in);
-	else if (!is_new)
+	else if (!is_new && !pass_on(&in, mad))
 		rfv_cm_dispatch(&in, message.event);
 	mutex_unlock(&in.port->lock);
 
 	if (is_new)
-		receive_new_req(&in);
+		receive_new_req(&in, mad);
 }

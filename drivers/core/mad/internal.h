@@ -14,7 +14,7 @@
 #define _RFV_MAD_INTERNAL_H
 
 #include <linux/xarray.h>
-#include <refverbs/connector.h>
+#include <refverbs/direct.h>
 #include <refverbs/mad.h>
 #include <refverbs/wire.h>
 
@@ -76,6 +76,7 @@ struct rfv_mad_port {
 	unsigned int nr_refusals;
 	struct work_struct refuse_work;
 	struct rfv_redirect_cache cache;
+	struct rfv_mad_guest __rcu *guest;
 };
 
 struct rfv_mad_agent {

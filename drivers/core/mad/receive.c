@@ -37,6 +37,29 @@ static struct rfv_mad_agent *enter_requester(struct rfv_mad_port *port,
 	return agent;
 }
 
+void rfv_mad_set_guest(struct rfv_device *device, struct rfv_mad_guest *guest)
+{
+	if (unrcu_pointer(xchg(&device->mad->guest, RCU_INITIALIZER(guest))))
+		synchronize_rcu();
+}
+EXPORT_SYMBOL_GPL(rfv_mad_set_guest);
+
+bool rfv_mad_pass_on(struct rfv_device *device, u32 qpn, const struct rfv_endpoint *from,
+		     const struct ib_mad *mad)
+{
+	struct rfv_mad_guest *guest;
+
+	if (qpn > RFV_GSI_QPN)
+		return false;
+	rcu_read_lock();
+	guest = rcu_dereference(device->mad->guest);
+	if (guest)
+		guest->receive(guest, qpn, from, mad);
+	rcu_read_unlock();
+	return guest;
+}
+EXPORT_SYMBOL_GPL(rfv_mad_pass_on);
+
 static void receive_request(struct rfv_mad_port *port, u32 qpn, const struct rfv_endpoint *from,
 			    const struct ib_mad *mad)
 {
@@ -48,6 +71,8 @@ static void receive_request(struct rfv_mad_port *port, u32 qpn, const struct rfv
 		rfv_object_leave(&agent->object);
 		return;
 	}
+	if (rfv_mad_pass_on(port->device, qpn, from, mad))
+		return;
 
 	rfv_count_drop(&port->counters, RFV_MAD_DROP_UNSERVED, hdr->mgmt_class);
 
@@ -66,6 +91,8 @@ static void receive_response(struct rfv_mad_port *port, u32 qpn, const struct rf
 	if (agent) {
 		matched = rfv_transaction_respond(agent, qpn, from, mad);
 		rfv_object_leave(&agent->object);
+	} else if (upper_32_bits(be64_to_cpu(mad->mad_hdr.tid)) < RFV_MAD_GUEST_IDS) {
+		matched = rfv_mad_pass_on(port->device, qpn, from, mad);
 	}
 	if (!matched)
 		rfv_count_drop(&port->counters, rfv_mad_is_redirect(&mad->mad_hdr) ?

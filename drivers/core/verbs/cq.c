@@ -53,6 +53,10 @@ void rfv_cq_source_ready(struct rfv_cq_source *source)
 	struct rfv_cq *cq = source->cq;
 	unsigned long flags;
 
+	if (!cq) {
+		source->deliver(source, UINT_MAX, false);
+		return;
+	}
 	spin_lock_irqsave(&cq->lock, flags);
 	if (!source->ready)
 		rfv_cq_enqueue(source);
@@ -62,7 +66,7 @@ void rfv_cq_source_ready(struct rfv_cq_source *source)
 void rfv_qp_expect_receive(struct rfv_qp *qp)
 {
 	/* The CQ is a parent, so it is not freed while the QP is entered. */
-	if (!rfv_object_enter(&qp->object))
+	if (rfv_qp_is_direct(qp) || !rfv_object_enter(&qp->object))
 		return;
 	if (qp->rq.source.cq->poll == RFV_POLL_SOFTIRQ)
 		rfv_bh_schedule(&qp->rq.source.cq->bh);
@@ -89,6 +93,10 @@ void rfv_cq_detach(struct rfv_cq_source *source, bool empty)
 {
 	struct rfv_cq *cq = source->cq;
 
+	if (!cq) {
+		source->deliver(source, UINT_MAX, true);
+		return;
+	}
 	spin_lock_irq(&cq->lock);
 	source->stopped = true;
 	if (empty && cq->serving != source) {

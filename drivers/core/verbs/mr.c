@@ -26,14 +26,16 @@ static const struct rfv_class rfv_pooled_mr_class = {
 	.stop = rfv_mr_stop,
 };
 
+/* @attr is for direct access; without it, the MR takes @max_pages. */
 static struct rfv_mr *rfv_mr_build(const struct rfv_class *class, const struct rfv_owner *owner,
-				   struct rfv_pd *pd, unsigned int max_pages)
+				   struct rfv_pd *pd, unsigned int max_pages,
+				   const struct rfv_mr_attr *attr)
 {
 	struct rfv_device *device = pd->object.device;
 	struct rfv_mr *mr;
 	int err;
 
-	if (!max_pages || max_pages > device->attr.max_mr_pages)
+	if (!attr && (!max_pages || max_pages > device->attr.max_mr_pages))
 		return ERR_PTR(-EINVAL);
 	mr = rfv_object_alloc(class, sizeof(*mr), owner, device);
 	if (IS_ERR(mr))
@@ -43,7 +45,7 @@ static struct rfv_mr *rfv_mr_build(const struct rfv_class *class, const struct r
 
 	err = rfv_object_add_parent(&mr->object, &mr->pd_tie, &pd->object);
 	if (!err)
-		err = device->ops->mr_create(mr);
+		err = attr ? device->ops->direct->mr_create(mr, attr) : device->ops->mr_create(mr);
 	if (err)
 		goto err_discard;
 	err = rfv_object_publish(&mr->object);
@@ -61,14 +63,21 @@ err_discard:
 struct rfv_mr *rfv_mr_create(const struct rfv_owner *owner, struct rfv_pd *pd,
 			     unsigned int max_pages)
 {
-	return rfv_mr_build(&rfv_mr_class, owner, pd, max_pages);
+	return rfv_mr_build(&rfv_mr_class, owner, pd, max_pages, NULL);
 }
 EXPORT_SYMBOL_GPL(rfv_mr_create);
+
+struct rfv_mr *rfv_mr_create_direct(const struct rfv_owner *owner, struct rfv_pd *pd,
+				    const struct rfv_mr_attr *attr)
+{
+	return rfv_mr_build(&rfv_mr_class, owner, pd, 0, attr);
+}
+EXPORT_SYMBOL_GPL(rfv_mr_create_direct);
 
 struct rfv_mr *rfv_mr_create_pooled(struct rfv_mr_pool *pool, struct rfv_pd *pd,
 				    unsigned int max_pages)
 {
-	return rfv_mr_build(&rfv_pooled_mr_class, RFV_CHILD_OF(pool), pd, max_pages);
+	return rfv_mr_build(&rfv_pooled_mr_class, RFV_CHILD_OF(pool), pd, max_pages, NULL);
 }
 
 /* An adapter describes a region by a list of whole pages. */

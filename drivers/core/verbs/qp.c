@@ -49,6 +49,7 @@ static void *rfv_wq_alloc(struct rfv_wq *wq, size_t slot_size, void **block)
  */
 static int rfv_qp_alloc_queues(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
 {
+	u32 inline_sges = DIV_ROUND_UP(attr->inline_length, sizeof(struct rfv_sge));
 	void *block;
 	size_t size;
 
@@ -61,7 +62,8 @@ static int rfv_qp_alloc_queues(struct rfv_qp *qp, const struct rfv_qp_attr *attr
 	qp->sq.source.deliver = rfv_sq_deliver;
 	qp->rq.source.deliver = qp->srq ? rfv_srq_deliver_to_qp : rfv_rq_deliver;
 
-	rfv_wq_init(&qp->sq, attr->send_depth, attr->send_sges, attr->atomics ? 2 : 1);
+	rfv_wq_init(&qp->sq, attr->send_depth, attr->send_sges,
+		    max(inline_sges, attr->atomics ? 2U : 1U));
 	size = rfv_wq_size(&qp->sq, sizeof(*qp->sq.send));
 	if (!qp->srq) {
 		rfv_wq_init(&qp->rq, attr->recv_depth, attr->recv_sges, 1);
@@ -143,16 +145,18 @@ static int rfv_qp_attach(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
 
 static int rfv_qp_check_attr(const struct rfv_device_attr *limits, const struct rfv_qp_attr *attr)
 {
-	if (attr->atomics && !(limits->features & RFV_FEATURE_ATOMICS))
+	if ((attr->atomics && !(limits->features & RFV_FEATURE_ATOMICS)) ||
+	    (attr->inline_length && !(limits->features & RFV_FEATURE_INLINE)))
 		return -EOPNOTSUPP;
 	if (max(attr->send_depth, attr->recv_depth) > limits->max_depth ||
-	    max(attr->send_sges, attr->recv_sges) > limits->max_sges)
+	    max(attr->send_sges, attr->recv_sges) > limits->max_sges ||
+	    attr->inline_length > limits->max_sges * sizeof(struct rfv_sge))
 		return -EINVAL;
 	return 0;
 }
 
 /* Give a new object its parents, its queues and the provider's half; or discard it. */
-static void *rfv_qp_build(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
+static void *rfv_qp_build(struct rfv_qp *qp, const struct rfv_qp_attr *attr, bool direct)
 {
 	struct rfv_device *device = qp->object.device;
 	int err;
@@ -165,7 +169,7 @@ static void *rfv_qp_build(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
 
 	err = rfv_qp_check_attr(&device->attr, attr);
 	if (!err)
-		err = rfv_qp_attach(qp, attr);
+		err = direct ? rfv_qp_attach_pd(qp, attr->pd) : rfv_qp_attach(qp, attr);
 	if (!err)
 		err = rfv_qp_alloc_queues(qp, attr);
 	if (!err)
@@ -189,7 +193,7 @@ void *rfv_qp_alloc(const struct rfv_class *class, size_t size, const struct rfv_
 	qp->type = RFV_QP_RELIABLE;
 	qp->first_packet = first_packet;
 	qp->rq.source.held = true;
-	return rfv_qp_build(qp, attr);
+	return rfv_qp_build(qp, attr, false);
 }
 EXPORT_SYMBOL_GPL(rfv_qp_alloc);
 
@@ -201,14 +205,20 @@ void rfv_qp_discard(struct rfv_qp *qp)
 }
 EXPORT_SYMBOL_GPL(rfv_qp_discard);
 
-void rfv_qp_stop(struct rfv_qp *qp)
+void rfv_qp_flush(struct rfv_qp *qp)
 {
-	qp->ops->qp_destroy(qp);
 	rfv_sq_flush(qp);
 	if (qp->srq)
 		rfv_srq_flush_qp(qp);
 	else
 		rfv_rq_flush(qp);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_flush);
+
+void rfv_qp_stop(struct rfv_qp *qp)
+{
+	qp->ops->qp_destroy(qp);
+	rfv_qp_flush(qp);
 }
 EXPORT_SYMBOL_GPL(rfv_qp_stop);
 
@@ -217,17 +227,22 @@ static void rfv_bare_qp_stop(struct rfv_object *object)
 	rfv_qp_stop(container_of(object, struct rfv_qp, object));
 }
 
-static void rfv_bare_qp_free(struct rfv_object *object)
+void rfv_bare_qp_free(struct rfv_object *object)
 {
 	rfv_qp_free(container_of(object, struct rfv_qp, object));
 }
 
-static void rfv_bare_qp_show(struct rfv_object *object, struct seq_file *seq)
+void rfv_bare_qp_show(struct rfv_object *object, struct seq_file *seq)
 {
+	static const char *const types[] = {
+		[RFV_QP_RELIABLE] = "reliable",
+		[RFV_QP_DATAGRAM] = "datagram",
+		[RFV_QP_UNRELIABLE] = "unreliable",
+		[RFV_QP_GRH_DATAGRAM] = "datagram",
+	};
 	struct rfv_qp *qp = container_of(object, struct rfv_qp, object);
 
-	seq_printf(seq, " type %s qpn %u", qp->type == RFV_QP_DATAGRAM ? "datagram" : "reliable",
-		   qp->qpn);
+	seq_printf(seq, " type %s qpn %u", types[qp->type], qp->qpn);
 }
 
 static const struct rfv_class rfv_qp_class = {
@@ -237,27 +252,33 @@ static const struct rfv_class rfv_qp_class = {
 	.show = rfv_bare_qp_show,
 };
 
-static struct rfv_qp *rfv_qp_create(const struct rfv_owner *owner, struct rfv_device *device,
-				    const struct rfv_qp_attr *attr, enum rfv_qp_type type, u32 qkey)
+/* Build and publish a new object that needs no connection manager; or discard it. */
+struct rfv_qp *rfv_qp_open(struct rfv_qp *qp, const struct rfv_qp_attr *attr, bool direct)
 {
-	struct rfv_qp *qp = rfv_object_alloc(&rfv_qp_class, sizeof(*qp), owner, device);
 	int err;
 
+	qp = rfv_qp_build(qp, attr, direct);
 	if (IS_ERR(qp))
 		return qp;
-	qp->type = type;
-	qp->qkey = qkey;
-	qp->can_send = type == RFV_QP_DATAGRAM;
-	qp = rfv_qp_build(qp, attr);
-	if (IS_ERR(qp))
-		return qp;
-
 	err = rfv_object_publish(&qp->object);
 	if (err) {
 		rfv_qp_discard(qp);
 		return ERR_PTR(err);
 	}
 	return qp;
+}
+
+static struct rfv_qp *rfv_qp_create(const struct rfv_owner *owner, struct rfv_device *device,
+				    const struct rfv_qp_attr *attr, enum rfv_qp_type type, u32 qkey)
+{
+	struct rfv_qp *qp = rfv_object_alloc(&rfv_qp_class, sizeof(*qp), owner, device);
+
+	if (IS_ERR(qp))
+		return qp;
+	qp->type = type;
+	qp->qkey = qkey;
+	qp->can_send = type == RFV_QP_DATAGRAM;
+	return rfv_qp_open(qp, attr, false);
 }
 
 struct rfv_qp *rfv_qp_create_reliable(const struct rfv_owner *owner, struct rfv_device *device,
@@ -294,7 +315,7 @@ int rfv_qp_connect(struct rfv_qp *qp, const struct rfv_qp_peer *peer)
 		return rfv_object_error(&qp->object);
 
 	noio = memalloc_noio_save();
-	if (qp->connected || qp->type == RFV_QP_DATAGRAM)
+	if (qp->connected || rfv_qp_is_datagram(qp))
 		err = -EISCONN;
 	else if (!qp->ops->qp_connect)
 		err = -EOPNOTSUPP;

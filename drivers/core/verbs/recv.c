@@ -76,6 +76,8 @@ const struct rfv_recv_wqe *rfv_qp_recv_begin(struct rfv_qp *qp, const struct rfv
 
 	if (qp->srq && !qp->srq_claimed)
 		qp->srq_claimed = rfv_srq_claim_next(qp);
+	else if (rfv_qp_is_direct(qp) && rfv_ring_empty(&qp->rq.ring))
+		rfv_direct_ops_of(qp)->need_receive(qp);
 	wqe = rfv_recv_current(qp, &found);
 	*sges = found;
 	return wqe;

@@ -13,8 +13,9 @@
 
 static const u8 rfv_allowed_flags[] = {
 	[RFV_OP_SEND]		= RFV_WR_COMMON | RFV_WR_SOLICITED | RFV_WR_IMMEDIATE |
-				  RFV_WR_INVALIDATE,
-	[RFV_OP_WRITE]		= RFV_WR_COMMON | RFV_WR_SOLICITED | RFV_WR_IMMEDIATE,
+				  RFV_WR_INVALIDATE | RFV_WR_INLINE,
+	[RFV_OP_WRITE]		= RFV_WR_COMMON | RFV_WR_SOLICITED | RFV_WR_IMMEDIATE |
+				  RFV_WR_INLINE,
 	[RFV_OP_READ]		= RFV_WR_COMMON,
 	[RFV_OP_COMPARE_SWAP]	= RFV_WR_COMMON,
 	[RFV_OP_FETCH_ADD]	= RFV_WR_COMMON,
@@ -39,7 +40,7 @@ static int rfv_send_check_form(const struct rfv_qp *qp, const struct rfv_send_wr
 	if (!(qp->opcodes & BIT(wr->opcode)))
 		return rfv_op_is_atomic(wr->opcode) && !(features & RFV_FEATURE_ATOMICS) ?
 		       -EOPNOTSUPP : -EINVAL;
-	if (wr->flags & ~rfv_allowed_flags[wr->opcode] || wr->num_sges > qp->sq.max_sges)
+	if (wr->flags & ~rfv_allowed_flags[wr->opcode])
 		return -EINVAL;
 	if (!wr->cqe && !(wr->flags & RFV_WR_UNSIGNALED))
 		return -EINVAL;
@@ -52,16 +53,32 @@ static int rfv_send_check_form(const struct rfv_qp *qp, const struct rfv_send_wr
 	return 0;
 }
 
-static int rfv_send_check(const struct rfv_qp *qp, const struct rfv_send_wr *wr)
+/* The length of a request's message, or a negative errno. */
+static s64 rfv_send_length(const struct rfv_qp *qp, const struct rfv_send_wr *wr)
 {
-	int err = rfv_send_check_form(qp, wr);
-	u64 length = 0;
+	s64 length = 0;
 	u32 i;
 
-	if (err)
-		return err;
+	if (wr->flags & RFV_WR_INLINE) {
+		if (!(qp->object.device->attr.features & RFV_FEATURE_INLINE))
+			return -EOPNOTSUPP;
+		if (wr->inline_length > qp->sq.sge_stride * sizeof(struct rfv_sge))
+			return -EMSGSIZE;
+		return wr->inline_length;
+	}
+	if (wr->num_sges > qp->sq.max_sges)
+		return -EINVAL;
 	for (i = 0; i < wr->num_sges; i++)
 		length += wr->sges[i].length;
+	return length;
+}
+
+static int rfv_send_check(const struct rfv_qp *qp, const struct rfv_send_wr *wr)
+{
+	s64 length = rfv_send_check_form(qp, wr) ?: rfv_send_length(qp, wr);
+
+	if (length < 0)
+		return length;
 
 	if (qp->type == RFV_QP_DATAGRAM) {
 		if (!wr->ah || wr->ah->pd != qp->pd || !rfv_is_open(wr->ah) ||
@@ -114,11 +131,16 @@ static void rfv_sq_fill(struct rfv_qp *qp, u32 index, const struct rfv_send_wr *
 {
 	struct rfv_sge *sges = rfv_wq_sges(&qp->sq, index);
 	struct rfv_send_wqe *wqe = &qp->sq.send[index];
-	u32 i, length = 0;
+	u32 count = 0, length = 0;
 
-	for (i = 0; i < wr->num_sges; i++) {
-		sges[i] = wr->sges[i];
-		length += sges[i].length;
+	if (unlikely(wr->flags & RFV_WR_INLINE)) {
+		length = wr->inline_length;
+		memcpy(sges, wr->inline_data, length);
+	} else {
+		for (; count < wr->num_sges; count++) {
+			sges[count] = wr->sges[count];
+			length += sges[count].length;
+		}
 	}
 	*wqe = (struct rfv_send_wqe){
 		.cqe = wr->cqe,
@@ -128,7 +150,7 @@ static void rfv_sq_fill(struct rfv_qp *qp, u32 index, const struct rfv_send_wr *
 		.immediate = wr->immediate,
 		.opcode = wr->opcode,
 		.flags = wr->flags,
-		.num_sges = wr->num_sges,
+		.num_sges = count,
 	};
 
 	/* Two slots of the ring always report, so a full ring always has one. */

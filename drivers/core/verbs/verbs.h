@@ -6,6 +6,7 @@
 #define _RFV_VERBS_H
 
 #include <refverbs/compat.h>
+#include <refverbs/direct.h>
 
 #include "../core.h"
 
@@ -81,5 +82,10 @@ struct rfv_srq_entry *rfv_srq_claim_next(struct rfv_qp *qp);
 void rfv_srq_retire_claimed(struct rfv_qp *qp);
 unsigned int rfv_srq_deliver_to_qp(struct rfv_cq_source *source, unsigned int budget, bool last);
 void rfv_srq_flush_qp(struct rfv_qp *qp);
+
+/* qp.c */
+struct rfv_qp *rfv_qp_open(struct rfv_qp *qp, const struct rfv_qp_attr *attr, bool direct);
+void rfv_bare_qp_free(struct rfv_object *object);
+void rfv_bare_qp_show(struct rfv_object *object, struct seq_file *seq);
 
 #endif /* _RFV_VERBS_H */

@@ -239,6 +239,8 @@ static bool response_fits(const struct rfv_soft_qp *qp, const struct rfv_packet 
 	u32 left = wqe->length - (nth << qp->mtu_shift);
 	bool last = left <= rfv_soft_mtu(qp) || IS_ALIGNED(nth + 1, RFV_READ_PACKETS);
 
+	if (unlikely(wqe->opcode == RFV_OP_ATOMIC_WRITE))
+		return packet->opcode == IB_OPCODE_RC_RDMA_READ_RESPONSE_ONLY && !packet->length;
 	if (wqe->opcode != RFV_OP_READ)
 		return rfv_wqe_fetches(wqe) && (packet->traits & RFV_ATOMIC_ACK_ETH);
 

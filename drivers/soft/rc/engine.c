@@ -173,7 +173,7 @@ static void engine_stage(struct rfv_soft_qp *qp, enum rfv_event event)
 	struct rfv_chunk *chunk = engine_chunk(engine, engine->staged);
 	int error;
 
-	chunk->requests = event == RFV_EVENT_REQUEST;
+	chunk->requests = event == RFV_EVENT_REQUEST && qp->service == IB_OPCODE_RC;
 	chunk->loan_key = 0;
 	if (event == RFV_EVENT_ACK) {
 		error = rfv_responder_stage_ack(qp, &chunk->packets);

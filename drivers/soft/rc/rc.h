@@ -10,14 +10,13 @@
 /* A request that sends nothing. */
 static inline bool rfv_wqe_is_local(const struct rfv_send_wqe *wqe)
 {
-	return wqe->opcode == RFV_OP_REGISTER || wqe->opcode == RFV_OP_INVALIDATE;
+	return wqe->opcode >= RFV_OP_REGISTER;
 }
 
 /* A request that only its own responses can finish: a READ or an atomic. */
 static inline bool rfv_wqe_fetches(const struct rfv_send_wqe *wqe)
 {
-	return wqe->opcode == RFV_OP_READ || wqe->opcode == RFV_OP_COMPARE_SWAP ||
-	       wqe->opcode == RFV_OP_FETCH_ADD;
+	return wqe->opcode >= RFV_OP_READ && wqe->opcode <= RFV_OP_ATOMIC_WRITE;
 }
 
 /* How many sequence numbers a request takes. */

@@ -2,6 +2,9 @@
 /*
  * The requester of a reliable QP: it turns the send queue into packets.
  * completer.c takes the answers.
+ *
+ * An unreliable connection sends in the same way, but a packet counts as answered once it
+ * is staged.
  */
 #include "engine.h"
 #include "rc.h"
@@ -91,7 +94,7 @@ static int run_local(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe)
 {
 	struct rfv_requester *req = &qp->requester;
 
-	if (req->next.slot == req->fresh_slot && rfv_memory_execute(qp, wqe))
+	if (req->next.slot == req->fresh_slot && rfv_region_execute(qp, req->next.slot))
 		return -EINVAL;
 
 	req->ran_local = true;
@@ -122,14 +125,14 @@ static void describe_data(const struct rfv_soft_qp *qp, const struct rfv_send_wq
 {
 	bool last = wqe->length - offset <= rfv_soft_mtu(qp);
 
-	packet->opcode = data_opcode(wqe, !offset, last);
+	packet->opcode = qp->service | data_opcode(wqe, !offset, last);
 	packet->length = last ? wqe->length - offset : rfv_soft_mtu(qp);
 	if (!last)
 		return;
 	packet->value = wqe->flags & RFV_WR_IMMEDIATE ? wqe->immediate : wqe->key;
 	packet->solicited = (wqe->flags & RFV_WR_SOLICITED) &&
 			    (wqe->opcode == RFV_OP_SEND || (wqe->flags & RFV_WR_IMMEDIATE));
-	packet->wants_ack = wqe->flags & RFV_WQE_REPORT;
+	packet->wants_ack = (wqe->flags & RFV_WQE_REPORT) && qp->service == IB_OPCODE_RC;
 }
 
 /*
@@ -156,8 +159,10 @@ static void describe_atomic(const struct rfv_soft_qp *qp, const struct rfv_send_
 	if (wqe->opcode == RFV_OP_COMPARE_SWAP) {
 		packet->opcode = IB_OPCODE_RC_COMPARE_SWAP;
 		packet->compare = operands->compare;
-	} else {
+	} else if (wqe->opcode == RFV_OP_FETCH_ADD) {
 		packet->opcode = IB_OPCODE_RC_FETCH_ADD;
+	} else {
+		packet->opcode = RFV_OPCODE_ATOMIC_WRITE;
 	}
 }
 
@@ -169,12 +174,12 @@ static __always_inline int stage_packet(struct rfv_soft_qp *qp, const struct rfv
 	struct rfv_builder builder;
 	int error;
 
-	/* A lent page that changes spoils the ICRC, so the second attempt is a copy. */
-	error = rfv_soft_packet_begin(qp, &builder, packet, again ? 0 : RFV_BUILD_LEND);
+	/* A lent page that changes spoils the ICRC, so the second or only attempt is a copy. */
+	error = rfv_soft_packet_begin(qp, &builder, packet,
+				      again || qp->service != IB_OPCODE_RC ? 0 : RFV_BUILD_LEND);
 	if (error)
 		return error;
-	error = rfv_memory_gather(qp, rfv_wq_sges(&qp->base->sq, qp->requester.next.slot), offset,
-				  &builder);
+	error = rfv_memory_gather(qp, qp->requester.next.slot, offset, &builder);
 	if (error) {
 		rfv_packet_abandon(&builder);
 		return error == -ENOMEM ? error : -EFAULT;
@@ -291,7 +296,9 @@ int rfv_requester_stage(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
 		 (rfv_requester_facts(qp) & RFV_WINDOW_OPEN));
 
 	/* With a packet in the chunk, no request from there on can have completed. */
-	if (!skb_queue_empty(chunk))
+	if (unlikely(qp->service != IB_OPCODE_RC))
+		rfv_completer_advance(qp, qp->requester.next.psn);
+	else if (!skb_queue_empty(chunk))
 		end_chunk(qp, wqe, chunk);
 
 	if (error == -ENOMEM)

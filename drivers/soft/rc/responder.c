@@ -13,12 +13,6 @@ static struct rfv_reply *reply_at(struct rfv_responder *resp, unsigned int nth)
 	return &resp->replies[(resp->oldest_reply + nth) & (resp->reply_slots - 1)];
 }
 
-/* The memory that a packet's RETH names. */
-static struct rfv_sge named_span(const struct rfv_packet *packet)
-{
-	return (struct rfv_sge){ packet->addr, packet->total, packet->key };
-}
-
 static void set_owed(struct rfv_responder *resp, struct rfv_reply *reply, bool owed)
 {
 	resp->replies_owed += owed - reply->owed;
@@ -53,28 +47,9 @@ static bool refuse_invalid(struct rfv_soft_qp *qp, enum rfv_soft_counter reason)
 	return false;
 }
 
-/* Count an error of rfv_memory_visit(). */
-static void count_denial(struct rfv_soft_qp *qp, int error)
-{
-	switch (error) {
-	case -EXDEV:
-		rfv_soft_drop(qp, RFV_SOFT_DROP_PD);
-		break;
-	case -EPERM:
-		rfv_soft_drop(qp, RFV_SOFT_DROP_RIGHTS);
-		break;
-	case -ERANGE:
-		rfv_soft_drop(qp, RFV_SOFT_DROP_BOUNDS);
-		break;
-	default:
-		rfv_soft_drop(qp, RFV_SOFT_DROP_KEY);
-		break;
-	}
-}
-
 static bool refuse_access(struct rfv_soft_qp *qp, int error)
 {
-	count_denial(qp, error);
+	rfv_soft_drop(qp, rfv_memory_denial(error));
 	refuse(qp, qp->responder.psn, RFV_NAK_ACCESS, -EACCES);
 	return false;
 }
@@ -123,14 +98,14 @@ static bool place_send(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 
 	/* The key is checked first, but ends last: the receive may lie in its region. */
 	if (packet->traits & RFV_IETH) {
-		error = rfv_memory_peer_invalidate(qp, packet->value, false);
+		error = rfv_region_peer_invalidate(qp, packet->value, false);
 		if (error)
 			return refuse_access(qp, error);
 	}
 	if (rfv_memory_scatter(qp, sges, received, packet))
 		return refuse_receive(qp, -EFAULT);
 	if (packet->traits & RFV_IETH) {
-		error = rfv_memory_peer_invalidate(qp, packet->value, true);
+		error = rfv_region_peer_invalidate(qp, packet->value, true);
 		if (error)
 			return refuse_access(qp, error);
 	}
@@ -147,15 +122,17 @@ static bool place_write(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 	const struct rfv_sge *unused;
 	int error = 0;
 
-	if (packet->traits & RFV_FIRST)
-		*target = named_span(packet);
+	if (packet->traits & RFV_FIRST) {
+		*target = rfv_packet_span(packet);
+		error = rfv_soft_peer_may(qp, RFV_ACCESS_REMOTE_WRITE);
+	}
 	if (last ? packet->length != target->length : packet->length >= target->length)
 		return refuse_invalid(qp, RFV_SOFT_DROP_LENGTH);
 	if ((packet->traits & RFV_IMMEDIATE) && !rfv_qp_recv_begin(qp->base, &unused))
 		return not_ready(qp, RFV_SOFT_DROP_NO_RECEIVE);
 
 	/* A message that would run out of its region does not get to start. */
-	if ((packet->traits & RFV_FIRST) && !last)
+	if (!error && (packet->traits & RFV_FIRST) && !last)
 		error = rfv_memory_visit(qp, target, RFV_ACCESS_REMOTE_WRITE, NULL, NULL);
 	if (!error)
 		error = rfv_memory_write(qp, target, packet);
@@ -183,7 +160,7 @@ static void receive_data(struct rfv_soft_qp *qp, const struct rfv_packet *packet
 	struct rfv_responder *resp = &qp->responder;
 	bool last = packet->traits & RFV_LAST;
 
-	if (last ? packet->length > rfv_soft_mtu(qp) : packet->length != rfv_soft_mtu(qp)) {
+	if (!rfv_soft_fits_mtu(qp, packet)) {
 		refuse_invalid(qp, RFV_SOFT_DROP_LENGTH);
 		return;
 	}
@@ -207,28 +184,35 @@ static int visit_atomic(void *data, void *bytes, u32 length)
 	struct atomic_visit *visit = data;
 	const struct rfv_packet *packet = visit->packet;
 
-	if (packet->opcode == IB_OPCODE_RC_FETCH_ADD)
+	/* A region's addresses need not be aligned as its memory is. */
+	if (!IS_ALIGNED((unsigned long)bytes, sizeof(u64)))
+		return -ERANGE;
+	if (packet->opcode == RFV_OPCODE_ATOMIC_WRITE)
+		atomic64_set_release(bytes, (__force s64)cpu_to_be64(packet->operand));
+	else if (packet->opcode == IB_OPCODE_RC_FETCH_ADD)
 		visit->old_value = atomic64_fetch_add(packet->operand, bytes);
 	else
 		visit->old_value = atomic64_cmpxchg(bytes, packet->compare, packet->operand);
 	return 0;
 }
 
-/* A region's addresses keep their place in a page, so an aligned word is in one piece. */
 static bool run_atomic(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 		       struct rfv_reply *reply)
 {
 	struct rfv_sge word = { packet->addr, sizeof(u64), packet->key };
+	bool write = packet->opcode == RFV_OPCODE_ATOMIC_WRITE;
+	u32 right = write ? RFV_ACCESS_REMOTE_WRITE : RFV_ACCESS_REMOTE_ATOMIC;
 	struct atomic_visit visit = { .packet = packet };
 	int error;
 
-	if (!IS_ALIGNED(word.addr, sizeof(u64)))
+	if (!IS_ALIGNED(word.addr, sizeof(u64)) || (write && packet->total != sizeof(u64)))
 		return refuse_invalid(qp, RFV_SOFT_DROP_BOUNDS);
-	error = rfv_memory_visit(qp, &word, RFV_ACCESS_REMOTE_ATOMIC, visit_atomic, &visit);
+	error = rfv_soft_peer_may(qp, right) ?:
+		rfv_memory_visit(qp, &word, right, visit_atomic, &visit);
 	if (error)
 		return refuse_access(qp, error);
 
-	reply->atomic = true;
+	reply->atomic = !write;
 	reply->old_value = visit.old_value;
 	reply->end_psn = reply->first_psn + 1;
 	return true;
@@ -241,8 +225,9 @@ static bool check_read(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 
 	if (packet->total > RFV_SOFT_MAX_MESSAGE)
 		return refuse_invalid(qp, RFV_SOFT_DROP_LENGTH);
-	reply->source = named_span(packet);
-	error = rfv_memory_visit(qp, &reply->source, RFV_ACCESS_REMOTE_READ, NULL, NULL);
+	reply->source = rfv_packet_span(packet);
+	error = rfv_soft_peer_may(qp, RFV_ACCESS_REMOTE_READ) ?:
+		rfv_memory_visit(qp, &reply->source, RFV_ACCESS_REMOTE_READ, NULL, NULL);
 	if (error)
 		return refuse_access(qp, error);
 
@@ -309,10 +294,11 @@ static void repeat_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packet
 			continue;
 		if (atomic != reply->atomic)
 			return;
-		if (!atomic) {
-			if (rfv_soft_packets(qp, packet->total) > reply->end_psn - psn)
+		if (packet->traits & RFV_READ) {
+			if (rfv_soft_packets(qp, packet->total) > reply->end_psn - psn ||
+			    rfv_soft_peer_may(qp, RFV_ACCESS_REMOTE_READ))
 				return;
-			reply->source = named_span(packet);
+			reply->source = rfv_packet_span(packet);
 		}
 		reply->psn = psn;
 		reply->started = false;
@@ -519,14 +505,14 @@ int rfv_responder_stage_replies(struct rfv_soft_qp *qp, struct rfv_chunk *chunk)
 			break;
 
 		error = reply->atomic ? stage_atomic_reply(qp, reply, packets) :
-			stage_read_reply(qp, reply, packets, key ? RFV_BUILD_LEND : 0);
+			stage_read_reply(qp, reply, packets, chunk->loan_key ? RFV_BUILD_LEND : 0);
 		if (!error)
 			continue;
 		if (error == -ENOMEM)
 			return error;
 
 		/* A stray copy of an old READ may well find its region gone: that is no fault. */
-		count_denial(qp, error);
+		rfv_soft_drop(qp, rfv_memory_denial(error));
 		if (reply->repeated)
 			set_owed(resp, reply, false);
 		else
@@ -543,7 +529,7 @@ void rfv_responder_loan_ended(struct rfv_soft_qp *qp, struct rfv_chunk *chunk)
 	lockdep_assert_held(&qp->lock);
 
 	__skb_queue_purge(&chunk->packets);
-	count_denial(qp, -ENOKEY);
+	rfv_soft_drop(qp, RFV_SOFT_DROP_KEY);
 	if (!qp->failed)
 		refuse(qp, psn, RFV_NAK_ACCESS, -EACCES);
 }

@@ -18,7 +18,7 @@
  * @packets: in order
  * @loan_key: if they are READ responses that refer to a region's pages, its key; else 0
  * @loan_generation: tells that registration from others that have had the key
- * @requests: they are the requester's, and so are discarded when it goes back
+ * @requests: they are a reliable requester's, and so are discarded when it goes back
  */
 struct rfv_chunk {
 	struct sk_buff_head packets;

@@ -38,6 +38,12 @@ found=$(
 
 	have HRTIMER_SETUP	linux/hrtimer.h		' hrtimer_setup\('
 	have RCU_GP_OLDSTATE	linux/rcutree.h		'struct rcu_gp_oldstate'
+
+	have UMEM_GET_VA	rdma/ib_umem.h		'ib_umem_get_va\('
+	have REG_MR_DMAH	rdma/ib_verbs.h		'\(\*reg_user_mr\)[^;]*ib_dmah'
+	have CREATE_CQ_UDATA	rdma/ib_verbs.h		'\(\*create_cq\)[^;]*ib_udata'
+	have RESIZE_USER_CQ	rdma/ib_verbs.h		'\(\*resize_user_cq\)'
+	have RESIZE_UNSIGNED	rdma/ib_verbs.h		'\(\*resize_(user_)?cq\)[^;]*unsigned'
 )
 
 if [ ! -f "$file" ] || [ "$(cat "$file")" != "$found" ]; then

@@ -20,11 +20,12 @@ ULP = f"{COMMON} {VERBS} {MANAGEMENT} cm"
 # The headers in include/refverbs that a directory may reach, by any chain of #include
 # lines. A directory that has no row of its own follows its parent.
 HEADERS = {
-    "drivers/core":     f"{COMMON} {PROVIDER} {MANAGEMENT} connector",
-    "drivers/cm":       f"{COMMON} {PROVIDER} {MANAGEMENT} connector cm offload",
+    "drivers/core":     f"{COMMON} {PROVIDER} {MANAGEMENT} connector direct",
+    "drivers/cm":       f"{COMMON} {PROVIDER} {MANAGEMENT} connector direct cm offload share",
     "drivers/bridge":   f"{COMMON} {PROVIDER} cm offload",
-    "drivers/soft":     f"{COMMON} {PROVIDER} fault link",
-    "drivers/roce":     f"{COMMON} link",
+    "drivers/soft":     f"{COMMON} {PROVIDER} connector direct fault link",
+    "drivers/roce":     f"{COMMON} link roce",
+    "drivers/export":   f"{COMMON} {PROVIDER} compat/rdma connector direct roce share",
     "drivers/fabric":   f"{COMMON} {MANAGEMENT} link",
     "drivers/sm":       f"{COMMON} {MANAGEMENT}",
     "drivers/sm/route": "",
@@ -33,7 +34,7 @@ HEADERS = {
 }
 
 # The modules that may link against Linux's own RDMA stack
-FACE_LINUX = {"drivers/bridge"}
+FACE_LINUX = {"drivers/bridge", "drivers/export"}
 
 PUBLIC = Path("include/refverbs")
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])(.+?)[>"]', re.M)

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Addresses in both directions: from Linux's address vectors and handles to paths, and from
+ * a datagram's sender to the header that goes before it in a receive.
+ */
+#include <linux/if_vlan.h>
+#include <linux/udp.h>
+#include <net/ip.h>
+#include <net/ipv6.h>
+#include <rdma/ib_cache.h>
+#include <refverbs/wire.h>
+
+#include "export.h"
+
+/* A datagram's headers and ICRC, from UDP on. */
+#define DATAGRAM_OVERHEAD	(sizeof(struct udphdr) + sizeof(struct rfv_bth) + \
+				 sizeof(struct rfv_deth) + sizeof(u32))
+
+/* Linux also lists the addresses of VLANs and bonds above the interface. They are not ours. */
+static bool is_own_gid(const struct rfv_device *device, const struct ib_gid_attr *gid)
+{
+	struct net_device *netdev;
+
+	guard(rcu)();
+	netdev = rdma_read_gid_attr_ndev_rcu(gid);
+	return !IS_ERR(netdev) && netdev->ifindex == device->ifindex &&
+	       dev_net(netdev) == device->net;
+}
+
+/* Any context. Linux has checked the port, and that there is a GRH. */
+int rfv_export_path(struct ib_device *ib, const struct rdma_ah_attr *attr, struct rfv_path *path)
+{
+	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
+
+	if (!grh->sgid_attr || !is_own_gid(to_export(ib)->device, grh->sgid_attr))
+		return -EINVAL;
+	*path = (struct rfv_path){
+		.flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK,
+		.pkey = RFV_DEFAULT_PKEY,
+		.traffic_class = grh->traffic_class,
+		.hop_limit = grh->hop_limit,
+	};
+	memcpy(&path->sgid, &grh->sgid_attr->gid, sizeof(path->sgid));
+	memcpy(&path->dgid, &grh->dgid, sizeof(path->dgid));
+	return ipv6_addr_v4mapped(&path->sgid) == ipv6_addr_v4mapped(&path->dgid) ? 0 : -EINVAL;
+}
+
+static int destroy_ah(struct ib_ah *ib, u32 flags)
+{
+	if (to_ah(ib)->number)
+		xa_erase_irq(&to_pd(ib->pd)->ahs, to_ah(ib)->number);
+	return 0;
+}
+
+/* The kernel's are made in any context. */
+static int create_ah(struct ib_ah *ib, struct rdma_ah_init_attr *attr, struct ib_udata *udata)
+{
+	struct rxe_create_ah_resp response = {};
+	struct export_ah *ah = to_ah(ib);
+	int err = rfv_export_path(ib->device, attr->ah_attr, &ah->path);
+
+	ah->attr = *attr->ah_attr;
+	ah->attr.grh.sgid_attr = NULL;
+	if (err || !udata)
+		return err;
+
+	err = xa_alloc_irq(&to_pd(ib->pd)->ahs, &ah->number, ah, xa_limit_31b, GFP_KERNEL);
+	if (err)
+		return err;
+	response.ah_num = ah->number;
+	err = rfv_export_respond(udata, &response, sizeof(response));
+	if (err)
+		destroy_ah(ib, 0);
+	return err;
+}
+
+static int query_ah(struct ib_ah *ib, struct rdma_ah_attr *attr)
+{
+	*attr = to_ah(ib)->attr;
+	return 0;
+}
+
+/* Copy the path of the handle that a program's request names. Interrupts are off. */
+bool rfv_export_ah_path(struct ib_pd *pd, u32 number, struct rfv_path *path)
+{
+	struct xarray *ahs = &to_pd(pd)->ahs;
+	struct export_ah *ah;
+
+	xa_lock(ahs);
+	ah = xa_load(ahs, number);
+	if (ah)
+		*path = ah->path;
+	xa_unlock(ahs);
+	return ah;
+}
+
+/* On RoCEv2 the packet's IP header stands for the GRH. An IPv4 one is at the end of the room. */
+void rfv_export_write_grh(const struct rfv_endpoint *sender, u32 length, void *grh)
+{
+	const struct rfv_path *path = &sender->path;
+	u16 udp_length = DATAGRAM_OVERHEAD + ALIGN(length, 4);
+	union rdma_network_hdr header = {};
+	struct iphdr *ip = &header.roce4grh;
+	struct ipv6hdr *ip6 = (struct ipv6hdr *)&header.ibgrh;
+
+	static_assert(sizeof(header) == RFV_GRH_SIZE);
+	if (ipv6_addr_v4mapped(&path->dgid)) {
+		*ip = (struct iphdr){
+			.version = 4,
+			.ihl = sizeof(*ip) / 4,
+			.tos = path->traffic_class,
+			.tot_len = htons(sizeof(*ip) + udp_length),
+			.frag_off = htons(IP_DF),
+			.ttl = IPDEFTTL,
+			.protocol = IPPROTO_UDP,
+			.saddr = path->dgid.s6_addr32[3],
+			.daddr = path->sgid.s6_addr32[3],
+		};
+		ip_send_check(ip);
+	} else {
+		ip6_flow_hdr(ip6, path->traffic_class, htonl(path->flow_label));
+		ip6->payload_len = htons(udp_length);
+		ip6->nexthdr = IPPROTO_UDP;
+		ip6->hop_limit = IPDEFTTL;
+		ip6->saddr = path->dgid;
+		ip6->daddr = path->sgid;
+	}
+	memcpy(grh, &header, sizeof(header));
+}
+
+/* Add to the completion of a datagram's receive, which has its QP. */
+void rfv_export_describe_sender(struct ib_wc *wc, const struct rfv_endpoint *sender)
+{
+	wc->src_qp = sender->qpn;
+	wc->network_hdr_type = ipv6_addr_v4mapped(&sender->path.dgid) ? RDMA_NETWORK_IPV4 :
+									RDMA_NETWORK_IPV6;
+	wc->vlan_id = to_export(wc->qp->device)->vlan_id;
+	wc->wc_flags |= IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE |
+			(wc->vlan_id < VLAN_N_VID ? IB_WC_WITH_VLAN : 0);
+}
+
+const struct ib_device_ops rfv_export_address_ops = {
+	.create_ah = create_ah,
+	.create_user_ah = create_ah,
+	.query_ah = query_ah,
+	.destroy_ah = destroy_ah,
+	INIT_RDMA_OBJ_SIZE(ib_ah, export_ah, ib),
+};

@@ -47,14 +47,17 @@ int rfv_export_path(struct ib_device *ib, const struct rdma_ah_attr *attr, struc
 
 static int destroy_ah(struct ib_ah *ib, u32 flags)
 {
-	if (to_ah(ib)->number)
+	if (to_ah(ib)->number) {
 		xa_erase_irq(&to_pd(ib->pd)->ahs, to_ah(ib)->number);
+		atomic_dec(&to_export(ib->device)->num_ahs);
+	}
 	return 0;
 }
 
 /* The kernel's are made in any context. */
 static int create_ah(struct ib_ah *ib, struct rdma_ah_init_attr *attr, struct ib_udata *udata)
 {
+	atomic_t *count = &to_export(ib->device)->num_ahs;
 	struct rxe_create_ah_resp response = {};
 	struct export_ah *ah = to_ah(ib);
 	int err = rfv_export_path(ib->device, attr->ah_attr, &ah->path);
@@ -64,9 +67,13 @@ static int create_ah(struct ib_ah *ib, struct rdma_ah_init_attr *attr, struct ib
 	if (err || !udata)
 		return err;
 
+	if (!atomic_add_unless(count, 1, EXPORT_MAX_AHS))
+		return -ENOMEM;
 	err = xa_alloc_irq(&to_pd(ib->pd)->ahs, &ah->number, ah, xa_limit_31b, GFP_KERNEL);
-	if (err)
+	if (err) {
+		atomic_dec(count);
 		return err;
+	}
 	response.ah_num = ah->number;
 	err = rfv_export_respond(udata, &response, sizeof(response));
 	if (err)

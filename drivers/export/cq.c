@@ -34,12 +34,16 @@ static void cq_bh(struct rfv_bh *bh)
 	call_handler(&container_of(bh, struct export_cq, bh)->ib);
 }
 
-/* The handler of a program's CQ only wakes it. A kernel ULP's may post, so it is deferred. */
+/*
+ * A ULP's own handler may post, so it is deferred. Linux's handlers, for a program's CQ and
+ * for one from ib_alloc_cq(), only wake somebody. The latter must not come late, either:
+ * ib_free_cq() stops its worker before it destroys the CQ.
+ */
 static void notify(struct export_cq *cq)
 {
 	lockdep_assert_held(&cq->lock);
 	cq->armed = 0;
-	if (cq->ring.mapping)
+	if (cq->ring.mapping || cq->ib.wc)
 		call_handler(&cq->ib);
 	else
 		rfv_bh_schedule(&cq->bh);

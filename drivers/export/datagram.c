@@ -80,8 +80,11 @@ int rfv_export_attach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid)
 		return -ENOMEM;
 
 	memcpy(&address, gid, sizeof(address));
-	membership = rfv_multicast_join_qpn(&owner, export->device, ib->qp_num, &address);
+	membership = ERR_PTR(-ENOMEM);
+	if (atomic_inc_return(&export->num_memberships) <= EXPORT_MAX_MEMBERSHIPS)
+		membership = rfv_multicast_join_qpn(&owner, export->device, ib->qp_num, &address);
 	if (IS_ERR(membership)) {
+		atomic_dec(&export->num_memberships);
 		kfree(group);
 		return PTR_ERR(membership);
 	}
@@ -102,6 +105,7 @@ int rfv_export_detach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid)
 		return -EINVAL;
 	list_del(&group->node);
 	qp->num_groups--;
+	atomic_dec(&to_export(ib->device)->num_memberships);
 	export_fence_and_put(group->membership);
 	kfree(group);
 	return 0;

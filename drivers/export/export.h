@@ -24,6 +24,8 @@
 #define EXPORT_MAX_SGES		32U
 #define EXPORT_MAX_CQES		(SZ_128K - 1)
 #define EXPORT_MAX_READS_OUT	128	/* as rxe answers; they cost their sender nothing */
+#define EXPORT_MAX_AHS		SZ_256K	/* of programs, on one device */
+#define EXPORT_MAX_MEMBERSHIPS	SZ_4K	/* on one device */
 #define EXPORT_MAX_GROUPS	64	/* for each QP */
 
 static_assert(sizeof(struct rfv_sge) == sizeof(struct ib_sge) &&
@@ -43,6 +45,8 @@ enum export_counter {
  * @device: held until this is reaped
  * @clients: those of the kernel's objects and of programs', so that each has its own limit
  * @counters: by &enum export_counter
+ * @num_ahs: programs' address handles
+ * @num_memberships: of multicast groups
  * @share: of the CM's ports
  * @net_dir: lists the interface, in the directory of @ib's parent
  * @vlan_id: of the interface, or %VLAN_N_VID if it has none
@@ -59,6 +63,8 @@ struct export_device {
 	struct rfv_device *device;
 	struct rfv_client *const *clients;
 	struct rfv_counters counters;
+	atomic_t num_ahs;
+	atomic_t num_memberships;
 	struct rfv_port_share share;
 	struct kobject *net_dir;
 	u16 vlan_id;

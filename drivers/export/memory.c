@@ -132,7 +132,7 @@ static int map_mr_sg(struct ib_mr *ib, struct scatterlist *sg, int entries, unsi
 	mapped = ib_sg_to_pages(ib, sg, entries, offset, add_page);
 	mr->layout.page_shift = ilog2(ib->page_size);
 	mr->layout.offset = ib->iova & (ib->page_size - 1);
-	mr->layout.length = mapped > 0 ? ib->length : 0;
+	mr->layout.length = mapped < 0 ? 0 : ib->length;
 	return mapped;
 }
 

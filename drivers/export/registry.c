@@ -289,7 +289,10 @@ void rfv_export_registry_exit(void)
 		list_for_each_entry(export, &exports, node)
 			send_away(export);
 	}
-	drain_workqueue(reap_wq);
+	/* A work that was queued again meanwhile has left its export in the list. */
+	do {
+		flush_workqueue(reap_wq);
+	} while (!list_empty_careful(&exports));
 	rfv_put(monitor, RFV_CREATOR);
 	unregister_clients();
 	destroy_workqueue(reap_wq);

@@ -381,7 +381,7 @@ static int doorbell_before_rts_or_in_error(struct export_qp *qp)
 	rfv_export_flush_sends(qp);
 	if (qp->state != IB_QPS_ERR)
 		return -EINVAL;
-	/* This is the only chance to see the receives that were posted since the error. */
+	/* A program's receives have no doorbell of their own. */
 	spin_lock(&qp->rq.lock);
 	rfv_export_flush_receives(qp);
 	spin_unlock(&qp->rq.lock);
@@ -396,17 +396,18 @@ static int doorbell(struct export_qp *qp)
 	u32 count;
 	int err;
 
-	do {
+	for (;; cond_resched()) {
 		spin_lock_irqsave(&qp->sq.lock, flags);
-		if (unlikely(qp->state != IB_QPS_RTS)) {
-			err = doorbell_before_rts_or_in_error(qp);
-			spin_unlock_irqrestore(&qp->sq.lock, flags);
-			return err;
-		}
+		if (unlikely(qp->state != IB_QPS_RTS))
+			break;
 		count = take_batch(qp);
 		unlock_and_ring(qp, flags);
-	} while (count == BATCH && --batches);
-	return 0;
+		if (count < BATCH || !--batches)
+			return 0;
+	}
+	err = doorbell_before_rts_or_in_error(qp);
+	spin_unlock_irqrestore(&qp->sq.lock, flags);
+	return err;
 }
 
 static int post_chain(struct export_qp *qp, const struct ib_send_wr **wr)

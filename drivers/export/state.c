@@ -43,13 +43,16 @@ static void report_error(struct export_qp *qp, int reason)
 /* @core is stopping, or is NULL. What it has was posted first, and so is flushed first. */
 static void enter_error(struct export_qp *qp, struct rfv_qp *core)
 {
+	bool report;
+
 	lock_queues(qp);
+	report = qp->state != IB_QPS_ERR && !READ_ONCE(qp->discarding);
 	if (core)
 		rfv_qp_flush(core);
 	WRITE_ONCE(qp->state, IB_QPS_ERR);
 	rfv_export_flush_sends(qp);
 	rfv_export_flush_receives(qp);
-	if (!READ_ONCE(qp->discarding))
+	if (report)
 		report_error(qp, core ? core->object.reason : 0);
 	unlock_queues(qp);
 }
@@ -90,8 +93,7 @@ static void stop_and_flush(struct export_qp *qp)
 		rfv_close(qp->core, 0);
 		rfv_object_wait_stopped(&qp->core->object);
 	}
-	if (READ_ONCE(qp->state) != IB_QPS_ERR || qp->discarding)
-		enter_error(qp, NULL);
+	enter_error(qp, NULL);
 }
 
 /* Discard all that the QP has, and its attributes. */

@@ -87,6 +87,8 @@ static void the_error_state_flushes_in_order(void)
 
 		require(wc.wr_id == id && wc.status == IBV_WC_WR_FLUSH_ERR);
 	}
+	require(!post_receive(&a, 6, 1) && !move(&a, IBV_QPS_ERR, 0, 0));
+	require(next_completion(&a).wr_id == 6);
 }
 
 static void a_qp_in_rtr_receives_and_says_so(void)

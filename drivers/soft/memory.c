@@ -36,7 +36,7 @@ static __always_inline int visit_region(struct rfv_soft_qp *qp, const struct reg
 	for (at += layout->offset; visit && left && !error;) {
 		u32 size = 1U << layout->page_shift;
 		u32 offset = at & (size - 1);
-		u32 piece = min(left, size - offset);
+		u32 piece = min3(left, size - offset, (u32)PAGE_SIZE);
 
 		error = visit_mapped(qp->adapter, layout->pages[at >> layout->page_shift] + offset,
 				     piece, rights, visit, data);
@@ -55,8 +55,6 @@ static noinline int visit_window(struct rfv_soft_qp *qp, const struct region *wi
 	int error;
 	u64 at;
 
-	if (!(rights & RFV_REMOTE_RIGHTS))
-		return -ENOKEY;
 	error = rfv_region_admits(qp, window, span->key, rights, span->addr, span->length, &at);
 	if (error)
 		return error;
@@ -101,10 +99,12 @@ static __always_inline int visit_span(struct rfv_soft_qp *qp, const struct rfv_s
 	if (!region)
 		return -ENOKEY;
 	read_lock(&region->lock);
-	if (unlikely(rfv_region_is_window(region)))
+	if (likely(!rfv_region_is_window(region)))
+		error = visit_region(qp, region, span, rights, visit, data);
+	else if (rights & RFV_REMOTE_RIGHTS)
 		error = visit_window(qp, region, span, rights, visit, data);
 	else
-		error = visit_region(qp, region, span, rights, visit, data);
+		error = -ENOKEY;
 	read_unlock(&region->lock);
 	return error;
 }

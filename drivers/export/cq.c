@@ -19,6 +19,8 @@ static void write_for_user(struct ib_uverbs_wc *entry, const struct ib_wc *wc)
 		.src_qp = wc->src_qp,
 		.wc_flags = (wc->wc_flags & (IB_WC_GRH | IB_WC_WITH_IMM)) |
 			    (wc->wc_flags & IB_WC_WITH_INVALIDATE ? USER_WC_WITH_INVALIDATE : 0),
+		.slid = wc->slid,
+		.sl = wc->sl,
 		.port_num = wc->port_num,
 	};
 }

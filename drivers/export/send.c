@@ -25,7 +25,7 @@
 
 #define ON_RC		BIT(IB_QPT_RC)
 #define ON_CONNECTIONS	(ON_RC | BIT(IB_QPT_UC))
-#define ON_ANY		(ON_CONNECTIONS | BIT(IB_QPT_UD) | BIT(IB_QPT_GSI))
+#define ON_ANY		(ON_CONNECTIONS | BIT(IB_QPT_UD) | BIT(IB_QPT_GSI) | BIT(IB_QPT_SMI))
 
 static const struct operation {
 	u8 qp_types;

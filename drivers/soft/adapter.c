@@ -71,6 +71,22 @@ static void adapter_show(struct rfv_device *device, struct seq_file *seq)
 		seq_puts(seq, " scramble on");
 }
 
+static int adapter_ask_node(struct rfv_device *device, void *mad)
+{
+	struct rfv_adapter *adapter = device->priv;
+
+	return adapter->ops->ask_node ? adapter->ops->ask_node(adapter->link, mad) : -EOPNOTSUPP;
+}
+
+static int adapter_set_capabilities(struct rfv_device *device, u32 mask, bool on)
+{
+	struct rfv_adapter *adapter = device->priv;
+
+	if (!adapter->ops->set_capabilities)
+		return -EOPNOTSUPP;
+	return adapter->ops->set_capabilities(adapter->link, mask, on);
+}
+
 #define ADAPTER_OPS					\
 	.has_address	= adapter_has_address,		\
 	.route		= adapter_route,		\
@@ -84,6 +100,8 @@ static void adapter_show(struct rfv_device *device, struct seq_file *seq)
 	.qp_destroy	= rfv_soft_qp_destroy,		\
 	.send_doorbell	= rfv_soft_send_doorbell,	\
 	.send_mad	= rfv_soft_send_mad,		\
+	.ask_node	= adapter_ask_node,		\
+	.set_capabilities = adapter_set_capabilities,	\
 	.join		= rfv_soft_join,		\
 	.leave		= rfv_soft_leave
 

@@ -56,6 +56,15 @@ int rfv_soft_send_mad(struct rfv_device *device, u32 qpn, const struct rfv_endpo
 	return error;
 }
 
+/* MADs never wait: those in a lane that has stopped would hold up the ones that can free it. */
+static bool must_wait(const struct rfv_soft_qp *qp, const struct rfv_path *path)
+{
+	const struct rfv_adapter *adapter = qp->adapter;
+
+	return adapter->ops->has_room && qp->base->qpn >= RFV_MAD_QPS &&
+	       !adapter->ops->has_room(adapter->link, path);
+}
+
 static int send_request(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe, u32 slot)
 {
 	struct rfv_adapter *adapter = qp->adapter;
@@ -70,6 +79,9 @@ static int send_request(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe, 
 		return -EMSGSIZE;
 
 	to = qp->base->type == RFV_QP_DATAGRAM ? &wqe->ah->to : wqe->to;
+	if (must_wait(qp, &to->path))
+		return -EAGAIN;
+
 	packet = datagram(qp->base->qpn, to, wqe->length);
 	packet.psn = qp->requester.next.psn;
 	packet.solicited = wqe->flags & RFV_WR_SOLICITED;
@@ -112,6 +124,8 @@ void rfv_datagram_run(struct rfv_soft_qp *qp)
 		error = send_request(qp, &sq->send[next->slot], next->slot);
 		if (error == -ENOMEM) {
 			rfv_soft_pause(qp, RFV_SOFT_NO_MEMORY);
+		} else if (error == -EAGAIN) {
+			rfv_soft_pause(qp, RFV_SOFT_LINK_BUSY);
 		} else if (error) {
 			rfv_soft_fail_send(qp, next->slot, error);
 		} else {

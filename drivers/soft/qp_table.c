@@ -78,10 +78,11 @@ static void take_shortcut(struct rfv_adapter *adapter, struct rfv_qp *base, stru
 	smp_store_release(shortcut, base);
 }
 
-/* Enter a QP, with a free number unless it has one. Sleeps. Returns 0, -ENOMEM or -ENOSPC. */
+/* Enter a QP, with a free number unless it is direct. Sleeps. Returns 0, -ENOMEM or -ENOSPC. */
 int rfv_soft_qp_table_add(struct rfv_adapter *adapter, struct rfv_qp *base)
 {
-	int qpn = rfv_allocation_fails() ? -ENOMEM : base->qpn ?: find_number(adapter);
+	int qpn = rfv_allocation_fails() ? -ENOMEM :
+		  rfv_qp_is_direct(base) ? base->qpn : find_number(adapter);
 	XA_STATE(xas, &adapter->qps, 0);
 
 	if (qpn < 0)

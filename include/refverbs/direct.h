@@ -125,7 +125,7 @@ struct rfv_direct_ops {
  * struct rfv_direct_attr - what kind of direct QP
  * @queues: its PD and sizes. It has no CQs or SRQ.
  * @type: any but %RFV_QP_DATAGRAM
- * @qpn: from rfv_qpn_reserve(), and no other QP's; or %RFV_GSI_QPN, only for sending
+ * @qpn: from rfv_qpn_reserve(), and no other QP's; or 0 or 1, only for sending MADs
  * @qkey: as in &struct rfv_qp
  * @denied: likewise
  * @ops: valid until the QP has stopped

@@ -114,6 +114,10 @@ struct rfv_flow {
  *	@path or drop it. It is a datagram, unless a filter has held it back or it
  *	is among a closed QP's last. One for the local port must come back. Return
  *	0, or why it was dropped.
+ * @has_room: optional: whether @send would now take a datagram for @path. A link that
+ *	loses nothing says no, and is asked again after a tick. Called as @send is.
+ * @ask_node: optional: as in &struct rfv_provider_ops
+ * @set_capabilities: likewise
  * @join: optional: start to receive what is sent to a multicast group. Return a handle,
  *	or an ERR_PTR(). Each call counts, also for the same group. Sleeps.
  * @leave: with @join: undo it. Never sleeps.
@@ -130,6 +134,9 @@ struct rfv_link_ops {
 	void (*flow_destroy)(void *link, struct rfv_flow *flow);
 	int (*transmit)(void *link, struct rfv_flow *flow, struct sk_buff_head *chunk);
 	int (*send)(void *link, const struct rfv_path *path, u32 qpn, struct sk_buff *skb);
+	bool (*has_room)(void *link, const struct rfv_path *path);
+	int (*ask_node)(void *link, void *mad);
+	int (*set_capabilities)(void *link, u32 mask, bool on);
 	void *(*join)(void *link, const struct in6_addr *group);
 	void (*leave)(void *handle);
 };

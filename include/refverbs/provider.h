@@ -146,6 +146,11 @@ struct rfv_qp_peer {
  * @send_mad: with %RFV_FEATURE_MADS: copy %RFV_MAD_SIZE bytes into a datagram from
  *	QP @qpn. Never sleeps; not called with interrupts off. A MAD to the local
  *	port comes back through rfv_mad_received().
+ * @ask_node: optional, on InfiniBand: put a request of %RFV_MAD_SIZE bytes to the node's own
+ *	subnet or performance management agent, and the response in its place. Return 0,
+ *	or -EOPNOTSUPP if it is not for those to answer. Process context.
+ * @set_capabilities: optional, on InfiniBand: set bits of the port's CapabilityMask, or
+ *	clear them. Return 0, or -EBUSY if one to be set is set already. Process context.
  * @join: with %RFV_FEATURE_MULTICAST: start a membership. Sleeps.
  * @leave: end it; this counts as a destroy operation
  * @offload: optional: the provider makes whole connections itself
@@ -189,6 +194,8 @@ struct rfv_provider_ops {
 
 	int (*send_mad)(struct rfv_device *device, u32 qpn, const struct rfv_endpoint *to,
 			const void *mad);
+	int (*ask_node)(struct rfv_device *device, void *mad);
+	int (*set_capabilities)(struct rfv_device *device, u32 mask, bool on);
 
 	int (*join)(struct rfv_membership *membership);
 	void (*leave)(struct rfv_membership *membership);

@@ -25,7 +25,7 @@ HEADERS = {
     "drivers/bridge":   f"{COMMON} {PROVIDER} cm offload",
     "drivers/soft":     f"{COMMON} {PROVIDER} connector direct fault link",
     "drivers/roce":     f"{COMMON} link roce",
-    "drivers/export":   f"{COMMON} {PROVIDER} compat/rdma connector direct roce share",
+    "drivers/export":   f"{COMMON} {PROVIDER} compat/rdma connector direct roce share smp",
     "drivers/fabric":   f"{COMMON} {MANAGEMENT} link",
     "drivers/sm":       f"{COMMON} {MANAGEMENT}",
     "drivers/sm/route": "",

@@ -358,6 +358,8 @@ def test_tables_that_need_lanes_are_not_given_to_opensm(tmp_path):
     ring = save(generate("ring", "5"), tmp_path / "ring.net")
     result = rfv("route", ring, "--lfts", tmp_path / "lfts", "--lanes", 2)
     assert result.returncode == 1 and "can deadlock" in result.stderr
+    result = rfv("route", ring, "--lfts", tmp_path / "lfts", "--min-hop")
+    assert result.returncode == 2 and "can deadlock" in result.stderr
     assert not (tmp_path / "lfts").exists()
 
 

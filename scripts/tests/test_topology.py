@@ -116,7 +116,7 @@ def test_nodes_that_a_listing_cannot_tell_apart(captures):
 
 @pytest.mark.parametrize("noise", [
     b"ibwarn: [4107] mad_rpc: _do_madrpc failed; dport (DR path slid 0; dlid 0; 0,1,9)",
-    b"src/query_smp.c:197; umad (DR path slid 0; dlid 0; 0,1,9 Attr 0x11:0) bad status 110",
+    b"/build/v44~rc+1/query_smp.c:197; umad (DR path slid 0; dlid 0; 0,1,9) bad status 110",
     b"# salle des serveurs, \xe9tage 2",
 ], ids=["ibwarn", "libibnetdisc", "latin-1"])
 def test_noise_between_the_lines_changes_nothing(tmp_path, noise):

@@ -86,6 +86,8 @@ def route_command(words: list[str]) -> None:
     parser.add_argument("--json", action="store_true")
     # The one finds no DIR after an option, and the other does not honour "--".
     args = parser.parse_args(words) if "--" in words else parser.parse_intermixed_args(words)
+    if args.lfts and args.method == Method.MIN_HOP:
+        parser.error("the tables of --min-hop can deadlock, so --lfts does not write them")
 
     with progress() as busy:
         busy("reading the topology")

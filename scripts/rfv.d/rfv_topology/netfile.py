@@ -25,7 +25,7 @@ _IGNORED_LINE = pattern(
     rf"|#.*|(?:vendid|devid|sysimgguid|width|speed|pdebug) = \w+{_COMMENT}"
     r"|non-chassis nodes|chassis \d.*|hostname:.*"
     # What the tools say on the side, while they explore.
-    r"|ibwarn:.*|dr path\s.*|[\w./-]+\.c:\d+;.*|-[wi]-\s.*")
+    r"|ibwarn:.*|dr path\s.*|\S+\.c:\d+;.*|-[wi]-\s.*")
 
 
 class _Parser:

@@ -98,7 +98,8 @@ static int link_add(const char *name, const char *ib_name, u32 port)
 	list_for_each_entry(adapter, &adapters, node)
 		if (!strcmp(adapter->ib->name, ib_name) &&
 		    rdma_dev_access_netns(adapter->ib, &init_net))
-			return is_exported(adapter->ib) ? -ELOOP : adapter_bridge(adapter, name, port);
+			return is_exported(adapter->ib) ? -ELOOP :
+			       adapter_bridge(adapter, name, port);
 	return -ENODEV;
 }
 

@@ -30,7 +30,8 @@ static int charge(size_t size)
 
 static int create_mapping(struct export_ring *ring, size_t size, struct ib_udata *udata)
 {
-	struct export_context *context = rdma_udata_to_drv_context(udata, struct export_context, ib);
+	struct export_context *context =
+		rdma_udata_to_drv_context(udata, struct export_context, ib);
 	struct export_mapping *mapping;
 	int err = charge(size);
 

@@ -29,12 +29,14 @@ static bool add_member(struct hlist_head *members, struct member *new)
 {
 	struct member *old;
 
-	guard(spinlock)(&members_lock);
+	spin_lock(&members_lock);
 	hlist_for_each_entry(old, members, node)
 		if (old->qpn == new->qpn && ipv6_addr_equal(&old->group, &new->group))
-			return false;
-	hlist_add_head_rcu(&new->node, members);
-	return true;
+			break;
+	if (!old)
+		hlist_add_head_rcu(&new->node, members);
+	spin_unlock(&members_lock);
+	return !old;
 }
 
 int rfv_soft_join(struct rfv_membership *membership)

@@ -176,7 +176,8 @@ def test_port_events_are_passed_on(net):
     watch.wait_output("async event FD")
     net.ours.ip("link set veth-ours mtu 300")
     watch.wait_output("IBV_EVENT_PORT_ERR")
-    net.ours.ip("link set veth-ours mtu 1500", f"address add {net.ours.ipv6}/64 dev veth-ours nodad")
+    net.ours.ip("link set veth-ours mtu 1500",
+                f"address add {net.ours.ipv6}/64 dev veth-ours nodad")
     watch.wait_output("IBV_EVENT_PORT_ACTIVE")
     watch.stop()
 

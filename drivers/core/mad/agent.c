@@ -60,8 +60,9 @@ static int attach(struct rfv_mad_agent *agent)
 	int err;
 
 	if (rfv_allocation_fails() ||
-	    xa_alloc_cyclic(&port->agents, &agent->number, agent, XA_LIMIT(RFV_MAD_GUEST_IDS, U32_MAX),
-			    &port->next_number, GFP_KERNEL) < 0)
+	    xa_alloc_cyclic(&port->agents, &agent->number, agent,
+			    XA_LIMIT(RFV_MAD_GUEST_IDS, U32_MAX), &port->next_number,
+			    GFP_KERNEL) < 0)
 		return -ENOMEM;
 
 	spin_lock_irq(&port->lock);

@@ -100,7 +100,7 @@ static inline void destroy_end(struct end *end)
 }
 
 /* To INIT, RTR or RTS from the state before, or to ERR or RESET. Returns an errno. */
-static inline int move(struct end *end, enum ibv_qp_state state, uint32_t peer, int access)
+static inline int move(struct end *end, enum ibv_qp_state state, __u32 peer, int access)
 {
 	enum ibv_qp_type type = end->qp->qp_type;
 	struct ibv_qp_attr attr = {
@@ -137,7 +137,7 @@ static inline int move(struct end *end, enum ibv_qp_state state, uint32_t peer, 
 	return ibv_modify_qp(end->qp, &attr, mask);
 }
 
-static inline void bring_up(struct end *end, enum ibv_qp_state goal, uint32_t peer, int access)
+static inline void bring_up(struct end *end, enum ibv_qp_state goal, __u32 peer, int access)
 {
 	for (enum ibv_qp_state state = IBV_QPS_INIT; state <= goal; state++)
 		require(!move(end, state, peer, access));
@@ -149,12 +149,12 @@ static inline void join(struct end *a, struct end *b)
 	bring_up(b, IBV_QPS_RTS, a->qp->qp_num, REMOTE_ALL);
 }
 
-static inline struct ibv_sge part(const struct end *end, size_t offset, uint32_t length)
+static inline struct ibv_sge part(const struct end *end, size_t offset, __u32 length)
 {
 	return (struct ibv_sge){ (uintptr_t)end->buffer + offset, length, end->mr->lkey };
 }
 
-static inline int post_receive(struct end *end, uint64_t id, uint32_t length)
+static inline int post_receive(struct end *end, __u64 id, __u32 length)
 {
 	struct ibv_sge sge = part(end, 0, length);
 	struct ibv_recv_wr wr = { .wr_id = id, .sg_list = &sge, .num_sge = 1 }, *bad;

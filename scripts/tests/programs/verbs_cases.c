@@ -33,7 +33,7 @@ static void expect_event(enum ibv_event_type type, void *object)
 		errx(1, "got the event '%s'", ibv_event_type_str(event.event_type));
 }
 
-static void send_and_check(uint32_t length, int flags)
+static void send_and_check(__u32 length, int flags)
 {
 	struct ibv_sge sge = part(&a, 0, length);
 	struct ibv_send_wr wr = request(IBV_WR_SEND, &sge, &b);
@@ -82,7 +82,7 @@ static void the_error_state_flushes_in_order(void)
 			require(!move(&a, IBV_QPS_ERR, 0, 0));
 		post(&a, wr);
 	}
-	for (uint64_t id = 0; id < 6; id++) {
+	for (__u64 id = 0; id < 6; id++) {
 		struct ibv_wc wc = next_completion(&a);
 
 		require(wc.wr_id == id && wc.status == IBV_WC_WR_FLUSH_ERR);
@@ -136,7 +136,7 @@ static void an_srq_reports_its_limit_and_survives_a_resize(void)
 	require(!post_receive(&b, 3, 64));
 
 	sge = part(&a, 0, 64);
-	for (uint64_t id = 0; id < 4; id++) {
+	for (__u64 id = 0; id < 4; id++) {
 		require(!run(&a, request(IBV_WR_SEND, &sge, &b)));
 		require(next_completion(&b).wr_id == id);
 	}
@@ -163,7 +163,7 @@ static void a_cq_grows_with_its_entries_and_reports_an_overflow(void)
 	post(&a, wr);
 	expect_event(IBV_EVENT_CQ_ERR, a.cq);
 	expect_event(IBV_EVENT_QP_FATAL, a.qp);
-	for (uint64_t id = 0; id < 7; id++)
+	for (__u64 id = 0; id < 7; id++)
 		require(next_completion(&a).wr_id == id);
 }
 
@@ -192,7 +192,7 @@ static void uc_drops_a_bad_message_and_takes_the_next(void)
 	require(run(&a, request(IBV_WR_RDMA_READ, &sge, &b)) == IBV_WC_LOC_QP_OP_ERR);
 }
 
-static uint32_t bind_window(struct ibv_mw *mw, size_t offset, size_t length, int access)
+static __u32 bind_window(struct ibv_mw *mw, size_t offset, size_t length, int access)
 {
 	struct ibv_send_wr wr = {
 		.opcode = IBV_WR_BIND_MW,
@@ -261,7 +261,7 @@ static void a_region_is_registered_again_with_other_rights(void)
 	require(run(&b, request(IBV_WR_RDMA_WRITE, &sge, &a)) == IBV_WC_REM_ACCESS_ERR);
 }
 
-static void send_datagram(struct ibv_ah *ah, uint32_t qpn, uint32_t length)
+static void send_datagram(struct ibv_ah *ah, __u32 qpn, __u32 length)
 {
 	struct ibv_sge sge = part(&a, 1000, length);
 	struct ibv_send_wr wr = request(IBV_WR_SEND, &sge, &b);
@@ -292,7 +292,8 @@ static void every_member_of_a_group_gets_a_copy_until_it_leaves(void)
 	send_datagram(ah, 0xffffff, 100);
 	wc = next_completion(&b);
 	require(wc.byte_len == 140 && wc.src_qp == a.qp->qp_num && wc.wc_flags & IBV_WC_GRH);
-	require(next_completion(&c).byte_len == 140 && !memcmp(c.buffer + 40, a.buffer + 1000, 100));
+	require(next_completion(&c).byte_len == 140);
+	require(!memcmp(c.buffer + 40, a.buffer + 1000, 100));
 
 	require(!ibv_detach_mcast(b.qp, &group.grh.dgid, 0));
 	send_datagram(ah, 0xffffff, 10);
@@ -328,12 +329,11 @@ static void what_is_not_offered_is_refused(void)
 static void no_key_opens_the_kernel(void)
 {
 	unsigned long long kernel = 0;
-	FILE *symbols = popen("grep -w linux_banner /proc/kallsyms || grep -w _stext /proc/kallsyms",
-			      "r");
+	FILE *symbols = popen("grep -w -e linux_banner -e _stext /proc/kallsyms | sort -r", "r");
 
 	require(fscanf(symbols, "%llx", &kernel) == 1 && kernel);
 	pclose(symbols);
-	for (uint32_t key = 0; key < 3; key++) {
+	for (__u32 key = 0; key < 3; key++) {
 		struct ibv_sge sge = { kernel, 64, key };
 		struct ibv_send_wr wr;
 

@@ -32,14 +32,14 @@ static struct ibv_mw *windows[2];
 static struct ibv_ah *ah;
 static unsigned long *outcomes;		/* shared with the children: good and bad completions */
 
-static uint32_t below(uint32_t limit)
+static __u32 below(__u32 limit)
 {
 	return random() % limit;
 }
 
-static uint32_t any_word(void)
+static __u32 any_word(void)
 {
-	const uint32_t words[] = {
+	const __u32 words[] = {
 		0, 1, below(64), below(64), 0x20, 0x7fffffff, 0x80000000, ~0U, random(),
 		honest[0].mr->lkey, honest[1].mr->rkey, ends[below(ENDS)].mr->lkey,
 		windows[below(2)]->rkey,
@@ -69,7 +69,7 @@ static void overwrite(void)
 	const size_t places[] = { 0, 4, PRODUCER, CONSUMER, ENTRIES + 4 * below(64),
 				  4 * below(queue->size / 4), 4 * below(queue->size / 4) };
 	size_t place = places[below(ARRAY_SIZE(places))];
-	uint32_t *word = (uint32_t *)(queue->start + place), old = *word;
+	__u32 *word = (__u32 *)(queue->start + place), old = *word;
 	/* The library refuses this, and rings the doorbell all the same. */
 	struct ibv_send_wr wr = { .opcode = IBV_WR_BIND_MW, .imm_data = 1 }, *bad;
 
@@ -85,7 +85,7 @@ static void overwrite(void)
 static void overwrite_for_ever(void)
 {
 	for (;; usleep(1000)) {
-		uint32_t *entries = (uint32_t *)(queues[below(num_queues)].start + ENTRIES);
+		__u32 *entries = (__u32 *)(queues[below(num_queues)].start + ENTRIES);
 
 		entries[below(512)] = any_word();
 	}
@@ -137,7 +137,7 @@ static void step(void)
 {
 	unsigned int which = below(ENDS);
 	struct end *end = &ends[which], *peer = &ends[which ^ 1];
-	uint32_t choice = below(100);
+	__u32 choice = below(100);
 	struct ibv_wc wc;
 
 	if (choice < 40)

@@ -45,12 +45,13 @@ def wait_tcp_listener(node, port):
     node.wait_until(lambda: node.run(f"ss -Hltn sport = :{port}").stdout, f"TCP port {port}")
 
 
-def pingpong(server, client, program, options="", version=4):
+def pingpong(server, client, program, options="", version=4, prefix=""):
     """The programs that exchange addresses over TCP: ibv_*_pingpong and perftest."""
     gid = "-g" if program.startswith("ibv_") else "-x"
 
     def command(end):
-        return f"{NOBODY} {program} -d {end.device} {gid} {gid_index(end, version)} {options}"
+        return (f"{prefix} {NOBODY} {program} -d {end.device} {gid} {gid_index(end, version)} "
+                f"{options}")
 
     job = server.start(command(server))
     wait_tcp_listener(server, 18515)
@@ -68,7 +69,7 @@ def rdma_core_tests(guest, end):
             packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
     job = end.run(f"python3 tests/run_tests.py -v --dev {end.device} --gid {gid_index(end)}",
                   cwd=copy.parent, check=False, timeout=1200)
-    outcomes = dict(re.findall(r"(?ms)^\w+ \(tests\.([\w.]+)\).*? \.\.\. .*?(ok|skipped|FAIL|ERROR)",
-                               job.stderr))
+    outcomes = dict(re.findall(
+        r"(?ms)^\w+ \(tests\.([\w.]+)\).*? \.\.\. .*?(ok|skipped|FAIL|ERROR)", job.stderr))
     assert f"Ran {len(outcomes)} tests" in job.stderr, job.stderr
     return outcomes, job.stderr

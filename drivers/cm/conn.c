@@ -109,6 +109,7 @@ static void conn_show(struct rfv_object *object, struct seq_file *seq)
 		state = phase == RFV_CONN_DUE || phase == RFV_CONN_UP ? "disconnected" : "failed";
 	rfv_cm_end_show(&conn->end, seq);
 	seq_printf(seq, " qpn %u cm %s", conn->qp.qpn, state);
+	rfv_qp_show_queues(&conn->qp, seq);
 }
 
 static const struct rfv_class conn_class = {
@@ -157,8 +158,12 @@ static struct rfv_conn *conn_alloc(const struct rfv_owner *owner, struct rfv_dev
 {
 	struct rfv_conn *conn;
 
-	conn = rfv_qp_alloc(&conn_class, sizeof(*conn), owner, device, &attr->qp,
-			    conn_first_packet);
+	if (attr->service)
+		conn = rfv_qp_alloc_served(&conn_class, sizeof(*conn), owner, device, &attr->qp,
+					   conn_first_packet, attr->service);
+	else
+		conn = rfv_qp_alloc(&conn_class, sizeof(*conn), owner, device, &attr->qp,
+				    conn_first_packet);
 	if (IS_ERR(conn))
 		return conn;
 	conn->end.object = &conn->qp.object;
@@ -175,6 +180,7 @@ static bool conn_prepare(struct rfv_conn *conn, struct rfv_cm_port *port,
 			 const struct rfv_conn_attr *attr, unsigned int timeout_ms)
 {
 	struct rfv_object *object = &conn->qp.object;
+	int err;
 
 	if (!rfv_object_enter(object))
 		return false;
@@ -185,6 +191,12 @@ static bool conn_prepare(struct rfv_conn *conn, struct rfv_cm_port *port,
 	rfv_cm_end_link(&conn->end, port);
 	mutex_unlock(&port->lock);
 	rfv_timer_arm(&conn->deadline, msecs_to_jiffies(timeout_ms));
+	err = attr->service ? rfv_qp_start_serving(&conn->qp) : 0;
+	if (err) {
+		rfv_cm_end_fail(&conn->end, err);
+		rfv_object_leave(object);
+		return false;
+	}
 	if (!attr->prepare)
 		return true;
 

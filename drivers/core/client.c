@@ -29,6 +29,8 @@ static void rfv_client_free(struct rfv_client *client)
 		destroy_workqueue(client->completion_wq);
 	if (client->callback_wq)
 		destroy_workqueue(client->callback_wq);
+	xa_destroy(&client->labels);
+	mutex_destroy(&client->adoption_lock);
 	mutex_destroy(&client->objects_lock);
 	kfree(client);
 }
@@ -48,9 +50,11 @@ struct rfv_client *rfv_client_register(const char *name)
 	init_completion(&client->idle);
 	rfv_close_set_init(&client->members);
 	mutex_init(&client->objects_lock);
+	mutex_init(&client->adoption_lock);
 	INIT_LIST_HEAD(&client->objects);
 	spin_lock_init(&client->shared_lock);
 	hash_init(client->shared);
+	xa_init(&client->labels);
 
 	/*
 	 * Storage depends on all three, so each has a rescuer. None is subject
@@ -92,14 +96,30 @@ static void rfv_client_report_stuck(struct rfv_client *client)
 
 	mutex_lock(&client->objects_lock);
 	list_for_each_entry(object, &client->objects, client_node) {
+		const char *label = rfv_object_label(object) ?: "";
+
 		rfv_object_describe_holds(object, holds, sizeof(holds));
-		pr_warn("unregistering %s waits for %s %u, %s%s%s%s\n",
-			client->name, object->class->name, object->id,
+		pr_warn("unregistering %s waits for %s %u%s%*pE, %s%s%s%s\n",
+			client->name, object->class->name, object->id, *label ? " " : "",
+			(int)strlen(label), label,
 			rfv_state_name(READ_ONCE(object->state)),
 			READ_ONCE(object->runner) ? ", in a callback" : "",
 			*holds ? ", held by " : "", holds);
 	}
 	mutex_unlock(&client->objects_lock);
+}
+
+/*
+ * Every call has ended, but a callback that resumed one may not have returned. It does not
+ * sleep again, so it is gone once each task has slept, and each CPU has left its interrupts.
+ */
+static void rfv_client_await_backends(struct rfv_client *client)
+{
+	if (!client->serves)
+		return;
+	if (IS_ENABLED(CONFIG_PREEMPTION))
+		synchronize_rcu_tasks();
+	synchronize_rcu();
 }
 
 void rfv_client_unregister(struct rfv_client *client)
@@ -122,6 +142,7 @@ void rfv_client_unregister(struct rfv_client *client)
 		rfv_client_report_stuck(client);
 		patience = RFV_STUCK_REPEAT;
 	}
+	rfv_client_await_backends(client);
 
 	mappings = rfv_mappings_revoke(NULL, client);
 	if (mappings)

@@ -6,6 +6,7 @@
 #include <linux/debugfs.h>
 #include <linux/export.h>
 #include <linux/seq_file.h>
+#include <linux/uaccess.h>
 
 #include "core.h"
 
@@ -17,14 +18,10 @@ struct dentry *rfv_debugfs_root(void)
 }
 EXPORT_SYMBOL_GPL(rfv_debugfs_root);
 
-static void rfv_show_text(struct seq_file *seq, const char *name, const char *text)
+void rfv_object_show(struct rfv_object *object, struct seq_file *seq)
 {
-	seq_printf(seq, " %s ", name);
-	seq_escape(seq, *text ? text : "-", " \t\n\\");
-}
-
-static void rfv_show_object(struct seq_file *seq, struct rfv_object *object)
-{
+	const struct rfv_object *parent = READ_ONCE(object->named_parent.parent);
+	const char *label = rfv_object_label(object);
 	enum rfv_state state = READ_ONCE(object->state);
 	char holds[RFV_HOLDS_TEXT_MAX];
 
@@ -35,14 +32,17 @@ static void rfv_show_object(struct seq_file *seq, struct rfv_object *object)
 		seq_printf(seq, " reason %d", object->reason);
 	if (object->device)
 		seq_printf(seq, " device %s", object->device->attr.name);
-	if (object->named_parent.parent)
-		seq_printf(seq, " parent %u", object->named_parent.parent->id);
+	if (parent)
+		seq_printf(seq, " parent %u", parent->id);
+	if (label)
+		rfv_show_text(seq, "label", label);
 	rfv_object_describe_holds(object, holds, sizeof(holds));
 	rfv_show_text(seq, "held", holds);
 	if (object->class->show)
 		object->class->show(object, seq);
 	seq_putc(seq, '\n');
 }
+EXPORT_SYMBOL_GPL(rfv_object_show);
 
 static int rfv_objects_show(struct seq_file *seq, void *unused)
 {
@@ -55,7 +55,7 @@ static int rfv_objects_show(struct seq_file *seq, void *unused)
 		list_for_each_entry(object, &client->objects, client_node) {
 			if (seq_has_overflowed(seq))
 				break;
-			rfv_show_object(seq, object);
+			rfv_object_show(object, seq);
 		}
 		mutex_unlock(&client->objects_lock);
 	}
@@ -102,20 +102,61 @@ static int rfv_counter_list_show(struct seq_file *seq, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(rfv_counter_list);
 
-static int rfv_countdown_get(void *unused, u64 *nth)
+static int rfv_allocation_fault_list_show(struct seq_file *seq, void *unused)
 {
-	*nth = rfv_allocations_until_failure();
+	rfv_allocation_fault_show(seq);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(rfv_allocation_fault_list);
+
+static int rfv_countdown_show(struct seq_file *seq, void *unused)
+{
+	seq_printf(seq, "%u\n", rfv_allocations_until_failure());
 	return 0;
 }
 
-static int rfv_countdown_set(void *unused, u64 nth)
+static int rfv_countdown_open(struct inode *inode, struct file *file)
 {
-	if (nth > INT_MAX)
-		return -ERANGE;
-	rfv_fail_allocation(nth);
-	return 0;
+	return single_open(file, rfv_countdown_show, NULL);
 }
-DEFINE_DEBUGFS_ATTRIBUTE(rfv_countdown_fops, rfv_countdown_get, rfv_countdown_set, "%llu\n");
+
+static const char *rfv_next_name(char **words)
+{
+	const char *word = strsep(words, " ");
+
+	return word && strcmp(word, "-") ? word : NULL;
+}
+
+/* N [CLIENT [DEVICE]], where "-" is any */
+static ssize_t rfv_countdown_write(struct file *file, const char __user *from, size_t length,
+				   loff_t *position)
+{
+	char line[3 * RFV_NAME_MAX] = {}, *words;
+	const char *number, *client, *device;
+	unsigned int nth;
+
+	if (length >= sizeof(line))
+		return -EINVAL;
+	if (copy_from_user(line, from, length))
+		return -EFAULT;
+	words = strim(line);
+	number = strsep(&words, " ");
+	client = rfv_next_name(&words);
+	device = rfv_next_name(&words);
+	if (words || kstrtouint(number, 0, &nth))
+		return -EINVAL;
+	rfv_fail_allocation_for(nth, client, device);
+	return length;
+}
+
+static const struct file_operations rfv_countdown_fops = {
+	.owner = THIS_MODULE,
+	.open = rfv_countdown_open,
+	.read = seq_read,
+	.write = rfv_countdown_write,
+	.llseek = seq_lseek,
+	.release = single_release,
+};
 
 void rfv_debugfs_init(void)
 {
@@ -123,7 +164,9 @@ void rfv_debugfs_init(void)
 	debugfs_create_file("objects", 0400, rfv_debugfs, NULL, &rfv_objects_fops);
 	debugfs_create_file("devices", 0400, rfv_debugfs, NULL, &rfv_device_list_fops);
 	debugfs_create_file("counters", 0400, rfv_debugfs, NULL, &rfv_counter_list_fops);
-	debugfs_create_file_unsafe("fail_allocation", 0600, rfv_debugfs, NULL, &rfv_countdown_fops);
+	debugfs_create_file("fail_allocation", 0600, rfv_debugfs, NULL, &rfv_countdown_fops);
+	debugfs_create_file("allocation_fault", 0400, rfv_debugfs, NULL,
+			    &rfv_allocation_fault_list_fops);
 }
 
 void rfv_debugfs_exit(void)

@@ -2,6 +2,8 @@
 /*
  * Reports of misuse, which work on a kernel built without any debugging.
  */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include <linux/export.h>
 
 #include "core.h"
@@ -24,6 +26,14 @@ void rfv_misuse(enum rfv_core_counter kind, const char *format, ...)
 	message.va = &args;
 	WARN(1, KBUILD_MODNAME ": misuse: %pV\n", &message);
 	va_end(args);
+}
+
+/* The call fails with a bare -EINVAL, which does not say which limit it was. */
+void rfv_report_limit(const struct rfv_client *client, const struct rfv_device *device,
+		      const char *what, u32 asked, u32 limit)
+{
+	pr_notice_ratelimited("%s asks for %s of %u, but %s allows %u\n", client->name,
+			      what, asked, device->attr.name, limit);
 }
 
 void rfv_misuse_mute(bool mute)

@@ -136,6 +136,7 @@ struct rfv_object {
 	bool closed_early;		/* closed while still new */
 	bool notify_due;
 	bool noio;
+	bool labelled;
 	unsigned int builder_scope;	/* while new: for memalloc_noio_restore() */
 	unsigned int holders;
 	struct rfv_holds holds;
@@ -312,6 +313,15 @@ bool rfv_object_callback_begin(struct rfv_object *object);
  * Context: Process context.
  */
 void rfv_object_callback_end(struct rfv_object *object);
+
+/**
+ * rfv_object_show() - print an object's line of the listing
+ * @object: held
+ * @seq: where to
+ *
+ * Context: Process context.
+ */
+void rfv_object_show(struct rfv_object *object, struct seq_file *seq);
 
 /**
  * rfv_object_wait_stopped() - wait for a closed object's stop, which needs no ULP

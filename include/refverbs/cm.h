@@ -7,6 +7,7 @@
 #define _REFVERBS_CM_H
 
 #include <linux/socket.h>
+#include <refverbs/service.h>
 #include <refverbs/verbs.h>
 
 /* The most private data, in bytes. It arrives padded with zeroes to this length. */
@@ -64,6 +65,8 @@ struct rfv_conn_info {
  *	for its first READ or atomic, up to 6; by default without end
  * @timeout_ms: the deadline for being established, whatever the peer asks for,
  *	and with all redirects; by default 30 seconds
+ * @service: optional: turns the peer's messages into calls; the ULP posts no receive. Then
+ *	@qp names no PD or SRQ, and at most one CQ, which the caller does not poll.
  *
  * In the four counts, 0 asks for the default and %RFV_NONE for none.
  */
@@ -78,6 +81,7 @@ struct rfv_conn_attr {
 	int retries;
 	int rnr_retries;
 	unsigned int timeout_ms;
+	struct rfv_service *service;
 };
 
 /**

@@ -54,6 +54,41 @@ void *rfv_qp_alloc(const struct rfv_class *class, size_t size, const struct rfv_
 		   void (*first_packet)(struct rfv_qp *qp));
 
 /**
+ * rfv_qp_alloc_served() - rfv_qp_alloc(), for a QP whose messages become calls
+ * @class: as for rfv_qp_alloc()
+ * @size: likewise
+ * @owner: likewise
+ * @device: likewise
+ * @attr: likewise
+ * @first_packet: likewise
+ * @service: held or borrowed
+ *
+ * Context: Process context; sleeps.
+ * Return: As rfv_qp_alloc().
+ */
+void *rfv_qp_alloc_served(const struct rfv_class *class, size_t size, const struct rfv_owner *owner,
+			  struct rfv_device *device, const struct rfv_qp_attr *attr,
+			  void (*first_packet)(struct rfv_qp *qp), struct rfv_service *service);
+
+/**
+ * rfv_qp_start_serving() - post the receives of a QP from rfv_qp_alloc_served(), once
+ * @qp: published and entered
+ *
+ * Context: Any context.
+ * Return: As rfv_post_recv().
+ */
+int rfv_qp_start_serving(struct rfv_qp *qp);
+
+/**
+ * rfv_qp_show_queues() - add to a QP's line in listings how full its queues are
+ * @qp: as in the class's show operation
+ * @seq: likewise
+ *
+ * Context: Process context.
+ */
+void rfv_qp_show_queues(struct rfv_qp *qp, struct seq_file *seq);
+
+/**
  * rfv_qp_discard() - undo rfv_qp_alloc()
  * @qp: never published; gone afterwards
  *

@@ -120,6 +120,17 @@ void rfv_misuse_mute(bool mute);
  */
 bool rfv_fail_allocation(unsigned int nth);
 
+/**
+ * rfv_fail_allocation_for() - rfv_fail_allocation(), for one client, one device or both
+ * @nth: which, counting only those that make their objects or start their transfers
+ * @client: its name, or NULL for any; copied. It need not have registered yet.
+ * @device: likewise
+ *
+ * Context: Process context; sleeps.
+ * Return: As rfv_fail_allocation(). The two share one fault.
+ */
+bool rfv_fail_allocation_for(unsigned int nth, const char *client, const char *device);
+
 DECLARE_STATIC_KEY_FALSE(rfv_allocation_faults);
 bool rfv_allocation_countdown(void);
 

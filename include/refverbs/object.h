@@ -8,6 +8,7 @@
 
 #include <linux/err.h>
 #include <linux/types.h>
+#include <linux/xarray.h>
 
 struct rfv_client;
 struct rfv_device;
@@ -26,6 +27,7 @@ struct rfv_mr_pool;
 struct rfv_pd;
 struct rfv_qp;
 struct rfv_request;
+struct rfv_service;
 struct rfv_srq;
 struct rfv_work;
 
@@ -45,6 +47,7 @@ union rfv_handle {
 	struct rfv_pd *pd;
 	struct rfv_qp *qp;
 	struct rfv_request *request;
+	struct rfv_service *service;
 	struct rfv_srq *srq;
 	struct rfv_work *work;
 } __attribute__((__transparent_union__));
@@ -135,6 +138,39 @@ void rfv_client_unregister(struct rfv_client *client);
 void rfv_get(union rfv_handle handle, const char *why);
 
 /**
+ * rfv_try_get() - take a reference to an object that was found in a table
+ * @handle: an object in a table that holds no reference. Its closed or release callback
+ *	takes it out, and the caller has the table's lock or is in an RCU read-side section.
+ * @why: as for rfv_get()
+ *
+ * Context: Any context.
+ * Return: False, and nothing is taken, if the object is not open.
+ */
+bool __must_check rfv_try_get(union rfv_handle handle, const char *why);
+
+/**
+ * rfv_lookup() - find an open object by its number, and take a reference
+ * @table: its entries are objects, as for rfv_try_get()
+ * @index: the number
+ * @why: as for rfv_get()
+ *
+ * Context: Any context.
+ * Return: The object, for rfv_put(), or NULL.
+ */
+static inline struct rfv_object *rfv_lookup(struct xarray *table, unsigned long index,
+					    const char *why)
+{
+	struct rfv_object *object;
+
+	rcu_read_lock();
+	object = xa_load(table, index);
+	if (object && !rfv_try_get(object, why))
+		object = NULL;
+	rcu_read_unlock();
+	return object;
+}
+
+/**
  * rfv_put() - drop a reference
  * @handle: an object. NULL and ERR_PTR() values are ignored.
  * @why: the name given to rfv_get(), or %RFV_CREATOR
@@ -185,6 +221,29 @@ void *rfv_context(union rfv_handle handle);
  * Return: The device, or NULL if it has none.
  */
 struct rfv_device *rfv_device_of(union rfv_handle handle);
+
+/**
+ * rfv_adopt() - give an object the parent that was not known when it was created
+ * @parent: held or borrowed; of the same client
+ * @child: held or borrowed. From now on it is as if &rfv_owner.parent had been @parent.
+ *
+ * A connection can so join the session that its first message names.
+ *
+ * Context: Process context; sleeps.
+ * Return: 0; -EBUSY if @child has such a parent; -EINVAL if @parent is another client's, or
+ * descends from @child; or -ESHUTDOWN or -ENODEV if either is closed.
+ */
+int __must_check rfv_adopt(union rfv_handle parent, union rfv_handle child);
+
+/**
+ * rfv_label() - name an object, for listings and for the report of a stuck unregister
+ * @handle: an object, held or borrowed. Its first name stays.
+ * @format: as for printf(). With no memory for the name, the object goes without.
+ * @...: the arguments of @format
+ *
+ * Context: Process context; sleeps.
+ */
+__printf(2, 3) void rfv_label(union rfv_handle handle, const char *format, ...);
 
 /**
  * rfv_group_create() - make an object that only has children

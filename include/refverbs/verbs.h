@@ -392,6 +392,7 @@ struct rfv_send_ticket {
 	/* private: */
 	struct list_head node;
 	const struct rfv_send_wr *wr;
+	const struct rfv_send_wr *(*next)(struct rfv_send_ticket *ticket);
 };
 
 /**
@@ -460,6 +461,9 @@ struct rfv_srq *rfv_srq_create(const struct rfv_owner *owner, struct rfv_pd *pd,
  * @srq: held or borrowed
  * @wr: as for rfv_post_send()
  * @bad: likewise
+ *
+ * A receive that fails has left the SRQ, which is still open. Post it again, or the SRQ
+ * runs dry. A service does that by itself.
  *
  * Context: Any context. Makes no callback.
  * Return: As rfv_post_recv().

@@ -9,7 +9,9 @@ fault_help() {
 		    PACKET: any, CM, REQ, MRA, REJ, REP, RTU, DREQ, DREP, UD, RC, SEND, WRITE,
 		            READ_REQUEST, READ_RESPONSE, ATOMIC, ACK, SEND_LAST and the like,
 		            or an opcode's number
-		rfv fault alloc N                 fail the stack's Nth allocation from now
+		rfv fault alloc N [--client NAME] [--dev NAME]
+		                                  fail the stack's Nth allocation from now, or the
+		                                  Nth for the objects of that client or device
 		rfv fault remove DEVICE           remove a link's device, whatever uses it
 		rfv fault show [--json]           list the faults, and what they have hit
 		rfv fault clear [DEVICE]          end one device's faults, or all faults
@@ -61,19 +63,34 @@ fault_add() {
 		ENOENT="unknown kind of packet '$packet'" ENOSPC="$device has too many already"
 }
 
-fault_alloc() {
+fault_set_alloc() {
 	need_debugfs
-	control "$RFV_DEBUGFS/fail_allocation" "$1" "cannot set the allocation fault"
+	control "$RFV_DEBUGFS/fail_allocation" "$*" "cannot set the allocation fault"
+}
+
+fault_alloc() {
+	local words=() client=- device=-
+
+	while (($#)); do
+		[[ $1 != -* ]] && words+=("$1") && shift && continue
+		need_value "$@"
+		case $1 in
+		--client) check_name "a client's name" "$2" && client=$2 ;;
+		--dev) check_name "a device's name" "$2" && device=$2 ;;
+		*) bad_usage "unknown option '$1'" ;;
+		esac
+		shift 2
+	done
+	((${#words[@]} == 1)) || bad_usage "wrong number of arguments for alloc"
+	check_number N "${words[0]}" 1 1000000000
+	fault_set_alloc "${words[0]}" "$client" "$device"
 }
 
 fault_list() {
-	local left
-
 	need_root
 	need_debugfs
 	[[ ! -e $RFV_DEBUGFS/faults ]] || show "$RFV_DEBUGFS/faults"
-	left=$(<"$RFV_DEBUGFS/fail_allocation")
-	((left <= 0)) || echo "alloc nth $left"
+	show "$RFV_DEBUGFS/allocation_fault"
 }
 
 # The listing, with a name for its first words too
@@ -100,7 +117,7 @@ fault_clear_device() {
 fault_clear_all() {
 	local rules rule
 
-	fault_alloc 0
+	fault_set_alloc 0
 	[[ -e $RFV_DEBUGFS/faults ]] || return 0
 	mapfile -t rules <"$RFV_DEBUGFS/faults"
 	for rule in "${rules[@]}"; do
@@ -111,12 +128,12 @@ fault_clear_all() {
 fault_main() {
 	case ${1:-show}:$# in
 	drop:* | delay:* | duplicate:* | corrupt:* | mangle:*) fault_add "$@" ;;
-	alloc:2) check_number N "$2" 1 1000000000 && fault_alloc "$2" ;;
+	alloc:*) fault_alloc "${@:2}" ;;
 	remove:2) exec "$RFV_HOME/rfv" link del "$2" ;;
 	show:* | -j:* | --json:*) fault_show "$@" ;;
 	clear:1) fault_clear_all ;;
 	clear:2) check_name "a device's name" "$2" && fault_clear_device "$2" ;;
-	alloc:* | remove:* | clear:*) bad_usage "wrong number of arguments for $1" ;;
+	remove:* | clear:*) bad_usage "wrong number of arguments for $1" ;;
 	*) bad_usage "unknown command '$1'" ;;
 	esac
 }

@@ -61,11 +61,22 @@ def test_loss_by_rate(served):
 def test_the_nth_allocation_fails(served):
     before = counter(served.guest, "*", "core", "allocations_failed")
     served.ours.run("rfv fault alloc 2")
-    assert served.ours.run("rfv fault show").stdout == "alloc nth 2\n"
+    assert served.ours.run("rfv fault show").stdout == "alloc nth 2 seen 0 hits 0\n"
     listen = served.ours.run("rfv ping listen :: -p 7", check=False)
     assert "cannot allocate memory" in listen.stderr
     assert counter(served.guest, "*", "core", "allocations_failed") == before + 1
+    assert hits(served) == [1]
     served.ours.run("rfv ping listen :: -p 7")
+
+
+def test_an_allocation_fault_is_aimed(served):
+    served.ours.run("rfv fault alloc 1 --client other --dev rfv0")
+    linux_pings(served.linux, served.ours.ipv4)
+    assert served.ours.run("rfv fault show").stdout == \
+        "alloc nth 1 client other device rfv0 seen 0 hits 0\n"
+    served.ours.run("rfv fault alloc 1 --client ping-server")
+    served.ours.run("rfv ping listen :: -p 8", check=False)
+    assert hits(served) == [1]
 
 
 @pytest.mark.parametrize("arguments, cause", [

@@ -59,7 +59,7 @@ void *rfv_object_alloc(const struct rfv_class *class, size_t size,
 	err = rfv_client_charge(client);
 	if (err)
 		return ERR_PTR(err);
-	object = rfv_zalloc(size, GFP_NOIO);
+	object = rfv_zalloc_for(client, device, size, GFP_NOIO);
 	if (!object) {
 		rfv_client_uncharge(client);
 		return ERR_PTR(-ENOMEM);
@@ -74,15 +74,24 @@ void *rfv_object_alloc(const struct rfv_class *class, size_t size,
 		rfv_object_discard(object);
 		return ERR_PTR(err);
 	}
+	if (static_branch_unlikely(&rfv_allocation_faults))
+		rfv_allocation_watch(object);
 	return object;
 }
 EXPORT_SYMBOL_GPL(rfv_object_alloc);
+
+static void rfv_object_built(struct rfv_object *object)
+{
+	if (static_branch_unlikely(&rfv_allocation_faults) && object->runner)
+		rfv_allocation_unwatch(object);
+}
 
 int rfv_object_publish(struct rfv_object *object)
 {
 	struct rfv_client *client = object->client;
 	bool closed_early;
 
+	rfv_object_built(object);
 	mutex_lock(&client->objects_lock);
 	spin_lock_irq(&object->lock);
 	closed_early = object->closed_early;
@@ -105,6 +114,7 @@ EXPORT_SYMBOL_GPL(rfv_object_publish);
 
 void rfv_object_discard(struct rfv_object *object)
 {
+	rfv_object_built(object);
 	memalloc_noio_restore(object->builder_scope);
 	rfv_object_untie(object);
 	rfv_object_unblock_parents(object);

@@ -34,7 +34,7 @@ static int rfv_object_tie_parent(struct rfv_object *object, struct rfv_parent_ti
 		rfv_get(parent, RFV_CHILD);
 	else
 		rfv_object_pin(parent);
-	tie->parent = parent;
+	WRITE_ONCE(tie->parent, parent);
 	tie->next = object->parents;
 	object->parents = tie;
 	return 0;
@@ -48,6 +48,48 @@ int rfv_object_add_parent(struct rfv_object *object, struct rfv_parent_tie *tie,
 	return rfv_object_tie_parent(object, tie, parent);
 }
 EXPORT_SYMBOL_GPL(rfv_object_add_parent);
+
+static bool rfv_object_descends_from(const struct rfv_object *object,
+				     const struct rfv_object *ancestor)
+{
+	const struct rfv_parent_tie *tie;
+
+	for (tie = object->parents; tie; tie = tie->next)
+		if (rfv_object_descends_from(tie->parent, ancestor))
+			return true;
+	return object == ancestor;
+}
+
+/*
+ * The ties of a published object change only here, under its client's lock. Teardown reads
+ * them without that, but only after the stop, which cannot come while the child is entered.
+ */
+int rfv_adopt(union rfv_handle parent, union rfv_handle child)
+{
+	struct rfv_object *object = child.object;
+	int err;
+
+	if (!rfv_may_sleep(__func__))
+		return -EDEADLK;
+	if (parent.object->client != object->client)
+		return -EINVAL;
+	if (!rfv_object_enter(object))
+		return rfv_object_error(object);
+
+	mutex_lock(&object->client->adoption_lock);
+	if (object->named_parent.parent)
+		err = -EBUSY;
+	else if (rfv_object_descends_from(parent.object, object))
+		err = -EINVAL;
+	else
+		err = rfv_object_tie_parent(object, &object->named_parent, parent.object);
+	mutex_unlock(&object->client->adoption_lock);
+	if (!err && rfv_object_serves_reclaim(parent.object))
+		WRITE_ONCE(object->noio, true);
+	rfv_object_leave(object);
+	return err;
+}
+EXPORT_SYMBOL_GPL(rfv_adopt);
 
 int rfv_object_tie(struct rfv_object *object, struct rfv_device *device, struct rfv_object *parent)
 {

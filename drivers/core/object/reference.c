@@ -24,6 +24,25 @@ void rfv_get(union rfv_handle handle, const char *why)
 }
 EXPORT_SYMBOL_GPL(rfv_get);
 
+/* An object's memory outlasts its release by a grace period. While it is open, it has a holder. */
+bool rfv_try_get(union rfv_handle handle, const char *why)
+{
+	struct rfv_object *object = handle.object;
+	unsigned long flags;
+	bool open;
+
+	spin_lock_irqsave(&object->lock, flags);
+	open = object->state == RFV_OPEN;
+	if (open) {
+		rfv_object_pin(object);
+		rfv_hold_add(object, why);
+		trace_rfv_object_get(object, why);
+	}
+	spin_unlock_irqrestore(&object->lock, flags);
+	return open;
+}
+EXPORT_SYMBOL_GPL(rfv_try_get);
+
 static void rfv_object_close_locked(struct rfv_object *object, int reason)
 {
 	lockdep_assert_held(&object->lock);

@@ -124,6 +124,8 @@ static void rfv_object_release(struct kref *kref)
 	mutex_lock(&client->objects_lock);
 	list_del(&object->client_node);
 	mutex_unlock(&client->objects_lock);
+	if (object->labelled)
+		kfree(xa_erase(&client->labels, object->id));
 	if (object->class->free)
 		object->class->free(object);
 	rfv_callback_leave(object, noio);

@@ -63,6 +63,53 @@ void rfv_cq_source_ready(struct rfv_cq_source *source)
 	spin_unlock_irqrestore(&cq->lock, flags);
 }
 
+/* Run a function among the callbacks. @object is a child, and cannot be closed until it has run. */
+void rfv_cq_defer(struct rfv_cq *cq, struct rfv_object *object, struct rfv_deferred *deferred)
+{
+	unsigned long flags;
+
+	deferred->object = object;
+	spin_lock_irqsave(&cq->lock, flags);
+	list_add_tail(&deferred->node, &cq->deferred);
+	if (!cq->own_source.ready)
+		rfv_cq_enqueue(&cq->own_source);
+	spin_unlock_irqrestore(&cq->lock, flags);
+}
+
+static void rfv_deferred_run(struct rfv_deferred *deferred)
+{
+	unsigned int noio;
+
+	if (!in_task()) {
+		deferred->run(deferred);
+		return;
+	}
+	noio = rfv_noio_begin(deferred->object);
+	deferred->run(deferred);
+	rfv_noio_end(noio);
+}
+
+static unsigned int rfv_cq_deliver_deferred(struct rfv_cq_source *source, unsigned int budget,
+					    bool last)
+{
+	struct rfv_cq *cq = source->cq;
+	struct rfv_deferred *deferred;
+	unsigned long flags;
+	unsigned int count;
+
+	for (count = 0; count < budget; count++) {
+		spin_lock_irqsave(&cq->lock, flags);
+		deferred = list_first_entry_or_null(&cq->deferred, struct rfv_deferred, node);
+		if (deferred)
+			list_del(&deferred->node);
+		spin_unlock_irqrestore(&cq->lock, flags);
+		if (!deferred)
+			break;
+		rfv_deferred_run(deferred);
+	}
+	return count;
+}
+
 void rfv_qp_expect_receive(struct rfv_qp *qp)
 {
 	/* The CQ is a parent, so it is not freed while the QP is entered. */
@@ -256,6 +303,9 @@ struct rfv_cq *rfv_cq_create(const struct rfv_owner *owner, struct rfv_device *d
 	spin_lock_init(&cq->lock);
 	INIT_LIST_HEAD(&cq->ready);
 	INIT_LIST_HEAD(&cq->draining);
+	INIT_LIST_HEAD(&cq->deferred);
+	rfv_cq_source_init(&cq->own_source, &cq->object, cq);
+	cq->own_source.deliver = rfv_cq_deliver_deferred;
 	rfv_bh_init(&cq->bh, rfv_cq_bh);
 	INIT_WORK(&cq->work, rfv_cq_work);
 	return rfv_object_open(&cq->object);

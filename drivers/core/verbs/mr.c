@@ -35,7 +35,8 @@ static struct rfv_mr *rfv_mr_build(const struct rfv_class *class, const struct r
 	struct rfv_mr *mr;
 	int err;
 
-	if (!attr && (!max_pages || max_pages > device->attr.max_mr_pages))
+	if (!attr && (!max_pages || !rfv_within_limit(pd->object.client, device, "max_pages",
+						      max_pages, device->attr.max_mr_pages)))
 		return ERR_PTR(-EINVAL);
 	mr = rfv_object_alloc(class, sizeof(*mr), owner, device);
 	if (IS_ERR(mr))

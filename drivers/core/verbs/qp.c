@@ -143,14 +143,21 @@ static int rfv_qp_attach(struct rfv_qp *qp, const struct rfv_qp_attr *attr)
 	return err;
 }
 
-static int rfv_qp_check_attr(const struct rfv_device_attr *limits, const struct rfv_qp_attr *attr)
+static int rfv_qp_check_attr(const struct rfv_qp *qp, const struct rfv_qp_attr *attr)
 {
+	const struct rfv_client *client = qp->object.client;
+	const struct rfv_device *device = qp->object.device;
+	const struct rfv_device_attr *limits = &device->attr;
+
 	if ((attr->atomics && !(limits->features & RFV_FEATURE_ATOMICS)) ||
 	    (attr->inline_length && !(limits->features & RFV_FEATURE_INLINE)))
 		return -EOPNOTSUPP;
-	if (max(attr->send_depth, attr->recv_depth) > limits->max_depth ||
-	    max(attr->send_sges, attr->recv_sges) > limits->max_sges ||
-	    attr->inline_length > limits->max_sges * sizeof(struct rfv_sge))
+	if (!rfv_within_limit(client, device, "send_depth", attr->send_depth, limits->max_depth) ||
+	    !rfv_within_limit(client, device, "recv_depth", attr->recv_depth, limits->max_depth) ||
+	    !rfv_within_limit(client, device, "send_sges", attr->send_sges, limits->max_sges) ||
+	    !rfv_within_limit(client, device, "recv_sges", attr->recv_sges, limits->max_sges) ||
+	    !rfv_within_limit(client, device, "inline_length", attr->inline_length,
+			      limits->max_sges * sizeof(struct rfv_sge)))
 		return -EINVAL;
 	return 0;
 }
@@ -167,7 +174,7 @@ static void *rfv_qp_build(struct rfv_qp *qp, const struct rfv_qp_attr *attr, boo
 	else
 		qp->opcodes = RFV_RELIABLE_OPS | (attr->atomics ? RFV_ATOMIC_OPS : 0);
 
-	err = rfv_qp_check_attr(&device->attr, attr);
+	err = rfv_qp_check_attr(qp, attr);
 	if (!err)
 		err = direct ? rfv_qp_attach_pd(qp, attr->pd) : rfv_qp_attach(qp, attr);
 	if (!err)
@@ -232,6 +239,39 @@ void rfv_bare_qp_free(struct rfv_object *object)
 	rfv_qp_free(container_of(object, struct rfv_qp, object));
 }
 
+/* What the provider has, and what it has finished but the CQ has yet to deliver. */
+static void rfv_wq_show(const struct rfv_wq *wq, const char *name, struct seq_file *seq)
+{
+	u32 tail = rfv_ring_tail(&wq->ring), done = READ_ONCE(wq->done);
+
+	seq_printf(seq, " %s_depth %u %s_posted %u %s_done %u", name, wq->ring.mask,
+		   name, rfv_ring_distance(&wq->ring, done, rfv_ring_head(&wq->ring)),
+		   name, rfv_ring_distance(&wq->ring, tail, done));
+}
+
+void rfv_qp_show_queues(struct rfv_qp *qp, struct seq_file *seq)
+{
+	unsigned int waiting = 0;
+	struct list_head *ticket;
+
+	/* After the stop, the line of tickets is the poller's alone. */
+	if (!rfv_object_enter(&qp->object))
+		return;
+	spin_lock_irq(&qp->sq.post_lock);
+	list_for_each(ticket, &qp->tickets)
+		waiting++;
+	spin_unlock_irq(&qp->sq.post_lock);
+
+	rfv_wq_show(&qp->sq, "send", seq);
+	seq_printf(seq, " send_waiting %u", waiting);
+	if (qp->srq)
+		seq_printf(seq, " srq %u", qp->srq->object.id);
+	else
+		rfv_wq_show(&qp->rq, "recv", seq);
+	rfv_object_leave(&qp->object);
+}
+EXPORT_SYMBOL_GPL(rfv_qp_show_queues);
+
 void rfv_bare_qp_show(struct rfv_object *object, struct seq_file *seq)
 {
 	static const char *const types[] = {
@@ -243,6 +283,8 @@ void rfv_bare_qp_show(struct rfv_object *object, struct seq_file *seq)
 	struct rfv_qp *qp = container_of(object, struct rfv_qp, object);
 
 	seq_printf(seq, " type %s qpn %u", types[qp->type], qp->qpn);
+	if (!rfv_qp_is_direct(qp))
+		rfv_qp_show_queues(qp, seq);
 }
 
 static const struct rfv_class rfv_qp_class = {

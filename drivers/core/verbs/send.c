@@ -247,17 +247,21 @@ unsigned int rfv_send_space(union rfv_qp_handle handle)
 }
 EXPORT_SYMBOL_GPL(rfv_send_space);
 
-/* Take the next request from the line of tickets, which is not empty. */
-static const struct rfv_send_wr *rfv_tickets_pop(struct rfv_qp *qp)
+/* The next request from the line of tickets, which is not empty. */
+static const struct rfv_send_wr *rfv_tickets_first(struct rfv_qp *qp)
+{
+	return list_first_entry(&qp->tickets, struct rfv_send_ticket, node)->wr;
+}
+
+/* Move on from that request, which a ticket that makes its own may now rewrite. */
+static void rfv_tickets_advance(struct rfv_qp *qp)
 {
 	struct rfv_send_ticket *ticket = list_first_entry(&qp->tickets, struct rfv_send_ticket,
 							  node);
-	const struct rfv_send_wr *wr = ticket->wr;
 
-	ticket->wr = wr->next;
+	ticket->wr = ticket->next ? ticket->next(ticket) : ticket->wr->next;
 	if (!ticket->wr)
 		list_del(&ticket->node);
-	return wr;
 }
 
 /* With the QP entered: queue @ticket, if any, and move what fits into the ring. */
@@ -275,8 +279,10 @@ static void rfv_sq_feed(struct rfv_qp *qp, struct rfv_send_ticket *ticket)
 		smp_mb();
 	}
 	for (cursor = ring->head; !list_empty(&qp->tickets) && !rfv_ring_full(ring, cursor);
-	     cursor = rfv_ring_next(ring, cursor))
-		rfv_sq_fill(qp, cursor, rfv_tickets_pop(qp));
+	     cursor = rfv_ring_next(ring, cursor)) {
+		rfv_sq_fill(qp, cursor, rfv_tickets_first(qp));
+		rfv_tickets_advance(qp);
+	}
 	moved = cursor != ring->head;
 	rfv_ring_produce(ring, cursor);
 	spin_unlock_irqrestore(&qp->sq.post_lock, flags);
@@ -309,6 +315,7 @@ int rfv_queue_send(union rfv_qp_handle handle, const struct rfv_send_wr *wr,
 	err = rfv_send_check_chain(qp, wr);
 	if (!err) {
 		ticket->wr = wr;
+		ticket->next = NULL;
 		for (; wr; wr = wr->next)
 			rfv_wr_pin(qp, wr);
 		rfv_sq_feed(qp, ticket);
@@ -317,6 +324,18 @@ int rfv_queue_send(union rfv_qp_handle handle, const struct rfv_send_wr *wr,
 	return err;
 }
 EXPORT_SYMBOL_GPL(rfv_queue_send);
+
+/* Queue a ticket that makes its own requests. They are valid on a reliable QP, and pin nothing. */
+int rfv_sq_queue(struct rfv_qp *qp, struct rfv_send_ticket *ticket)
+{
+	int err = qp->type == RFV_QP_RELIABLE ? rfv_sq_enter(qp) : -EINVAL;
+
+	if (err)
+		return err;
+	rfv_sq_feed(qp, ticket);
+	rfv_object_leave(&qp->object);
+	return 0;
+}
 
 void rfv_qp_send_complete(struct rfv_qp *qp, u32 count)
 {
@@ -370,14 +389,16 @@ static unsigned int rfv_tickets_flush(struct rfv_qp *qp, unsigned int budget)
 	unsigned int count = 0;
 
 	while (count < budget && !list_empty(&qp->tickets)) {
-		const struct rfv_send_wr *wr = rfv_tickets_pop(qp);
+		const struct rfv_send_wr *wr = rfv_tickets_first(qp);
 		struct rfv_object *pinned = rfv_wr_object(qp, wr);
+		struct rfv_cqe *cqe = wr->cqe;
 
+		wc.opcode = wr->opcode;
+		rfv_tickets_advance(qp);
 		if (pinned)
 			rfv_object_unpin(pinned);
-		if (wr->cqe) {
-			wc.opcode = wr->opcode;
-			wr->cqe->done(wr->cqe, &wc);
+		if (cqe) {
+			cqe->done(cqe, &wc);
 			count++;
 		}
 	}

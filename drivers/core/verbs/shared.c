@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The objects that the core keeps for each client: default PDs and shared CQs.
+ * The objects that the core keeps for each client: default PDs, shared CQs and the SRQs of
+ * services. The key of such an SRQ is its service's address.
  *
  * Each is made on first use and held until it stops, with its device or its
  * client. It is made with no lock held, so two callers may both make one; the
@@ -13,11 +14,11 @@
 struct rfv_shared {
 	struct hlist_node node;
 	struct rfv_object *object;
-	u32 key;
+	unsigned long key;
 };
 
 static struct rfv_object *rfv_shared_pin(struct rfv_client *client, struct rfv_device *device,
-					 u32 key)
+					 unsigned long key)
 {
 	struct rfv_shared *shared;
 
@@ -34,7 +35,8 @@ static struct rfv_object *rfv_shared_pin(struct rfv_client *client, struct rfv_d
 }
 
 /* Return the open object for @key, pinned, or NULL. */
-struct rfv_object *rfv_shared_find(struct rfv_client *client, struct rfv_device *device, u32 key)
+struct rfv_object *rfv_shared_find(struct rfv_client *client, struct rfv_device *device,
+				   unsigned long key)
 {
 	struct rfv_object *object;
 
@@ -48,7 +50,7 @@ struct rfv_object *rfv_shared_find(struct rfv_client *client, struct rfv_device 
  * Offer a create call's result for @key. Its creator's reference is used up.
  * Return the object that serves @key, pinned, or an ERR_PTR().
  */
-struct rfv_object *rfv_shared_adopt(struct rfv_object *object, u32 key)
+struct rfv_object *rfv_shared_adopt(struct rfv_object *object, unsigned long key)
 {
 	struct rfv_shared *shared;
 	struct rfv_client *client;
@@ -57,7 +59,7 @@ struct rfv_object *rfv_shared_adopt(struct rfv_object *object, u32 key)
 	if (IS_ERR(object))
 		return object;
 	client = object->client;
-	shared = rfv_zalloc(sizeof(*shared), GFP_KERNEL);
+	shared = rfv_zalloc_for(client, object->device, sizeof(*shared), GFP_KERNEL);
 
 	spin_lock(&client->shared_lock);
 	winner = rfv_shared_pin(client, object->device, key);
@@ -80,7 +82,7 @@ struct rfv_object *rfv_shared_adopt(struct rfv_object *object, u32 key)
 	return winner;
 }
 
-/* For the stop of any PD or CQ, shared or not. */
+/* For the stop of any PD, CQ or SRQ, shared or not. */
 void rfv_shared_forget(struct rfv_object *object)
 {
 	struct rfv_client *client = object->client;

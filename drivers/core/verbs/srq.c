@@ -225,6 +225,7 @@ static void rfv_srq_stop(struct rfv_object *object)
 	struct rfv_srq *srq = container_of(object, struct rfv_srq, object);
 	struct rfv_srq_entry *entry;
 
+	rfv_shared_forget(object);
 	rfv_srq_destroy(srq);
 	list_for_each_entry(entry, &srq->posted, node)
 		entry->wqe.error = ECANCELED;
@@ -238,7 +239,11 @@ static void rfv_srq_free(struct rfv_object *object)
 
 static void rfv_srq_show(struct rfv_object *object, struct seq_file *seq)
 {
-	seq_printf(seq, " depth %u", container_of(object, struct rfv_srq, object)->depth);
+	struct rfv_srq *srq = container_of(object, struct rfv_srq, object);
+
+	spin_lock_irq(&srq->lock);
+	seq_printf(seq, " depth %u posted %u", srq->depth, rfv_is_open(srq) ? srq->num_posted : 0);
+	spin_unlock_irq(&srq->lock);
 }
 
 static const struct rfv_class rfv_srq_class = {
@@ -282,13 +287,16 @@ struct rfv_srq *rfv_srq_create(const struct rfv_owner *owner, struct rfv_pd *pd,
 			       const struct rfv_srq_attr *attr)
 {
 	struct rfv_device *device = pd->object.device;
+	struct rfv_client *client = pd->object.client;
 	struct rfv_srq *srq;
 	int err;
 
 	if (!(device->attr.features & RFV_FEATURE_SRQ))
 		return ERR_PTR(-EOPNOTSUPP);
-	if (!attr->depth || attr->depth > device->attr.max_depth ||
-	    attr->sges > device->attr.max_sges)
+	if (!attr->depth ||
+	    !rfv_within_limit(client, device, "an SRQ's depth", attr->depth,
+			      device->attr.max_depth) ||
+	    !rfv_within_limit(client, device, "an SRQ's sges", attr->sges, device->attr.max_sges))
 		return ERR_PTR(-EINVAL);
 	srq = rfv_object_alloc(&rfv_srq_class, sizeof(*srq), owner, device);
 	if (IS_ERR(srq))

@@ -12,7 +12,7 @@ from pathlib import Path
 from rig.build import call
 
 COMMON = "compat compat/block compat/crc32 compat/net control device diag object wire"
-VERBS = "memory verbs"
+VERBS = "memory service verbs"
 MANAGEMENT = "mad sa smp"
 PROVIDER = f"{VERBS} class provider queue ring"
 ULP = f"{COMMON} {VERBS} {MANAGEMENT} cm"
@@ -29,7 +29,7 @@ HEADERS = {
     "drivers/fabric":   f"{COMMON} {MANAGEMENT} link",
     "drivers/sm":       f"{COMMON} {MANAGEMENT}",
     "drivers/sm/route": "",
-    "drivers/ulp":      ULP,
+    "drivers/ulp":      f"{ULP} compat/bdev",
     "samples":          ULP,
 }
 

@@ -448,7 +448,7 @@ static void queues_that_cannot_serve_are_refused(struct kunit *test)
 	for (int way = 0; way < 3; way++) {
 		*qp = (struct rfv_qp_attr){ .recv_depth = way ? DEPTH : U32_MAX };
 		if (way)
-			qp->send_cq = cq_create(test, way == 1 ? RFV_POLL_SOFTIRQ : RFV_POLL_CALLER);
+			qp->send_cq = cq_create(test, way > 1 ? RFV_POLL_CALLER : RFV_POLL_SOFTIRQ);
 		if (way == 2)
 			qp->recv_cq = qp->send_cq;
 		KUNIT_EXPECT_FALSE(test, rfv_is_open(peer_try(test, 0)->conn));

@@ -178,7 +178,8 @@ static int try_qp(struct rfv_client *client, struct rfv_device *device)
 
 static void an_aimed_fault_spares_other_clients_and_devices(struct kunit *test)
 {
-	struct rfv_mock *other = rfv_mock_create(test, &(struct rfv_mock_config){ .name = "other" });
+	struct rfv_mock_config config = { .name = "other" };
+	struct rfv_mock *other = rfv_mock_create(test, &config);
 	struct rfv_client *victim = rfv_client_register("victim");
 	struct fixture *f = test->priv;
 	unsigned int nth = 0;

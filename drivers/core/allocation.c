@@ -57,7 +57,8 @@ bool rfv_allocation_countdown_for(const struct rfv_client *client, const struct 
 	if (!rfv_fault_is_due())
 		return false;
 	raw_spin_lock_irqsave(&rfv_fault_lock, flags);
-	if (rfv_fault_is_due() && (rfv_fault_covers(client, device) || rfv_fault_covers_current())) {
+	if (rfv_fault_is_due() &&
+	    (rfv_fault_covers(client, device) || rfv_fault_covers_current())) {
 		WRITE_ONCE(rfv_fault.seen, rfv_fault.seen + 1);
 		strikes = !rfv_fault_is_due();
 	}

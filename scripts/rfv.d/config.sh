@@ -4,9 +4,10 @@
 config_help() {
 	cat <<-EOF
 		rfv config apply [FILE]
-		    Add the links and connect the disks that FILE (/etc/refverbs.conf) lists and
-		    that are missing. A line is a "link add" or "nvme connect" command, without
-		    the word "rfv". The systemd unit refverbs.service does this at boot.
+		    Add the links, connect the disks and serve the subsystems that FILE
+		    (/etc/refverbs.conf) lists and that are missing. A line is a "link add",
+		    "nvme connect" or "nvme serve" command, without the word "rfv".
+		    The systemd unit refverbs.service does this at boot.
 	EOF
 }
 
@@ -26,9 +27,9 @@ config_read() {
 		read -ra words <<<"${line%%[[:blank:]]#*}"
 		case ${words[*]:0:2} in
 		"") ;;
-		"link add" | "nvme connect") commands[number]=${words[*]} ;;
-		*) exit_status=2 die "$1:$number: expected 'link add' or 'nvme connect'," \
-			"not '${words[*]:0:2}'" ;;
+		"link add" | "nvme connect" | "nvme serve") commands[number]=${words[*]} ;;
+		*) exit_status=2 die "$1:$number: expected 'link add', 'nvme connect'" \
+			"or 'nvme serve', not '${words[*]:0:2}'" ;;
 		esac
 	done <<<"${text//$'\r'/$'\n'}"
 }
@@ -37,7 +38,7 @@ config_read() {
 config_run() {
 	case "$1 $2" in
 	"link add") "$RFV_HOME/rfv" link show "${3:-}" &>/dev/null || "$RFV_HOME/rfv" "$@" ;;
-	"nvme connect") "$RFV_HOME/rfv" nvme connect --reuse "${@:3}" ;;
+	"nvme "*) "$RFV_HOME/rfv" nvme "$2" --reuse "${@:3}" ;;
 	esac
 }
 

@@ -14,7 +14,16 @@ rfv nvme disconnect DEVICE
     Write back and flush what is cached, if the disk is live, and remove the block
     device.
 rfv nvme show [--json]
-    List the block devices, with their state and target."
+    List the block devices, with their state and target.
+rfv nvme serve ADDR NQN BLOCKDEV... [-p PORT] --allow HOSTNQN|any ...
+        [--uuid UUID] [--dev NAME] [--reuse]
+    Serve the block devices as the namespaces of the subsystem NQN, on PORT (4420),
+    to each host that an --allow names. A --uuid is the identity of the disk before
+    it, for one that has no serial number. With --reuse, do nothing if NQN is served.
+rfv nvme unserve NQN
+    Disconnect its hosts, wait for their writes, and free the block devices.
+rfv nvme served [--json]
+    List the namespaces that are served."
 }
 
 nvme_check_nqn() {
@@ -171,6 +180,11 @@ nvme_show() {
 nvme_main() {
 	case ${1:-} in
 	connect | disconnect | show) "nvme_$1" "${@:2}" ;;
-	*) bad_usage "expected connect, disconnect or show" ;;
+	serve | unserve | served)
+		# shellcheck source=/dev/null
+		. "$RFV_HOME/rfv.d/nvme-target.bash"
+		"nvme_$1" "${@:2}"
+		;;
+	*) bad_usage "expected connect, disconnect, show, serve, unserve or served" ;;
 	esac
 }

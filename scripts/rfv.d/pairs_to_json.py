@@ -5,7 +5,8 @@ import re
 import sys
 
 # These are text even when they look like numbers.
-NAMES = {"client", "device", "group", "guid", "held", "ibdev", "name", "netdev", "nqn", "packet"}
+NAMES = {"allow", "client", "device", "group", "guid", "held", "ibdev", "label", "name", "netdev",
+         "nqn", "packet"}
 
 
 def value(name: str, word: str) -> float | str:

@@ -36,6 +36,8 @@ _rfv_words() {
 			[[ $2 == add ]] || cut -d' ' -f2 /sys/kernel/debug/refverbs/devices
 			;;
 		"nvme disconnect 2 "*) compgen -G '/dev/rfvnvme*' ;;
+		"nvme unserve 2 "*) cut -d' ' -f2 /sys/kernel/debug/refverbs/served ;;
+		*" --allow") echo any ;;
 		"fabric generate 2 "*) echo ring mesh torus hypercube fattree dragonfly random ;;
 		"fabric "*" 2 "*) [[ $2 == add || $2 == draw ]] || ls /sys/kernel/debug/refverbs/fabric ;;
 		esac 2>/dev/null

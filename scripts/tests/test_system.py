@@ -37,7 +37,9 @@ def test_the_manual_page_has_all_of_the_help(prefix):
 @pytest.mark.parametrize("line, expected", [
     ("f", "fabric fault"),
     ("--v", "--version"),
-    ("nvme ", "connect disconnect show"),
+    ("nvme ", "connect disconnect serve served show unserve"),
+    ("nvme serve 192.0.2.1 --a", "--allow"),
+    ("link ", "add del export show unexport"),
     ("fabric re", "redirect repair"),
     ("fault d", "delay drop duplicate"),
     ("link add rfv0 ", "ibdev netdev"),
@@ -59,7 +61,7 @@ def test_completion(prefix, line, expected):
 
 @pytest.mark.parametrize("content, complaint", [
     (b"link add a0 netdev eth0\r\n\r\nlink del a0\r\n", ":3: expected 'link add'"),
-    (b"rfv link add a0 netdev eth0\n", ":1: expected 'link add' or 'nvme connect', not 'rfv link'"),
+    (b"rfv link add a0 netdev eth0\n", "'nvme connect' or 'nvme serve', not 'rfv link'"),
     ("link add a0 netdev eth0\n".encode("utf-16"), "must be UTF-8"),
     (b"#\n" * 40000, "at most 64 KiB"),
     (b"nvme connect $(exit) nqn.a\n", ":1: '$(exit)' is not an IPv4 or IPv6 address"),

@@ -16,10 +16,12 @@ static void rfv_mover_fill(struct rfv_mover *mover)
 	u32 count = 0, length = 0;
 
 	do {
-		mover->sges[count++] = (struct rfv_sge){ sg_dma_address(mover->sg),
-							 sg_dma_len(mover->sg), mover->mapping.key };
-		length += sg_dma_len(mover->sg);
-		mover->sg = --mover->left ? sg_next(mover->sg) : NULL;
+		struct scatterlist *sg = mover->sg;
+
+		mover->sges[count++] = (struct rfv_sge){ sg_dma_address(sg), sg_dma_len(sg),
+							 mover->mapping.key };
+		length += sg_dma_len(sg);
+		mover->sg = --mover->left ? sg_next(sg) : NULL;
 	} while (mover->sg && count < mover->max_sges &&
 		 length + sg_dma_len(mover->sg) <= mover->max_message);
 

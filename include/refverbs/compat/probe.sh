@@ -35,6 +35,8 @@ found=$(
 	have LIMITS_UPDATE	linux/blkdev.h		'queue_limits_start_update\('
 	have LIMITS_FROZEN	linux/blkdev.h		'queue_limits_commit_update_frozen\('
 	have LIMITS_FEATURES	linux/blkdev.h		'BLK_FEAT_WRITE_CACHE'
+	have BDEV_FILE		linux/blkdev.h		'bdev_file_open_by_dev\('
+	have BDEV_HANDLE	linux/blkdev.h		'bdev_open_by_dev\('
 
 	have HRTIMER_SETUP	linux/hrtimer.h		' hrtimer_setup\('
 	have RCU_GP_OLDSTATE	linux/rcutree.h		'struct rcu_gp_oldstate'

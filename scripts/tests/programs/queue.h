@@ -15,7 +15,7 @@
 #define QUEUE_DEPTH	32
 #define MESSAGE_MAX	8192
 #define REPLY_MAX	16
-#define DATA_MAX	(1 << 20)
+#define DATA_MAX	(1024 * 1024)
 
 struct memory {
 	__u8 message[MESSAGE_MAX];

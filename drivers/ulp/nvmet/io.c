@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The commands of an I/O queue, as bios. Each is answered only when its last bio has ended.
+ */
+#include "nvmet.h"
+
+#define BROKEN_RANGE	(NVME_SC_LBA_RANGE | RT_FINAL)
+#define PROTECTED	(NVME_SC_NS_WRITE_PROTECTED | RT_FINAL)
+/* Protection information, and directives. */
+#define RW_UNSUPPORTED	(GENMASK(13, 10) | GENMASK(7, 4))
+#define RW_DEALLOCATE	BIT(9)
+#define DSM_RANGES	GENMASK(7, 0)
+
+static void finish(struct rfv_call *call)
+{
+	const struct nvme_command *sqe = call->header;
+	struct rt_command *command = call->context;
+	bool read = sqe->common.opcode == nvme_cmd_read;
+
+	if (likely(!command->error && read))
+		rfv_nvmet_answer_with_data(call);
+	else if (likely(!command->error))
+		rfv_nvmet_answer(call, 0, 0);
+	else if (command->error == BLK_STS_NOSPC)
+		rfv_nvmet_answer(call, NVME_SC_CAP_EXCEEDED | RT_FINAL, 0);
+	else if (command->error == BLK_STS_MEDIUM)
+		rfv_nvmet_answer(call, (read ? NVME_SC_READ_ERROR : NVME_SC_WRITE_FAULT) | RT_FINAL,
+				 0);
+	else
+		rfv_nvmet_answer(call, NVME_SC_INTERNAL | RT_FINAL, 0);
+}
+
+static void bio_ended(struct bio *bio)
+{
+	struct rt_command *command = bio->bi_private;
+
+	command->error = bio->bi_status;
+	if (bio == &command->bio)
+		bio_uninit(bio);
+	else
+		bio_put(bio);
+	rfv_call_resume(command->call, command->next);
+}
+
+static void submit(struct rt_command *command, struct bio *bio, rfv_step_fn next)
+{
+	command->next = next;
+	bio->bi_private = command;
+	bio->bi_end_io = bio_ended;
+	submit_bio(bio);
+}
+
+/* An association that has ended starts nothing more on the disk. */
+static bool abandon_if_lost(struct rfv_call *call)
+{
+	if (likely(rfv_is_open(call->conn)))
+		return false;
+	rfv_call_abort(call, -ESHUTDOWN);
+	return true;
+}
+
+static sector_t sectors_of(const struct rt_namespace *ns, u64 blocks)
+{
+	return blocks << (ns->shift - SECTOR_SHIFT);
+}
+
+static bool is_on_disk(const struct rt_namespace *ns, __le64 first, u64 blocks)
+{
+	u64 size = bdev_nr_sectors(ns->bdev) >> (ns->shift - SECTOR_SHIFT);
+
+	return blocks <= size && le64_to_cpu(first) <= size - blocks;
+}
+
+static void flush(struct rfv_call *call)
+{
+	struct rt_command *command = call->context;
+
+	bio_init(&command->bio, command->ns->bdev, NULL, 0, REQ_OP_WRITE | REQ_PREFLUSH | REQ_SYNC);
+	submit(command, &command->bio, finish);
+}
+
+static void read_or_write(struct rfv_call *call)
+{
+	const struct nvme_rw_command *rw = call->header;
+	struct rt_command *command = call->context;
+	struct bio *bio = &command->bio;
+	blk_opf_t op = REQ_OP_READ;
+
+	if (rw->opcode == nvme_cmd_write) {
+		if (abandon_if_lost(call))
+			return;
+		op = REQ_OP_WRITE | REQ_SYNC | REQ_IDLE;
+		if (le16_to_cpu(rw->control) & NVME_RW_FUA)
+			op |= REQ_FUA;
+	}
+	bio_init(bio, command->ns->bdev, command->vecs, command->entries, op);
+	bio->bi_iter.bi_sector = sectors_of(command->ns, le64_to_cpu(rw->slba));
+	for (struct bio_vec *vec = command->vecs; vec < command->vecs + command->entries; vec++)
+		__bio_add_page(bio, vec->bv_page, vec->bv_len, vec->bv_offset);
+	submit(command, bio, finish);
+}
+
+static void write_zeroes(struct rfv_call *call);
+
+/* A disk may find only on trying that it cannot write zeroes. The block layer then does it. */
+static void zeroes_written(struct rfv_call *call)
+{
+	const struct nvme_rw_command *rw = call->header;
+	struct rt_command *command = call->context;
+
+	if (command->error && !bdev_write_zeroes_sectors(command->ns->bdev) && !command->progress++)
+		write_zeroes(call);
+	else if (!command->error && le16_to_cpu(rw->control) & NVME_RW_FUA)
+		flush(call);
+	else
+		finish(call);
+}
+
+static void zeroes_refused(struct rfv_call *call)
+{
+	rfv_nvmet_answer(call, NVME_SC_INTERNAL, 0);
+}
+
+static void write_zeroes(struct rfv_call *call)
+{
+	const struct nvme_rw_command *rw = call->header;
+	struct rt_command *command = call->context;
+	bool may_unmap = le16_to_cpu(rw->control) & RW_DEALLOCATE;
+	struct rt_namespace *ns = command->ns;
+	struct bio *last = NULL;
+	int err;
+
+	if (abandon_if_lost(call))
+		return;
+	err = __blkdev_issue_zeroout(ns->bdev, sectors_of(ns, le64_to_cpu(rw->slba)),
+				     sectors_of(ns, le16_to_cpu(rw->length) + 1), GFP_NOIO, &last,
+				     may_unmap ? 0 : BLKDEV_ZERO_NOUNMAP);
+	if (last)
+		submit(command, last, err ? zeroes_refused : zeroes_written);
+	else
+		zeroes_refused(call);
+}
+
+static unsigned int ranges_in(const struct nvme_dsm_cmd *dsm)
+{
+	return (le32_to_cpu(dsm->nr) & DSM_RANGES) + 1;
+}
+
+/* One range at a time, which bounds the bios. A discard is advice, so a disk may ignore it. */
+static void discard_next(struct rfv_call *call)
+{
+	struct rt_command *command = call->context;
+	struct rt_namespace *ns = command->ns;
+	struct bio *last = NULL;
+
+	if (abandon_if_lost(call))
+		return;
+	if (command->error == BLK_STS_NOTSUPP)
+		command->error = BLK_STS_OK;
+	while (!last && !command->error && command->progress < ranges_in(call->header) &&
+	       bdev_max_discard_sectors(ns->bdev)) {
+		const struct nvme_dsm_range *range = call->body;
+
+		range += command->progress++;
+		__blkdev_issue_discard(ns->bdev, sectors_of(ns, le64_to_cpu(range->slba)),
+				       sectors_of(ns, le32_to_cpu(range->nlb)), GFP_NOIO, &last);
+	}
+	if (last)
+		submit(command, last, discard_next);
+	else
+		finish(call);
+}
+
+static void manage_dataset(struct rfv_call *call)
+{
+	const struct nvme_dsm_range *ranges = call->body;
+	const struct nvme_dsm_cmd *dsm = call->header;
+	struct rt_command *command = call->context;
+
+	for (unsigned int i = 0; i < ranges_in(dsm); i++) {
+		if (!is_on_disk(command->ns, ranges[i].slba, le32_to_cpu(ranges[i].nlb))) {
+			rfv_nvmet_refuse(call, BROKEN_RANGE);
+			return;
+		}
+	}
+	command->error = BLK_STS_OK;
+	if (le32_to_cpu(dsm->attributes) & NVME_DSMGMT_AD)
+		discard_next(call);
+	else
+		finish(call);
+}
+
+static u16 check(const struct nvme_command *sqe, const struct rt_namespace *ns)
+{
+	u8 opcode = sqe->common.opcode;
+	bool has_blocks = opcode == nvme_cmd_read || opcode == nvme_cmd_write ||
+			  opcode == nvme_cmd_write_zeroes;
+
+	if (!has_blocks && opcode != nvme_cmd_flush && opcode != nvme_cmd_dsm)
+		return RT_INVALID_OPCODE;
+	if (!ns)
+		return RT_INVALID_NS;
+	if (has_blocks && le16_to_cpu(sqe->rw.control) & RW_UNSUPPORTED)
+		return RT_INVALID_FIELD;
+	if (has_blocks && !is_on_disk(ns, sqe->rw.slba, le16_to_cpu(sqe->rw.length) + 1))
+		return BROKEN_RANGE;
+	if (opcode != nvme_cmd_read && opcode != nvme_cmd_flush && bdev_read_only(ns->bdev))
+		return PROTECTED;
+	return 0;
+}
+
+void rfv_nvmet_io(struct rfv_call *call)
+{
+	struct rt_subsystem *subsystem = rt_controller_of(call)->subsystem;
+	const struct nvme_command *sqe = call->header;
+	struct rt_command *command = call->context;
+	u16 status;
+
+	command->ns = rfv_nvmet_namespace_find(subsystem, sqe->common.nsid);
+	status = check(sqe, command->ns);
+	if (unlikely(status)) {
+		rfv_nvmet_refuse(call, status);
+		return;
+	}
+	switch (sqe->common.opcode) {
+	case nvme_cmd_flush:
+		flush(call);
+		break;
+	case nvme_cmd_write_zeroes:
+		write_zeroes(call);
+		break;
+	case nvme_cmd_dsm:
+		rfv_nvmet_with_data(call, ranges_in(&sqe->dsm) * sizeof(struct nvme_dsm_range),
+				    manage_dataset);
+		break;
+	default:
+		rfv_nvmet_with_data(call,
+				    (le16_to_cpu(sqe->rw.length) + 1ULL) << command->ns->shift,
+				    read_or_write);
+	}
+}

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Stock programs and ULPs on our device, beside rxe. Documentation/performance.rst has the method.
+"""Stock programs and ULPs on our device, beside rxe. Documentation/export.rst has the method.
 
-ROUNDS sets how often each stack has its turn.
+ROUNDS sets how often each stack has its turn on the wall clock.
 """
 
 import itertools
@@ -20,17 +20,22 @@ from support.export import PROGRAMS, add_link, let_users_in, pingpong
 pytestmark = pytest.mark.bench
 
 ROUNDS = int(os.environ.get("ROUNDS", 3))
-KERNELS = os.environ.get("KERNEL", "stock-6.12 latest").split()
+KERNELS = os.environ.get("KERNEL", "").split() or ["stock-6.12", "latest"]
+STACKS = [*itertools.product(KERNELS, ("rxe", "refverbs"))]
 
-# The program, its options, and the target. Where both ends could poll, they wait for events,
+# The program, its options, and the target. Where perftest can wait for events it does,
 # so as to leave rxe's workers a CPU.
 ROWS = {
     "64 KiB WRITE": ("ib_write_bw", "-s 65536 -n 300 -t 16", 1.5),
-    "64 KiB READ": ("ib_read_bw", "-s 65536 -n 300 -t 16", 1.5),
+    "64 KiB READ": ("ib_read_bw", "-s 65536 -n 300 -t 16 -e", 1.5),
     "64 KiB SEND": ("ib_send_bw", "-s 65536 -n 300 -t 16 -e", 1.5),
-    "64-byte rate": ("ib_write_bw", "-s 64 -n 5000", 2),
-    "64-byte latency": ("ib_send_lat", "-s 64 -n 500 -e", 2),
+    "64-byte WRITE": ("ib_write_bw", "-s 64 -n 3200", 2),
+    "64-byte WRITE, in lists of 16": ("ib_write_bw", "-s 64 -n 3200 -l 16 -Q 16", 2),
+    # With events, ib_send_lat overflows a CQ of rxe's, and hangs.
+    "64-byte READ latency": ("ib_read_lat", "-s 64 -n 500 -e", 2),
 }
+NVME = "NVMe, 4 KiB random reads, depth 32"
+TARGETS = {**{label: row[2] for label, row in ROWS.items()}, NVME: 1.3}
 
 
 class Pair:
@@ -48,20 +53,22 @@ class Pair:
             add_link(end, kind)
         let_users_in(guest)
 
-    def packets(self):
-        return int(self.guest.read("/sys/class/net/veth1/statistics/rx_packets"))
+    def traffic(self):
+        """The bytes that have crossed the veth, in both directions."""
+        return sum(int(self.guest.read(f"/sys/class/net/veth1/statistics/{way}_bytes"))
+                   for way in ("rx", "tx"))
 
-    def perftest(self, program, options):
-        """Microseconds for one message, as the client reports them."""
-        before = self.packets()
-        output = pingpong(self.server, self.client, program, f"-F {options}")
+    def perftest(self, program, options, prefix=""):
+        """Nanoseconds for one message, as the client reports them."""
+        before = self.traffic()
+        output = pingpong(self.server, self.client, program, f"-F {options}", prefix=prefix)
         words = next(line for line in output.splitlines() if line.strip()[:1].isdigit()).split()
-        assert self.packets() - before >= int(words[1])
-        # The typical latency, or millions of messages a second.
-        return float(words[4]) if program.endswith("lat") else 1 / float(words[4])
+        assert self.traffic() - before >= int(words[0]) * int(words[1])
+        # The typical latency in microseconds, or millions of messages a second.
+        return 1000 * (float(words[4]) if program.endswith("lat") else 1 / float(words[4]))
 
     def nvme(self):
-        """Instructions for one random read."""
+        """Nanoseconds for one random read."""
         guest, count = self.guest, 2000
         reader = compile_program(guest, PROGRAMS / "random_reads.c")
         guest.modprobe("nvme_rdma")
@@ -70,22 +77,40 @@ class Pair:
             guest.write("/dev/nvme-fabrics", f"transport=rdma,traddr={self.server.ipv4},"
                         f"trsvcid=4420,host_traddr={self.client.ipv4},nqn={NQN}")
             guest.wait_until(lambda: "nvme0n1" in guest.listdir("/dev"), "the disk")
-            before = self.packets()
+            before = self.traffic()
             costs = [int(guest.run([reader, "/dev/nvme0n1", count]).stdout) / count
-                     for _ in range(ROUNDS)]
-            assert self.packets() - before >= ROUNDS * count
+                     for _ in range(3)]
+            assert self.traffic() - before >= len(costs) * count * 4096
             guest.write("/sys/class/nvme/nvme0/delete_controller", "1")
-        return costs
+        return median(costs)
 
 
 def report(label, unit, costs):
     """Ours on each kernel, against rxe on the better one. Returns the worse ratio."""
-    rxe = {kernel: median(costs[kernel, "rxe"]) for kernel in KERNELS}
-    ours = {kernel: median(costs[kernel, "refverbs"]) for kernel in KERNELS}
+    best = min(costs[kernel, "rxe"] for kernel in KERNELS)
     for kernel in KERNELS:
-        print(f"\n{label} on {kernel}: rxe {rxe[kernel]:,.1f}, ours {ours[kernel]:,.1f} {unit}: "
-              f"{min(rxe.values()) / ours[kernel]:.2f}x the better rxe", end="")
-    return min(rxe.values()) / max(ours.values())
+        rxe, ours = costs[kernel, "rxe"], costs[kernel, "refverbs"]
+        print(f"\n{label} on {kernel}: rxe {rxe:,.0f}, ours {ours:,.0f} {unit}: "
+              f"{best / ours:.2f}x the better rxe", end="")
+    return best / max(costs[kernel, "refverbs"] for kernel in KERNELS)
+
+
+class TestInstructions:
+    @pytest.fixture(scope="class")
+    def counts(self, pool):
+        """perftest gets the one CPU only when nothing else wants it, so its polling is free."""
+        counts = {label: {} for label in TARGETS}
+        for kernel, kind in STACKS:
+            with pool.borrow(kernel, Hardware(icount=True), kind) as guest:
+                pair = Pair(guest, kind)
+                for label, (program, options, _) in ROWS.items():
+                    counts[label][kernel, kind] = pair.perftest(program, options, "chrt --idle 0")
+                counts[NVME][kernel, kind] = pair.nvme()
+        return counts
+
+    @pytest.mark.parametrize("label", TARGETS)
+    def test_cost(self, counts, label):
+        assert report(label, "instructions", counts[label]) >= TARGETS[label]
 
 
 class TestWallClock:
@@ -93,21 +118,12 @@ class TestWallClock:
     def pairs(self, pool):
         with ExitStack() as stack:
             yield {(kernel, kind): Pair(stack.enter_context(pool.borrow(kernel, Hardware(), kind)),
-                                        kind)
-                   for kernel, kind in itertools.product(KERNELS, ("rxe", "refverbs"))}
+                                        kind) for kernel, kind in STACKS}
 
     @pytest.mark.parametrize("label", ROWS)
-    def test_perftest(self, pairs, label):
+    def test_time(self, pairs, label):
         program, options, target = ROWS[label]
-        costs = {key: [] for key in pairs}
+        times = {key: [] for key in pairs}
         for _, key in itertools.product(range(ROUNDS), pairs):
-            costs[key].append(pairs[key].perftest(program, options))
-        assert report(label, "us", costs) >= target
-
-
-def test_linuxs_nvme_host_and_target(pool):
-    costs = {}
-    for kernel, kind in itertools.product(KERNELS, ("rxe", "refverbs")):
-        with pool.borrow(kernel, Hardware(icount=True), kind) as guest:
-            costs[kernel, kind] = Pair(guest, kind).nvme()
-    assert report("NVMe, 4 KiB random reads, depth 32", "instructions", costs) >= 1.3
+            times[key].append(pairs[key].perftest(program, options))
+        assert report(label, "ns", {key: median(times[key]) for key in times}) >= target

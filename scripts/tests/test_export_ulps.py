@@ -48,9 +48,13 @@ def sent(ours):
     return counter(ours.guest, "rfv0", "soft", "sent")
 
 
-@pytest.mark.parametrize("kind", [Nvme, Nfs, Srp])
-@pytest.mark.parametrize("server, client", [
-    ("ours", "rxe"), ("rxe", "ours"), pytest.param("ours", "ours", marks=pytest.mark.torture)])
+QUICK = [(Nvme, "ours", "rxe"), (Nvme, "rxe", "ours"), (Nfs, "ours", "rxe"), (Srp, "rxe", "ours")]
+EVERY = [(kind, *roles) for kind in (Nvme, Nfs, Srp)
+         for roles in (("ours", "rxe"), ("rxe", "ours"), ("ours", "ours"))]
+
+
+@pytest.mark.parametrize("kind, server, client", [
+    pytest.param(*row, marks=[] if row in QUICK else pytest.mark.torture) for row in EVERY])
 def test_data_survives_loss_and_the_deletion_of_the_link(hosts, kind, server, client):
     ours, ulp = hosts["ours"], kind(hosts[server], hosts[client])
     ulp.serve()

@@ -22,6 +22,7 @@
 #define SAMPLE_MAX	400
 #define WAVES		4
 #define CM_KINDS	8
+#define OPCODE_CNP	0x81
 #define OVERTIME	25000	/* further mutants, while something is unreached */
 
 /* Offsets in a packet; those of a MAD follow the BTH and the DETH. */
@@ -49,7 +50,7 @@ MODULE_PARM_DESC(burst, "How many mutants each end gets in a wave");
 /* The counters of the checks that a run must reach. */
 static const char *const drops[] = { "drop_length", "drop_opcode", "drop_no_qp", "drop_pkey",
 				     "drop_sequence", "drop_duplicate", "drop_key",
-				     "drop_response" };
+				     "drop_response", "kept", "gaps", "cnps_received" };
 
 /* A packet, less its ICRC. */
 struct sample {
@@ -255,6 +256,10 @@ static void aim_at_qp(struct fuzzer *fuzzer, unsigned int target)
 	u32 psn;
 
 	take_sample(fuzzer, fuzzer->transport, ARRAY_SIZE(fuzzer->transport));
+	if (!roll(fuzzer, 16)) {
+		mutant->bytes[0] = OPCODE_CNP;
+		mutant->length = RFV_BTH_SIZE + 16;
+	}
 	psn = fuzzer->taps[is_response(mutant->bytes[0]) ? target : !target].psn;
 	put_unaligned_be24(psn + (roll(fuzzer, 2) ? 0 : roll(fuzzer, 12) - 8),
 			   mutant->bytes + AT_PSN);

@@ -110,6 +110,7 @@ static void conn_show(struct rfv_object *object, struct seq_file *seq)
 	rfv_cm_end_show(&conn->end, seq);
 	seq_printf(seq, " qpn %u cm %s", conn->qp.qpn, state);
 	rfv_qp_show_queues(&conn->qp, seq);
+	rfv_qp_show_transport(&conn->qp, seq);
 }
 
 static const struct rfv_class conn_class = {

@@ -10,6 +10,7 @@
 #include <linux/crc32.h>
 #include <linux/crc32poly.h>
 #include <linux/highmem.h>
+#include <net/checksum.h>
 #include <refverbs/compat/crc32.h>
 
 #include "icrc.h"
@@ -24,6 +25,9 @@
  * the same effect as setting that byte to all ones. A packet is then read in one pass.
  */
 static u32 variant_masks[U8_MAX + 1] __read_mostly;
+
+/* For each byte of a word, what it adds to the CRC. */
+static u32 word_masks[sizeof(u32)][U8_MAX + 1] __read_mostly;
 
 u32 rfv_icrc_id_masks[2][U8_MAX + 1] __read_mostly;
 
@@ -43,15 +47,27 @@ static u32 crc_rewind(u32 crc, unsigned int count)
 	return crc;
 }
 
-static u32 crc_fragment(u32 crc, const skb_frag_t *frag, unsigned int length)
+/* Most packets of a long message have no other header, and a call would double its cost. */
+static __always_inline u32 crc_bth(u32 crc, const u8 *bth)
+{
+#pragma GCC unroll 3
+	for (int at = 0; at < RFV_BTH_SIZE; at += sizeof(u32)) {
+		crc ^= get_unaligned_le32(bth + at);
+		crc = word_masks[0][(u8)crc] ^ word_masks[1][(u8)(crc >> 8)] ^
+		      word_masks[2][(u8)(crc >> 16)] ^ word_masks[3][crc >> 24];
+	}
+	return crc;
+}
+
+static __always_inline u32 crc_fragment(u32 crc, const skb_frag_t *frag, u32 start, u32 length)
 {
 	unsigned int offset, size, done;
 	struct page *page;
 
 	if (!IS_ENABLED(CONFIG_HIGHMEM))
-		return rfv_crc32(crc, skb_frag_address(frag), length);
+		return rfv_crc32(crc, skb_frag_address(frag) + start, length);
 
-	skb_frag_foreach_page(frag, skb_frag_off(frag), length, page, offset, size, done) {
+	skb_frag_foreach_page(frag, skb_frag_off(frag) + start, length, page, offset, size, done) {
 		void *data = kmap_local_page(page);
 
 		crc = rfv_crc32(crc, data + offset, size);
@@ -81,6 +97,23 @@ u32 rfv_icrc_seed(const union roce_headers *headers)
 	return crc32_le(ICRC_PREFIX, (u8 *)&masked, ROCE_HEADERS_V6);
 }
 
+/* Make headers those of a packet of @length bytes from its BTH on. Returns their seed. */
+u32 rfv_icrc_set_length(union roce_headers *headers, unsigned int length)
+{
+	__be16 udp_length = htons(sizeof(struct udphdr) + length);
+
+	if (headers->v4.ip.version == 4) {
+		headers->v4.ip.tot_len = htons(ROCE_HEADERS_V4 + length);
+		headers->v4.ip.check = 0;
+		headers->v4.ip.check = ip_fast_csum(&headers->v4.ip, sizeof(struct iphdr) / 4);
+		headers->v4.udp.len = udp_length;
+	} else {
+		headers->v6.ip.payload_len = udp_length;
+		headers->v6.udp.len = udp_length;
+	}
+	return rfv_icrc_seed(headers);
+}
+
 /*
  * The ICRC of a packet that runs from its BTH, which is linear, to the end of
  * the ICRC's place. It may have fragments, but no list of further buffers.
@@ -90,21 +123,56 @@ u32 rfv_icrc(u32 seed, const struct sk_buff *skb)
 	unsigned int left = skb->len - RFV_ICRC_SIZE;
 	unsigned int piece = min(left, skb_headlen(skb));
 	const skb_frag_t *frag = skb_shinfo(skb)->frags;
-	u32 crc = rfv_crc32(seed ^ variant_masks[skb->data[BTH_VARIANT_BYTE]], skb->data, piece);
+	u32 crc = seed ^ variant_masks[skb->data[BTH_VARIANT_BYTE]];
 
+	crc = piece == RFV_BTH_SIZE ? crc_bth(crc, skb->data) : rfv_crc32(crc, skb->data, piece);
 	for (left -= piece; left; left -= piece, frag++) {
 		piece = min(left, skb_frag_size(frag));
-		crc = crc_fragment(crc, frag, piece);
+		crc = crc_fragment(crc, frag, 0, piece);
+	}
+	return ~crc;
+}
+
+/* Likewise, for a packet of @size bytes that lies anywhere in a buffer's head and fragments. */
+u32 rfv_icrc_at(u32 seed, const struct sk_buff *skb, u32 start, u32 size)
+{
+	const skb_frag_t *frag = skb_shinfo(skb)->frags;
+	u32 left = size - RFV_ICRC_SIZE;
+	const u8 *variant;
+	u32 crc, piece;
+	u8 copy;
+
+	variant = rfv_packet_pointer(skb, start + BTH_VARIANT_BYTE, 1, &copy);
+	crc = seed ^ variant_masks[variant ? *variant : 0];
+	if (start < skb_headlen(skb)) {
+		piece = min(left, skb_headlen(skb) - start);
+		crc = rfv_crc32(crc, skb->data + start, piece);
+		left -= piece;
+		start += piece;
+	}
+	for (start -= skb_headlen(skb); left; frag++) {
+		if (start >= skb_frag_size(frag)) {
+			start -= skb_frag_size(frag);
+			continue;
+		}
+		piece = min(left, skb_frag_size(frag) - start);
+		crc = crc_fragment(crc, frag, start, piece);
+		left -= piece;
+		start = 0;
 	}
 	return ~crc;
 }
 
 int rfv_icrc_init(void)
 {
+	static const u8 zeroes[sizeof(u32)];
+
 	for (unsigned int byte = 0; byte <= U8_MAX; byte++) {
 		variant_masks[byte] = crc_rewind(byte ^ U8_MAX, BTH_VARIANT_BYTE);
 		rfv_icrc_id_masks[0][byte] = id_mask(byte);
 		rfv_icrc_id_masks[1][byte] = id_mask(byte << 8);
+		for (int i = 0; i < sizeof(u32); i++)
+			word_masks[i][byte] = crc32_le(byte << 8 * i, zeroes, sizeof(zeroes));
 	}
 	return rfv_crc32_init();
 }

@@ -29,6 +29,8 @@ int rfv_icrc_init(void);
 void rfv_icrc_exit(void);
 u32 rfv_icrc_seed(const union roce_headers *headers);
 u32 rfv_icrc(u32 seed, const struct sk_buff *skb);
+u32 rfv_icrc_at(u32 seed, const struct sk_buff *skb, u32 start, u32 size);
+u32 rfv_icrc_set_length(union roce_headers *headers, unsigned int length);
 
 /* For the low byte of an IPv4 ID, and for the high one. */
 extern u32 rfv_icrc_id_masks[2][U8_MAX + 1];

@@ -30,6 +30,7 @@ static const char *const counter_names[ROCE_COUNTERS] = {
 	[ROCE_DROP_SHORT]	= "drop_short",
 	[ROCE_DROP_ICRC]	= "drop_icrc",
 	[ROCE_TRAINS]		= "trains",
+	[ROCE_TRAINS_RECEIVED]	= "trains_received",
 };
 
 static void link_show(void *priv, struct seq_file *seq)
@@ -109,20 +110,32 @@ static int link_create(const char *name, struct net_device *netdev)
 					ROCE_COUNTERS);
 	if (err)
 		goto free_link;
-	err = rfv_roce_sockets_open(link);
+	err = rfv_roce_queues_open(link);
 	if (err)
 		goto destroy_counters;
+	err = rfv_roce_sockets_open(link);
+	if (err)
+		goto close_queues;
+	err = rfv_roce_input_start(link);
+	if (err)
+		goto close_sockets;
 	link->adapter = rfv_adapter_create(&attr);
 	err = PTR_ERR_OR_ZERO(link->adapter);
 	if (err)
-		goto close_sockets;
+		goto stop_input;
 
 	list_add_tail_rcu(&link->node, &links);
 	rfv_roce_sockets_start(link);
 	return 0;
 
+stop_input:
+	rfv_roce_input_stop(link);
 close_sockets:
+	/* A hook may have been running. */
+	synchronize_net();
 	rfv_roce_sockets_close(link);
+close_queues:
+	rfv_roce_queues_close(link);
 destroy_counters:
 	rfv_counters_destroy(&link->counters);
 free_link:
@@ -137,12 +150,14 @@ static void link_destroy(struct roce_link *link)
 	WRITE_ONCE(link->dying, true);
 	list_del_rcu(&link->node);
 	rfv_roce_sockets_stop(link);
+	rfv_roce_input_stop(link);
 	synchronize_net();
 
 	/* Its QPs stop here, and their flows let go of the interface's routes. */
 	rfv_adapter_destroy(link->adapter);
 	rfv_roce_datagrams_unroute(link);
 	rfv_roce_sockets_close(link);
+	rfv_roce_queues_close(link);
 	rfv_counters_destroy(&link->counters);
 	free_percpu(link->datagrams);
 	kfree(link);

@@ -100,9 +100,10 @@ static struct dst_entry *lookup_ipv6(struct roce_link *link, int oif, struct rfv
 	return dst;
 }
 
+/* A VRF's device is its loopback. */
 static bool is_local(const struct dst_entry *dst)
 {
-	return dst->dev->flags & IFF_LOOPBACK;
+	return (dst->dev->flags & IFF_LOOPBACK) || netif_is_l3_master(dst->dev);
 }
 
 /*

@@ -21,18 +21,17 @@
 /* A queue that takes nothing for this many ticks is broken, not busy. */
 #define MAX_REFUSALS		(HZ / 10)
 
-/* Packets in the interface's queue must leave its driver the memory to receive with. */
-#define QUEUED_SHARE_OF_MEMORY	64
-
 /*
- * Fill in all but the lengths. The IPv4 ID stays 0, as RFC 6864 allows for a
- * packet that is never fragmented; the UDP checksum stays 0, as the ICRC covers
- * more. A train changes both. We take no notice of congestion marks, and so do
- * not ask for them.
+ * Fill in all but the lengths. Until the flow sends a train, the IPv4 ID stays 0, as
+ * RFC 6864 allows for a packet that is never fragmented; and the UDP checksum stays 0,
+ * as the ICRC covers more.
  */
-static void prepare_headers(struct roce_flow *flow, const struct rfv_path *path, u32 qpn)
+static void prepare_headers(struct rfv_flow *qp_flow)
 {
-	u8 traffic_class = path->traffic_class & ~INET_ECN_MASK;
+	struct roce_flow *flow = roce_flow_of(qp_flow);
+	const struct rfv_path *path = &qp_flow->path;
+	u8 traffic_class = (path->traffic_class & ~INET_ECN_MASK) |
+			   (qp_flow->heeds_marks ? INET_ECN_ECT_0 : INET_ECN_NOT_ECT);
 	u8 hop_limit = path->hop_limit ?: IPDEFTTL;
 	struct udphdr *udp;
 
@@ -58,39 +57,15 @@ static void prepare_headers(struct roce_flow *flow, const struct rfv_path *path,
 		ip->daddr = path->dgid;
 		udp = &flow->headers.v6.udp;
 	}
-	udp->source = htons(SOURCE_PORT_BASE | hash_32(qpn, SOURCE_PORT_BITS));
+	udp->source = htons(SOURCE_PORT_BASE | hash_32(qp_flow->qpn, SOURCE_PORT_BITS));
 	udp->dest = htons(ROCE_UDP_PORT);
-}
-
-static void set_length(struct roce_flow *flow, unsigned int length)
-{
-	__be16 udp_length = htons(sizeof(struct udphdr) + length);
-
-	if (roce_flow_is_ipv4(flow)) {
-		struct iphdr *ip = &flow->headers.v4.ip;
-
-		ip->tot_len = htons(ROCE_HEADERS_V4 + length);
-		ip->check = 0;
-		ip->check = ip_fast_csum(ip, ip->ihl);
-		flow->headers.v4.udp.len = udp_length;
-	} else {
-		flow->headers.v6.ip.payload_len = udp_length;
-		flow->headers.v6.udp.len = udp_length;
-	}
-	flow->seed = rfv_icrc_seed(&flow->headers);
-	flow->length = length;
 }
 
 /* Seal a packet and put its headers on. Returns the ICRC. */
 static __always_inline u32 wrap(struct roce_flow *flow, struct sk_buff *skb)
 {
 	const union roce_headers *headers = &flow->headers;
-	u32 icrc;
-
-	if (skb->len != flow->length)
-		set_length(flow, skb->len);
-	icrc = rfv_icrc(flow->seed, skb);
-	rfv_packet_seal(skb, icrc);
+	u32 icrc = roce_seal(flow, skb, 0);
 
 	skb_set_transport_header(skb, -(int)sizeof(struct udphdr));
 	if (roce_flow_is_ipv4(flow)) {
@@ -149,10 +124,51 @@ static bool is_filtered(const struct roce_link *link, const struct roce_flow *fl
 #endif
 }
 
-/* Before each batch of packets, since rules come and go with no event for us. */
-static void choose_way_out(const struct roce_link *link, struct roce_flow *flow)
+/* The first transmit queue stands for all. */
+static bool has_qdisc(const struct net_device *netdev)
+{
+	return rcu_dereference_bh(netdev_get_tx_queue(netdev, 0)->qdisc)->enqueue;
+}
+
+static bool has_shaper(const struct net_device *netdev)
+{
+	u32 flags = rcu_dereference_bh(netdev_get_tx_queue(netdev, 0)->qdisc)->flags;
+
+	return has_qdisc(netdev) && !(flags & TCQ_F_CAN_BYPASS);
+}
+
+/* Before each batch of packets, since rules and queues come and go with no event for us. */
+static __always_inline void choose_way_out(const struct roce_link *link, struct roce_flow *flow)
 {
 	flow->direct = flow->neighbour && !is_filtered(link, flow);
+	/* A VLAN, a bond or a bridge hides the queue below it. */
+	flow->queued = has_qdisc(link->netdev) || !list_empty(&link->netdev->adj_list.lower);
+}
+
+static u32 hash_of(struct roce_flow *flow)
+{
+	return hash_32(roce_qp_flow_of(flow)->qpn, 32);
+}
+
+static struct roce_queue *queue_of(struct roce_link *link, struct roce_flow *flow)
+{
+	return &link->queues[reciprocal_scale(hash_of(flow), ROCE_QUEUES)];
+}
+
+/* An interface picks a transmit queue by the CPU and the hash. A flow's must always be one. */
+static void keep_in_order(struct roce_flow *flow, struct sk_buff *skb)
+{
+	skb_set_hash(skb, hash_of(flow), PKT_HASH_TYPE_L4);
+#ifdef CONFIG_XPS
+	skb->sender_cpu = reciprocal_scale(hash_of(flow), num_online_cpus()) + 1;
+#endif
+}
+
+/* Packets that wait for a neighbour's answer must not hold up the socket's other flows. */
+static void charge(struct roce_link *link, struct roce_flow *flow, struct sk_buff *skb)
+{
+	if (flow->queued && flow->neighbour && (READ_ONCE(flow->neighbour->nud_state) & NUD_VALID))
+		skb_set_owner_w(skb, queue_of(link, flow)->socket->sk);
 }
 
 /* Consume a wrapped packet. Returns 0, -EPERM if a rule dropped it, or -ENOBUFS. */
@@ -162,6 +178,8 @@ static __always_inline int output(struct roce_link *link, struct roce_flow *flow
 	struct neighbour *neighbour = flow->neighbour;
 	int status;
 
+	if (flow->queued)
+		keep_in_order(flow, skb);
 	if (likely(flow->direct)) {
 		skb->dev = link->netdev;
 		status = has_header(neighbour, skb) ? neigh_hh_output(&neighbour->hh, skb) :
@@ -196,14 +214,13 @@ static bool fits(const struct roce_link *link, const struct roce_flow *flow,
 }
 
 /*
- * A full queue frees the packet that it refuses, and one lost packet costs a
- * whole window. So where refusals are to be expected, the queue gets a clone,
- * and the packet itself waits for another try.
+ * A full queue frees the packet that it refuses. The bound of queue.c keeps us from filling
+ * one that sends as fast as it can, but that of a shaper may be short. So there the queue
+ * gets a clone, and the packet itself waits for another try.
  */
 static bool may_refuse(const struct roce_link *link, const struct roce_flow *flow)
 {
-	return flow->congested ||
-	       rcu_dereference_bh(netdev_get_tx_queue(link->netdev, 0)->qdisc)->enqueue;
+	return flow->congested || (flow->queued && has_shaper(link->netdev));
 }
 
 /* Consume a packet, and any that can make a train with it. Returns as output() does. */
@@ -214,10 +231,13 @@ static __always_inline int hand_over(struct roce_link *link, struct roce_flow *f
 	int err;
 
 	wrap(flow, skb);
-	if (unlikely(READ_ONCE(rfv_roce_gso)) && flow->neighbour) {
-		count = rfv_roce_train_couple(flow, skb, chunk);
+	if (!skb_queue_empty(chunk) && rfv_roce_trains_gain(link->netdev, flow)) {
+		count = rfv_roce_train_couple(link->netdev, flow, skb, chunk);
 		rfv_count_add(&link->counters, ROCE_TRAINS, count > 1);
 	}
+	if (flow->numbered)
+		rfv_roce_number(flow, skb, count);
+	charge(link, flow, skb);
 	err = output(link, flow, skb);
 	while (unlikely(err) && count--)
 		count_loss(link, err, qpn);
@@ -236,19 +256,15 @@ static bool refuse(struct roce_link *link, struct roce_flow *flow)
 /* Returns false, leaving the packet as it was, if it should be offered again. */
 static bool offer(struct roce_link *link, struct roce_flow *flow, struct sk_buff *skb, u32 qpn)
 {
-	struct sock *sk = (roce_flow_is_ipv4(flow) ? link->socket4 : link->socket6)->sk;
+	u32 icrc = wrap(flow, skb);
 	struct sk_buff *clone;
-	u32 icrc;
 	int err;
 
-	if (PFN_DOWN(sk_wmem_alloc_get(sk)) > totalram_pages() / QUEUED_SHARE_OF_MEMORY &&
-	    refuse(link, flow))
-		return false;
-
+	if (flow->numbered)
+		rfv_roce_number(flow, skb, 1);
 	/* Writeback may be waiting for this packet, so it does not wait for a clone. */
-	icrc = wrap(flow, skb);
 	clone = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
-	skb_set_owner_w(clone ?: skb, sk);
+	charge(link, flow, clone ?: skb);
 	err = output(link, flow, clone ?: skb);
 	if (err == -ENOBUFS && clone && refuse(link, flow)) {
 		unwrap(flow, skb, icrc);
@@ -265,8 +281,8 @@ static bool offer(struct roce_link *link, struct roce_flow *flow, struct sk_buff
 
 /*
  * A veth leaves packets in the backlog of the CPU that sent them, so a flow that
- * moves to another CPU could overtake itself. That costs a window, and an ack
- * that arrives amid a READ's responses is fatal to rxe. So, as in RFS, a flow
+ * moves to another CPU could overtake itself. With rxe that costs a window, and an ack
+ * that arrives amid a READ's responses is fatal. So, as in RFS, a flow
  * moves only when the old backlog has passed its last packet.
  */
 #ifdef CONFIG_RPS
@@ -330,6 +346,10 @@ static int transmit_chunk(struct roce_link *link, struct rfv_flow *qp_flow,
 	}
 
 	choose_way_out(link, flow);
+	if (flow->queued && !rfv_roce_queue_admits(queue_of(link, flow), flow)) {
+		rfv_count(&link->counters, ROCE_QUEUE_WAITS);
+		return -EBUSY;
+	}
 	careful = may_refuse(link, flow);
 	while ((skb = __skb_dequeue(chunk))) {
 		if (unlikely(!fits(link, flow, skb))) {
@@ -376,7 +396,7 @@ static struct roce_flow *datagram_flow(struct roce_link *link, const struct rfv_
 	    latest->path.flow_label != path->flow_label) {
 		rfv_roce_flow_unroute(flow);
 		*latest = (struct rfv_flow){ .path = *path, .qpn = qpn };
-		prepare_headers(flow, path, qpn);
+		prepare_headers(latest);
 	}
 	return flow;
 }
@@ -421,11 +441,14 @@ int rfv_roce_send(void *priv, const struct rfv_path *path, u32 qpn, struct sk_bu
 
 int rfv_roce_flow_create(void *priv, struct rfv_flow *qp_flow)
 {
-	prepare_headers(roce_flow_of(qp_flow), &qp_flow->path, qp_flow->qpn);
+	prepare_headers(qp_flow);
 	return 0;
 }
 
 void rfv_roce_flow_destroy(void *priv, struct rfv_flow *qp_flow)
 {
-	rfv_roce_flow_unroute(roce_flow_of(qp_flow));
+	struct roce_flow *flow = roce_flow_of(qp_flow);
+
+	rfv_roce_queue_forget(queue_of(priv, flow), flow);
+	rfv_roce_flow_unroute(flow);
 }

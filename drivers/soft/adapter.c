@@ -10,6 +10,10 @@
 
 #define MAX_HEADROOM	1024
 
+/* Early packets take at most so much, and at most this part of all memory. */
+#define MAX_EARLY_BYTES	SZ_64M
+#define EARLY_SHARE	32
+
 static bool scramble;
 module_param(scramble, bool, 0644);
 MODULE_PARM_DESC(scramble, "Give new devices opaque mapped addresses, to check ULPs");
@@ -25,6 +29,10 @@ static const char *const counter_names[RFV_SOFT_COUNTERS] = {
 	[RFV_SOFT_PROBES]		= "probes",
 	[RFV_SOFT_KEEP_ALIVES]		= "keep_alives",
 	[RFV_SOFT_GAPS]			= "gaps",
+	[RFV_SOFT_KEPT]			= "kept",
+	[RFV_SOFT_CNPS_SENT]		= "cnps_sent",
+	[RFV_SOFT_CNPS_RECEIVED]	= "cnps_received",
+	[RFV_SOFT_CNP_PAUSES]		= "cnp_pauses",
 	[RFV_SOFT_RNR_WAITS]		= "rnr_waits",
 	[RFV_SOFT_LINK_BUSY]		= "link_busy",
 	[RFV_SOFT_NO_MEMORY]		= "no_memory",
@@ -97,6 +105,7 @@ static int adapter_set_capabilities(struct rfv_device *device, u32 mask, bool on
 	.mr_destroy	= rfv_soft_mr_destroy,		\
 	.qp_create	= rfv_soft_qp_create,		\
 	.qp_connect	= rfv_soft_qp_connect,		\
+	.qp_show	= rfv_soft_qp_show,		\
 	.qp_destroy	= rfv_soft_qp_destroy,		\
 	.send_doorbell	= rfv_soft_send_doorbell,	\
 	.send_mad	= rfv_soft_send_mad,		\
@@ -159,6 +168,8 @@ struct rfv_adapter *rfv_adapter_create(const struct rfv_adapter_attr *attr)
 	adapter->headroom = attr->headroom;
 	adapter->by_lid = attr->transport == RFV_TRANSPORT_IB;
 	adapter->scrambled = attr->scramble || READ_ONCE(scramble);
+	adapter->max_early_bytes = PAGE_SIZE * min_t(unsigned long, MAX_EARLY_BYTES / PAGE_SIZE,
+						     totalram_pages() / EARLY_SHARE);
 	xa_init(&adapter->qps);
 	xa_init(&adapter->reserved_qpns);
 	xa_init_flags(&adapter->regions, XA_FLAGS_ALLOC);
@@ -203,7 +214,8 @@ void rfv_adapter_destroy(struct rfv_adapter *adapter)
 	cancel_delayed_work_sync(&adapter->keep_alive_work);
 	rfv_soft_replace_filter(adapter, NULL);
 	rfv_soft_qp_table_destroy(adapter);
-	WARN_ON(!xa_empty(&adapter->regions) || !xa_empty(&adapter->segments));
+	WARN_ON(!xa_empty(&adapter->regions) || !xa_empty(&adapter->segments) ||
+		atomic_read(&adapter->early_bytes));
 	rfv_counters_destroy(&adapter->counters);
 	rfv_device_put(adapter->device);
 	kfree(adapter);

@@ -21,7 +21,7 @@ struct rfv_soft_qp;
 /* At the smallest MTU this is 2^22 packets: well within half of all PSNs. */
 #define RFV_SOFT_MAX_MESSAGE	SZ_1G
 #define RFV_SOFT_MAX_MR_PAGES	SZ_64K
-#define RFV_SOFT_MAX_READS	32
+#define RFV_SOFT_MAX_READS	128
 
 /* Slots in each of the adapter's tables of shortcuts. */
 #define RFV_SHORTCUTS		256
@@ -39,6 +39,10 @@ enum rfv_soft_counter {
 	RFV_SOFT_PROBES,
 	RFV_SOFT_KEEP_ALIVES,
 	RFV_SOFT_GAPS,
+	RFV_SOFT_KEPT,
+	RFV_SOFT_CNPS_SENT,
+	RFV_SOFT_CNPS_RECEIVED,
+	RFV_SOFT_CNP_PAUSES,
 	RFV_SOFT_RNR_WAITS,
 	RFV_SOFT_LINK_BUSY,
 	RFV_SOFT_NO_MEMORY,
@@ -62,7 +66,7 @@ enum rfv_soft_counter {
 };
 
 /**
- * struct rfv_adapter - a software adapter. The data path only reads it.
+ * struct rfv_adapter - a software adapter. Until a packet is lost, the data path only reads it.
  * @device: its face to the core
  * @ops: its link's operations
  * @link: for @ops
@@ -80,6 +84,8 @@ enum rfv_soft_counter {
  * @next_qpn: where the search for a free number starts; under the lock of @qps
  * @next_region: likewise
  * @next_segment: likewise
+ * @early_bytes: the memory that its QPs' early packets take
+ * @max_early_bytes: the limit for that
  * @keep_alive_period: in jiffies
  * @keep_alive_work: goes round the QPs that often, while there are any
  * @members: of multicast groups, by a hash of the group; under RCU
@@ -104,6 +110,8 @@ struct rfv_adapter {
 	u32 next_qpn;
 	u32 next_region;
 	u32 next_segment;
+	atomic_t early_bytes;
+	int max_early_bytes;
 	u32 keep_alive_period;
 	struct delayed_work keep_alive_work;
 	struct hlist_head members[64];

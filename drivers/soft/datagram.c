@@ -117,7 +117,7 @@ void rfv_datagram_run(struct rfv_soft_qp *qp)
 		int error;
 
 		if (!budget--) {
-			rfv_timer_arm(&qp->run_soon, 0);
+			rfv_timer_arm(&qp->timer, 0);
 			return;
 		}
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The life of the adapter's half of a QP, and the ways into its engine: the doorbell,
- * the link's wake-up, and three timers. Packets are the other way; see receive.c.
+ * the link's wake-up, and two timers. Packets are the other way; see receive.c.
  */
 #include <linux/export.h>
 #include <linux/jiffies.h>
@@ -24,7 +24,7 @@ void rfv_soft_send_doorbell(struct rfv_qp *base)
 
 	/* The network stack cannot be entered with interrupts off. */
 	if (irqs_disabled() || in_hardirq()) {
-		rfv_timer_arm(&qp->run_soon, 0);
+		rfv_timer_arm(&qp->timer, 0);
 		return;
 	}
 	spin_lock_bh(&qp->lock);
@@ -40,20 +40,10 @@ void rfv_flow_ready(struct rfv_flow *flow)
 	if (!rfv_object_enter(object))
 		return;
 	WRITE_ONCE(qp->engine.link_ready, true);
-	rfv_timer_arm(&qp->run_soon, 0);
+	rfv_timer_arm(&qp->timer, 0);
 	rfv_object_leave(object);
 }
 EXPORT_SYMBOL_GPL(rfv_flow_ready);
-
-static void run_soon_expired(struct rfv_timer *timer)
-{
-	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, run_soon);
-
-	spin_lock_bh(&qp->lock);
-	qp->engine.ack_deferred = false;
-	run(qp);
-	spin_unlock_bh(&qp->lock);
-}
 
 static void delayed_ack_expired(struct rfv_timer *timer)
 {
@@ -65,17 +55,28 @@ static void delayed_ack_expired(struct rfv_timer *timer)
 	spin_unlock_bh(&qp->lock);
 }
 
-static void retry_timer_expired(struct rfv_timer *timer)
+static noinline void deadline_came(struct rfv_soft_qp *qp)
 {
-	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, retry_timer);
-
-	spin_lock_bh(&qp->lock);
 	qp->timer_armed = false;
 	qp->engine.paused = false;
 	if (qp->engine.delayed_ack == RFV_DELAYED_ACK_DUE)
 		qp->engine.delayed_ack = RFV_DELAYED_ACK_LATE;
-	if (qp->connected && !qp->failed)
+	if (qp->connected && !qp->failed) {
+		rfv_responder_tick(qp);
 		rfv_completer_tick(qp);
+	}
+}
+
+static void timer_expired(struct rfv_timer *timer)
+{
+	struct rfv_soft_qp *qp = container_of(timer, struct rfv_soft_qp, timer);
+
+	spin_lock_bh(&qp->lock);
+	qp->engine.ack_deferred = false;
+	if (qp->timer_armed && !rfv_timer_has_delay(timer))
+		deadline_came(qp);
+	if (unlikely(qp->engine.paced || qp->engine.throttled))
+		rfv_congestion_wake(qp);
 	run(qp);
 	spin_unlock_bh(&qp->lock);
 }
@@ -111,8 +112,7 @@ int rfv_soft_qp_create(struct rfv_qp *base)
 	qp->may_map = base->pd->local_key == RFV_MAPPED_KEY;
 	qp->flow.qpn = base->qpn;
 	rfv_engine_init(&qp->engine);
-	rfv_timer_init(&qp->retry_timer, &base->object, retry_timer_expired, false);
-	rfv_timer_init(&qp->run_soon, &base->object, run_soon_expired, false);
+	rfv_timer_init(&qp->timer, &base->object, timer_expired, false);
 	rfv_timer_init(&qp->delayed_ack, &base->object, delayed_ack_expired, true);
 	base->priv = qp;
 	return 0;
@@ -126,19 +126,24 @@ static bool peer_is_valid(const struct rfv_qp_peer *peer)
 	       peer->retries < 8 && peer->rnr_retries < 8;
 }
 
-static void start_requester(struct rfv_requester *req, const struct rfv_qp_peer *peer)
+static void start_requester(struct rfv_soft_qp *qp, const struct rfv_qp_peer *peer)
 {
+	struct rfv_requester *req = &qp->requester;
+
 	req->oldest.first_psn = peer->send_psn;
 	req->oldest.psn = peer->send_psn;
 	req->next = req->oldest;
 	req->fresh_psn = peer->send_psn;
 	req->asked_psn = peer->send_psn;
-	rfv_window_init(&req->window);
-	req->max_reads = peer->max_reads_out;
+	req->round.tick = jiffies - 1;
+	rfv_window_init(&req->window, peer->send_psn,
+			qp->adapter->by_lid || qp->service != IB_OPCODE_RC);
+	req->reads.limit = min_t(u8, peer->max_reads_out, RFV_SOFT_MAX_READS);
 	req->max_retries = peer->retries;
 	req->max_rnr_retries = peer->rnr_retries;
-	/* Rounded up, and one more for the part of the present tick that has passed. */
-	req->timeout = peer->ack_timeout ? nsecs_to_jiffies(4096ULL << peer->ack_timeout) + 2 : 0;
+	req->ack_timeout = peer->ack_timeout;
+	req->timeout = rfv_ack_timeout(req);
+	rfv_congestion_reset_patience(req);
 }
 
 static void start_responder(struct rfv_responder *resp, const struct rfv_qp_peer *peer)
@@ -147,6 +152,7 @@ static void start_responder(struct rfv_responder *resp, const struct rfv_qp_peer
 	resp->placed_psn = peer->recv_psn - 1;
 	resp->acked_psn = peer->recv_psn;
 	resp->gap_psn = peer->recv_psn - RFV_LOSSY_PACKETS;
+	resp->fetched_at = jiffies - HZ;
 	resp->syndrome = RFV_ACK;
 	resp->rnr_delay = peer->rnr_delay;
 	resp->max_replies = peer->max_reads_in;
@@ -165,13 +171,14 @@ int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer)
 	/* Nobody looks at the flow until the QP is connected. */
 	qp->flow.path = peer->path;
 	qp->flow.peer_qpn = peer->qpn;
+	qp->flow.heeds_marks = qp->service == IB_OPCODE_RC;
 	error = adapter->ops->flow_create ? adapter->ops->flow_create(adapter->link, &qp->flow) : 0;
 	if (error)
 		return error;
 
 	spin_lock_bh(&qp->lock);
 	qp->mtu_shift = ilog2(peer->path.mtu);
-	start_requester(&qp->requester, peer);
+	start_requester(qp, peer);
 	start_responder(&qp->responder, peer);
 	rfv_keep_alive_start(qp, peer->keep_alive_ms);
 	qp->connected = true;
@@ -186,7 +193,17 @@ void rfv_soft_qp_modify(struct rfv_qp *base, const struct rfv_qp_peer *peer, boo
 	spin_lock_bh(&qp->lock);
 	qp->responder.rnr_delay = peer->rnr_delay;
 	if (start)
-		start_requester(&qp->requester, peer);
+		start_requester(qp, peer);
+	spin_unlock_bh(&qp->lock);
+}
+
+void rfv_soft_qp_show(struct rfv_qp *base, struct seq_file *seq)
+{
+	struct rfv_soft_qp *qp = base->priv;
+
+	spin_lock_bh(&qp->lock);
+	if (qp->connected && qp->service == IB_OPCODE_RC)
+		rfv_congestion_show(qp, seq);
 	spin_unlock_bh(&qp->lock);
 }
 
@@ -200,10 +217,14 @@ void rfv_soft_qp_destroy(struct rfv_qp *base)
 	if (qp->connected) {
 		spin_lock_bh(&qp->lock);
 		rfv_engine_stop(qp);
+		rfv_early_drop(qp, &qp->requester.early);
+		rfv_early_drop(qp, &qp->responder.early);
 		spin_unlock_bh(&qp->lock);
+		rfv_congestion_stop(qp);
 		if (adapter->ops->flow_destroy)
 			adapter->ops->flow_destroy(adapter->link, &qp->flow);
 	}
+	kfree(qp->requester.reads.ends);
 	kfree(qp->responder.replies);
 	kmem_cache_free(qp_cache, qp);
 }

@@ -17,7 +17,7 @@
  * @may_map: its PD has the key for mapped memory
  * @connected: it has a peer
  * @failed: it has closed itself; only a last NAK may still leave
- * @timer_armed: @retry_timer will expire, at @timer_due
+ * @timer_armed: @timer will expire, at @timer_due
  * @base: the core's half
  * @adapter: where it is
  * @engine: see there
@@ -25,8 +25,10 @@
  * @responder: likewise
  * @keep_alive: likewise
  * @timer_due: in the low bits of jiffies
- * @retry_timer: for every deadline
- * @run_soon: runs the engine at the end of the present round of softirqs
+ * @cnp_sent_at: when the latest CNP was sent, in microseconds
+ * @cnp_received_at: likewise
+ * @alarm: for what cannot wait for a tick; NULL until it is needed
+ * @timer: runs the engine: at a deadline, or at the end of the present round of softirqs
  * @delayed_ack: runs it on this CPU's worker
  * @flow: the link's part; last, since that sets its size
  */
@@ -46,8 +48,10 @@ struct rfv_soft_qp {
 	struct rfv_responder responder;
 	struct rfv_keep_alive keep_alive;
 	u32 timer_due;
-	struct rfv_timer retry_timer;
-	struct rfv_timer run_soon;
+	u32 cnp_sent_at;
+	u32 cnp_received_at;
+	struct rfv_alarm *alarm;
+	struct rfv_timer timer;
 	struct rfv_timer delayed_ack;
 	struct rfv_flow flow;
 };
@@ -86,16 +90,26 @@ static inline void rfv_soft_drop(struct rfv_soft_qp *qp, enum rfv_soft_counter r
 	rfv_count_drop(&qp->adapter->counters, reason, qp->base->qpn);
 }
 
-/* Have the retry timer expire no later than @due. Most calls only put a deadline off, for free. */
-static inline void rfv_soft_arm_timer(struct rfv_soft_qp *qp, unsigned long due)
+/* For a QP's own tables, which are made on the data path. */
+static inline gfp_t rfv_soft_gfp(const struct rfv_soft_qp *qp)
+{
+	return GFP_ATOMIC | __GFP_NOWARN |
+	       (qp->build_flags & RFV_BUILD_RESERVES ? __GFP_MEMALLOC : 0);
+}
+
+/*
+ * Have the timer expire no later than @due, in the low bits of jiffies. Most calls only put
+ * a deadline off, for free.
+ */
+static inline void rfv_soft_arm_timer(struct rfv_soft_qp *qp, u32 due)
 {
 	lockdep_assert_held(&qp->lock);
 
-	if (qp->timer_armed && (s32)(due - qp->timer_due) >= 0)
+	if (qp->timer_armed && !time_before32(due, qp->timer_due))
 		return;
 	qp->timer_armed = true;
 	qp->timer_due = due;
-	rfv_timer_arm(&qp->retry_timer, max_t(long, due - jiffies, 1));
+	rfv_timer_arm(&qp->timer, max_t(s32, due - jiffies, 1));
 }
 
 /* Send nothing until the next tick. */
@@ -184,6 +198,7 @@ void rfv_soft_qps_exit(void);
 int rfv_soft_qp_create(struct rfv_qp *base);
 int rfv_soft_qp_connect(struct rfv_qp *base, const struct rfv_qp_peer *peer);
 void rfv_soft_qp_modify(struct rfv_qp *base, const struct rfv_qp_peer *peer, bool start);
+void rfv_soft_qp_show(struct rfv_qp *base, struct seq_file *seq);
 void rfv_soft_qp_destroy(struct rfv_qp *base);
 void rfv_soft_send_doorbell(struct rfv_qp *base);
 

@@ -3,6 +3,7 @@
  * The way in: from a link's packet to the QP that it is for.
  */
 #include <linux/export.h>
+#include <net/inet_ecn.h>
 #include <net/ipv6.h>
 
 #include "rc/rc.h"
@@ -32,15 +33,28 @@ static inline bool is_from_peer(const struct rfv_soft_qp *qp, const struct rfv_p
 	       ipv6_addr_equal(&from->sgid, &path->sgid);
 }
 
-static inline void deliver_from_peer(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+static inline void deliver_from_peer(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
+				     const struct rfv_path *from)
 {
 	qp->keep_alive.heard = true;
-	if (packet->traits & RFV_RESPONSE)
-		rfv_completer_receive(qp, packet);
-	else if (likely(qp->service == IB_OPCODE_RC))
-		rfv_responder_receive(qp, packet);
-	else
+	if (unlikely(qp->service != IB_OPCODE_RC)) {
 		rfv_unreliable_receive(qp, packet);
+		return;
+	}
+	if (unlikely(INET_ECN_is_ce(from->traffic_class)) && !qp->adapter->by_lid)
+		rfv_congestion_marked(qp, packet);
+	if (!(packet->traits & RFV_RESPONSE))
+		rfv_responder_receive(qp, packet);
+	else if (likely(packet->opcode != RFV_OPCODE_CNP))
+		rfv_completer_receive(qp, packet);
+	else
+		rfv_congestion_notified(qp);
+}
+
+static inline bool suits_service(const struct rfv_soft_qp *qp, u8 opcode)
+{
+	return likely((opcode & RFV_SERVICE) == qp->service) ||
+	       (opcode == RFV_OPCODE_CNP && qp->service == IB_OPCODE_RC);
 }
 
 static __always_inline void deliver(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
@@ -50,7 +64,7 @@ static __always_inline void deliver(struct rfv_soft_qp *qp, const struct rfv_pac
 
 	if (qp->failed || !(datagram || qp->connected))
 		rfv_soft_drop(qp, RFV_SOFT_DROP_NO_QP);
-	else if ((packet->opcode & RFV_SERVICE) != qp->service)
+	else if (!suits_service(qp, packet->opcode))
 		rfv_soft_drop(qp, RFV_SOFT_DROP_OPCODE);
 	else if (datagram)
 		rfv_datagram_receive(qp, packet, from);
@@ -59,28 +73,41 @@ static __always_inline void deliver(struct rfv_soft_qp *qp, const struct rfv_pac
 	else if (!rfv_pkeys_match(qp->flow.path.pkey, packet->pkey))
 		rfv_soft_drop(qp, RFV_SOFT_DROP_PKEY);
 	else
-		deliver_from_peer(qp, packet);
+		deliver_from_peer(qp, packet, from);
+}
+
+static __always_inline struct rfv_soft_qp *lock_qp(struct rfv_adapter *adapter, u32 qpn)
+{
+	struct rfv_soft_qp *qp = enter_qp(adapter, qpn);
+
+	if (likely(qp))
+		spin_lock(&qp->lock);
+	return qp;
+}
+
+static __always_inline void answer_and_unlock(struct rfv_soft_qp *qp)
+{
+	if (qp->connected)
+		rfv_engine_answer(qp);
+	spin_unlock(&qp->lock);
+	rfv_object_leave(&qp->base->object);
 }
 
 /* Returns false if there is no such QP. */
 static __always_inline bool deliver_to(struct rfv_adapter *adapter, u32 qpn,
 				       const struct rfv_packet *packet, const struct rfv_path *from)
 {
-	struct rfv_soft_qp *qp = enter_qp(adapter, qpn);
+	struct rfv_soft_qp *qp = lock_qp(adapter, qpn);
 
 	if (unlikely(!qp))
 		return false;
-	spin_lock(&qp->lock);
 	deliver(qp, packet, from);
-	if (qp->connected)
-		rfv_engine_answer(qp);
-	spin_unlock(&qp->lock);
-	rfv_object_leave(&qp->base->object);
+	answer_and_unlock(qp);
 	return true;
 }
 
-static void dispatch(struct rfv_adapter *adapter, const struct rfv_packet *packet,
-		     const struct rfv_path *from)
+static __always_inline void dispatch(struct rfv_adapter *adapter, const struct rfv_packet *packet,
+				     const struct rfv_path *from)
 {
 	if (packet->qpn < RFV_MAD_QPS)
 		rfv_datagram_receive_mad(adapter, packet, from);
@@ -90,22 +117,54 @@ static void dispatch(struct rfv_adapter *adapter, const struct rfv_packet *packe
 		rfv_count_drop(&adapter->counters, RFV_SOFT_DROP_NO_QP, packet->qpn);
 }
 
+static __always_inline bool parse(struct rfv_adapter *adapter, struct rfv_packet *packet,
+				  const struct sk_buff *skb, u32 start, u32 size)
+{
+	int error = rfv_packet_parse(packet, skb, start, size);
+
+	if (unlikely(error))
+		rfv_count_drop(&adapter->counters,
+			       error == -EMSGSIZE ? RFV_SOFT_DROP_LENGTH : RFV_SOFT_DROP_OPCODE, 0);
+	else
+		trace_rfv_packet_received(packet);
+	return !error;
+}
+
 void rfv_adapter_receive(struct rfv_adapter *adapter, struct sk_buff *skb,
 			 const struct rfv_path *from)
 {
 	struct rfv_packet packet;
-	int error = rfv_packet_parse(&packet, skb);
 
 	rfv_count(&adapter->counters, RFV_SOFT_RECEIVED);
-	if (unlikely(error)) {
-		rfv_count_drop(&adapter->counters,
-			       error == -EMSGSIZE ? RFV_SOFT_DROP_LENGTH : RFV_SOFT_DROP_OPCODE, 0);
-		kfree_skb(skb);
-		return;
-	}
-	trace_rfv_packet_received(&packet);
-	dispatch(adapter, &packet, from);
+	if (parse(adapter, &packet, skb, 0, skb->len))
+		dispatch(adapter, &packet, from);
 	/* Any budget but 0 says that softirqs are off, and lets the sk_buff be reused. */
 	napi_consume_skb(skb, 1);
 }
 EXPORT_SYMBOL_GPL(rfv_adapter_receive);
+
+/* Packets in a row for one QP share its lock, and get one answer. */
+void rfv_adapter_receive_many(struct rfv_adapter *adapter, const struct rfv_arrival *arrivals,
+			      unsigned int count, const struct rfv_path *from)
+{
+	struct rfv_soft_qp *qp = NULL;
+	struct rfv_packet packet;
+
+	rfv_count_add(&adapter->counters, RFV_SOFT_RECEIVED, count);
+	for (; count--; arrivals++) {
+		if (!parse(adapter, &packet, arrivals->skb, arrivals->start, arrivals->size))
+			continue;
+		if (unlikely(!qp || qp->base->qpn != packet.qpn)) {
+			if (qp)
+				answer_and_unlock(qp);
+			qp = lock_qp(adapter, packet.qpn);
+		}
+		if (likely(qp))
+			deliver(qp, &packet, from);
+		else
+			dispatch(adapter, &packet, from);
+	}
+	if (qp)
+		answer_and_unlock(qp);
+}
+EXPORT_SYMBOL_GPL(rfv_adapter_receive_many);

@@ -10,6 +10,11 @@
 
 #define AETH_SYNDROME	GENMASK(31, 24)
 
+#define CNP_RESERVED	16
+
+/* Backward congestion notification, beside the QP number. */
+#define BTH_BECN	BIT(30)
+
 #define MAX_HEADERS	(RFV_BTH_SIZE + 28)
 
 /* Above this, a copy goes beside the headers, so that no allocation exceeds a page. */
@@ -64,6 +69,7 @@ static const u16 opcode_traits[U8_MAX + 1] = {
 		WRITE_DATA | ONLY | RFV_RETH | RFV_IMMEDIATE,
 	[IB_OPCODE_UD_SEND_ONLY] = SEND_DATA | ONLY | RFV_DETH,
 	[IB_OPCODE_UD_SEND_ONLY_WITH_IMMEDIATE] = SEND_DATA | ONLY | RFV_DETH | RFV_IMMEDIATE,
+	[RFV_OPCODE_CNP] = RFV_RESPONSE | ONLY | RFV_CNP,
 };
 
 /* The size of all the headers of each opcode. */
@@ -79,6 +85,7 @@ void __init rfv_packet_build_table(void)
 				       (traits & RFV_RETH ? 16 : 0) +
 				       (traits & RFV_ATOMIC_ETH ? 28 : 0) +
 				       (traits & RFV_AETH ? 4 : 0) +
+				       (traits & RFV_CNP ? CNP_RESERVED : 0) +
 				       (traits & RFV_ATOMIC_ACK_ETH ? 8 : 0) +
 				       (traits & (RFV_IMMEDIATE | RFV_IETH) ? 4 : 0);
 	}
@@ -136,50 +143,68 @@ static void parse_extensions(struct rfv_packet *packet, const u8 *cursor)
 }
 
 /*
- * Read the headers of an untrusted packet. Returns -EOPNOTSUPP for an unknown opcode
- * or version, and -EMSGSIZE if the length does not suit the opcode.
+ * Read the headers of an untrusted packet: the @size bytes of @skb from @start on. Returns
+ * -EOPNOTSUPP for an unknown opcode or version, and -EMSGSIZE if the size does not suit it.
  */
-int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb)
+int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb, u32 start, u32 size)
 {
+	u8 copy[MAX_HEADERS] __uninitialized;
 	const struct rfv_bth *bth;
-	u8 copy[MAX_HEADERS];
+	u32 word, headers, bare;
 	const u8 *cursor;
-	u32 word, bare;
 
-	if (skb->len < RFV_BTH_SIZE + RFV_ICRC_SIZE || !IS_ALIGNED(skb->len, 4))
+	if (size < RFV_BTH_SIZE + RFV_ICRC_SIZE || !IS_ALIGNED(size, 4))
 		return -EMSGSIZE;
 
-	bth = skb_header_pointer(skb, 0, sizeof(*bth), copy);
+	bth = skb_header_pointer(skb, start, sizeof(*bth), copy);
 	if (!bth)
 		return -EMSGSIZE;
 
 	word = be32_to_cpu(bth->control);
 	packet->opcode = FIELD_GET(RFV_BTH_OPCODE, word);
 	packet->traits = opcode_traits[packet->opcode];
-	packet->offset = header_sizes[packet->opcode];
+	headers = header_sizes[packet->opcode];
 	if (!packet->traits || FIELD_GET(RFV_BTH_VERSION, word))
 		return -EOPNOTSUPP;
 
-	bare = packet->offset + FIELD_GET(RFV_BTH_PAD, word) + RFV_ICRC_SIZE;
-	if (skb->len < bare || (skb->len > bare && !(packet->traits & RFV_PAYLOAD)))
+	bare = headers + FIELD_GET(RFV_BTH_PAD, word) + RFV_ICRC_SIZE;
+	if (size < bare || (size > bare && !(packet->traits & RFV_PAYLOAD)))
 		return -EMSGSIZE;
 
 	packet->skb = skb;
-	packet->length = skb->len - bare;
+	packet->size = size;
+	packet->offset = start + headers;
+	packet->length = size - bare;
 	packet->solicited = word & RFV_BTH_SOLICITED;
 	packet->pkey = FIELD_GET(RFV_BTH_PKEY, word);
 	packet->qpn = rfv_bth_qpn(bth);
 	packet->wants_ack = be32_to_cpu(bth->psn) & RFV_BTH_WANTS_ACK;
 	packet->psn = rfv_bth_psn(bth);
 	packet->value = 0;
-	if (packet->offset == RFV_BTH_SIZE)
+	if (headers == RFV_BTH_SIZE)
 		return 0;
 
-	cursor = skb_header_pointer(skb, RFV_BTH_SIZE, packet->offset - RFV_BTH_SIZE, copy);
+	cursor = skb_header_pointer(skb, start + RFV_BTH_SIZE, headers - RFV_BTH_SIZE, copy);
 	if (!cursor)
 		return -EMSGSIZE;
 	parse_extensions(packet, cursor);
 	return 0;
+}
+
+/* A parsed packet's bytes, in memory of their own and never from the reserves; or NULL. */
+struct sk_buff *rfv_packet_copy(const struct rfv_packet *packet)
+{
+	u32 start = packet->offset - header_sizes[packet->opcode];
+	struct sk_buff *skb;
+
+	if (rfv_allocation_fails())
+		return NULL;
+	skb = alloc_skb(packet->size, GFP_ATOMIC | __GFP_NOMEMALLOC | __GFP_NOWARN);
+	if (skb && skb_copy_bits(packet->skb, start, skb_put(skb, packet->size), packet->size)) {
+		kfree_skb(skb);
+		return NULL;
+	}
+	return skb;
 }
 
 static void write_headers(u8 *cursor, const struct rfv_packet *packet, u32 pad)
@@ -193,6 +218,10 @@ static void write_headers(u8 *cursor, const struct rfv_packet *packet, u32 pad)
 	if (header_sizes[packet->opcode] == RFV_BTH_SIZE)
 		return;
 
+	if (unlikely(traits & RFV_CNP)) {
+		((struct rfv_bth *)cursor)->qpn |= cpu_to_be32(BTH_BECN);
+		memset(cursor + RFV_BTH_SIZE, 0, CNP_RESERVED);
+	}
 	cursor += RFV_BTH_SIZE;
 	if (traits & RFV_DETH) {
 		*(struct rfv_deth *)cursor = rfv_deth_make(packet->key, packet->source_qpn);
@@ -316,7 +345,7 @@ static __always_inline u32 lend_pages(struct sk_buff *skb, void *bytes, u32 leng
 }
 
 /* The rest of a payload that is not linear will be copied. */
-static noinline int make_room(struct rfv_builder *builder)
+static int make_room(struct rfv_builder *builder)
 {
 	builder->room = alloc_fragment(builder->left, builder->flags);
 	if (!builder->room)
@@ -325,26 +354,26 @@ static noinline int make_room(struct rfv_builder *builder)
 	return 0;
 }
 
+static noinline int append_copy(struct rfv_builder *builder, void *bytes, u32 length)
+{
+	if (!builder->room && make_room(builder))
+		return -ENOMEM;
+	memcpy(builder->room, bytes, length);
+	builder->room += length;
+	return 0;
+}
+
 /* Add to the payload. This is an &rfv_visit_fn, whose data is a &struct rfv_builder. */
 int rfv_packet_append(void *data, void *bytes, u32 length)
 {
 	struct rfv_builder *builder = data;
+	u32 lent = 0;
 
-	if (!builder->room) {
-		u32 lent = builder->flags & RFV_BUILD_LEND ?
-			   lend_pages(builder->skb, bytes, length) : 0;
-
+	if (!builder->room && (builder->flags & RFV_BUILD_LEND)) {
+		lent = lend_pages(builder->skb, bytes, length);
 		builder->left -= lent;
-		if (lent == length)
-			return 0;
-		if (make_room(builder))
-			return -ENOMEM;
-		bytes += lent;
-		length -= lent;
 	}
-	memcpy(builder->room, bytes, length);
-	builder->room += length;
-	return 0;
+	return lent == length ? 0 : append_copy(builder, bytes + lent, length - lent);
 }
 
 struct sk_buff *rfv_packet_finish(struct rfv_builder *builder)

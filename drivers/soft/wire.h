@@ -30,10 +30,14 @@ enum rfv_trait {
 	RFV_IMMEDIATE		= BIT(11),
 	RFV_IETH		= BIT(12),
 	RFV_PAYLOAD		= BIT(13),
+	RFV_CNP			= BIT(14),	/* 16 bytes that are reserved */
 };
 
 /* Older kernels have no name for it. Its answer is that of an empty READ. */
 #define RFV_OPCODE_ATOMIC_WRITE	0x1d
+
+/* RoCEv2's congestion notification packet. <rdma/ib_pack.h> has another number for it. */
+#define RFV_OPCODE_CNP		0x81
 
 /* The bits of an opcode that name its service: %IB_OPCODE_RC, and so on. */
 #define RFV_SERVICE		GENMASK(7, 5)
@@ -64,7 +68,8 @@ enum rfv_syndrome {
  * @qpn: the destination
  * @psn: the sequence number
  * @length: of the payload, without the pad
- * @offset: parsed packets: where the payload starts
+ * @offset: parsed packets: where the payload starts in @skb
+ * @size: parsed packets: from the BTH to the end of the ICRC
  * @addr: RETH and AtomicETH
  * @key: likewise; DETH: the Q_Key
  * @total: RETH: the length of the whole message
@@ -94,6 +99,7 @@ struct rfv_packet {
 		u32 msn;
 	};
 	u32 value;
+	u32 size;
 	u64 operand;
 	u64 compare;
 	const struct sk_buff *skb;
@@ -131,7 +137,8 @@ struct rfv_builder {
 };
 
 void rfv_packet_build_table(void);
-int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb);
+int rfv_packet_parse(struct rfv_packet *packet, const struct sk_buff *skb, u32 start, u32 size);
+struct sk_buff *rfv_packet_copy(const struct rfv_packet *packet);
 int rfv_packet_begin(struct rfv_builder *builder, const struct rfv_packet *packet,
 		     unsigned int headroom, u32 flags);
 int rfv_packet_append(void *builder, void *bytes, u32 length);

@@ -382,6 +382,18 @@ void rfv_timer_init(struct rfv_timer *timer, struct rfv_object *object,
 bool rfv_timer_arm(struct rfv_timer *timer, unsigned long delay);
 
 /**
+ * rfv_timer_has_delay() - whether a delay that a timer was armed with is still running
+ * @timer: its function can tell by this why it was called
+ *
+ * Context: Any context.
+ * Return: True if so.
+ */
+static inline bool rfv_timer_has_delay(const struct rfv_timer *timer)
+{
+	return timer_pending(&timer->timer);
+}
+
+/**
  * struct rfv_deadlines - many deadlines that share one timer, and so one worker
  * @timer: armed for the earliest
  * @queue: in jiffies. The user has a lock that guards it, and holds that for each call.

@@ -12,6 +12,7 @@
 
 #include <generated/rfv_probed.h>
 #include <linux/compiler.h>
+#include <linux/hrtimer.h>
 #include <linux/interrupt.h>
 #include <linux/local_lock.h>
 #include <linux/timer.h>
@@ -39,6 +40,16 @@
 
 #ifndef timer_container_of
 #define timer_container_of	from_timer
+#endif
+
+#ifndef RFV_HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *timer),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
 #endif
 
 #ifndef RFV_HAVE_WQ_PERCPU

@@ -68,6 +68,14 @@ static __always_inline const void *rfv_packet_bytes(const struct sk_buff *skb, u
 	return NULL;
 }
 
+/* As skb_header_pointer(), but without a copy for bytes that lie together in a fragment. */
+static __always_inline const void *rfv_packet_pointer(const struct sk_buff *skb, u32 offset,
+						      u32 length, void *buffer)
+{
+	return rfv_packet_bytes(skb, offset, length) ?:
+	       skb_copy_bits(skb, offset, buffer, length) ? NULL : buffer;
+}
+
 /*
  * Put the finished CRC in its place. It is combined with what is there, so that
  * damage can be injected before the link has computed it. A link that computes
@@ -80,20 +88,23 @@ static inline void rfv_packet_seal(struct sk_buff *skb, u32 icrc)
 	put_unaligned_le32(get_unaligned_le32(place) ^ icrc, place);
 }
 
-#define RFV_FLOW_PRIV_SIZE 96
+#define RFV_FLOW_PRIV_SIZE 112
 
 /**
  * struct rfv_flow - the packets of one reliable QP, on their way to its peer
  * @path: the way there; constant
  * @qpn: the local QP
  * @peer_qpn: the remote one
+ * @heeds_marks: the sender slows down when switches mark its packets, so they may do that
+ *	instead of dropping them
  * @priv: the link's, zeroed: for a cached route and a header template, say. A link
  *	that needs more allocates it in &rfv_link_ops.flow_create.
  */
 struct rfv_flow {
 	struct rfv_path path;
 	u32 qpn;
-	u32 peer_qpn;
+	u32 peer_qpn : 24;
+	bool heeds_marks : 1;
 	u8 priv[RFV_FLOW_PRIV_SIZE] __aligned(8);
 };
 
@@ -221,7 +232,8 @@ void rfv_adapter_raise(struct rfv_adapter *adapter, enum rfv_device_event event)
  * @adapter: the caller's
  * @skb: consumed, and only read. Its ICRC is good; nothing else is trusted.
  * @from: the way back: @from->dgid and @from->dlid are the sender's. The adapter
- *	ignores its P_Key and MTU, and for a reliable QP reads only its addresses. A packet
+ *	ignores its P_Key and MTU, and for a reliable QP reads only its addresses and, on
+ *	RoCE, whether the traffic class has the mark "congestion experienced". A packet
  *	for a group has that as @from->sgid, and must be for %RFV_MULTICAST_QPN.
  *
  * Context: Softirqs off, interrupts on; on several CPUs at once. May call the
@@ -229,6 +241,30 @@ void rfv_adapter_raise(struct rfv_adapter *adapter, enum rfv_device_event event)
  */
 void rfv_adapter_receive(struct rfv_adapter *adapter, struct sk_buff *skb,
 			 const struct rfv_path *from);
+
+/**
+ * struct rfv_arrival - a packet among others
+ * @skb: where it lies
+ * @start: of its BTH
+ * @size: from there to the end of its ICRC, which is within @skb
+ */
+struct rfv_arrival {
+	const struct sk_buff *skb;
+	u32 start;
+	u32 size;
+};
+
+/**
+ * rfv_adapter_receive_many() - show an adapter packets that have come together
+ * @adapter: the caller's
+ * @arrivals: in order. They and their buffers stay the caller's, and are only read.
+ * @count: how many; few, since a QP stays locked for all of them
+ * @from: as for rfv_adapter_receive()
+ *
+ * Context: As rfv_adapter_receive().
+ */
+void rfv_adapter_receive_many(struct rfv_adapter *adapter, const struct rfv_arrival *arrivals,
+			      unsigned int count, const struct rfv_path *from);
 
 /**
  * rfv_flow_ready() - the link can take more of a flow's packets

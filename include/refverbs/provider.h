@@ -137,6 +137,7 @@ struct rfv_qp_peer {
  * @qp_create: set @qp->qpn. Sleeps.
  * @qp_connect: start a reliable QP; called at most once. Sleeps. Not needed
  *	with @offload.
+ * @qp_show: optional: add " name value" pairs to the QP's line in listings
  * @qp_destroy: the QP's fence. Send an ack that is owed, and complete what has
  *	succeeded; the core flushes the rest. Also undoes @qp_create for a QP that
  *	was never published.
@@ -188,6 +189,7 @@ struct rfv_provider_ops {
 
 	int (*qp_create)(struct rfv_qp *qp);
 	int (*qp_connect)(struct rfv_qp *qp, const struct rfv_qp_peer *peer);
+	void (*qp_show)(struct rfv_qp *qp, struct seq_file *seq);
 	void (*qp_destroy)(struct rfv_qp *qp);
 	void (*send_doorbell)(struct rfv_qp *qp);
 	void (*recv_doorbell)(struct rfv_qp *qp);
@@ -203,6 +205,16 @@ struct rfv_provider_ops {
 	const struct rfv_offload_ops *offload;
 	const struct rfv_direct_provider_ops *direct;
 };
+
+/* Add the provider's part to a QP's line in listings. */
+static inline void rfv_qp_show_transport(struct rfv_qp *qp, struct seq_file *seq)
+{
+	if (!rfv_object_enter(&qp->object))
+		return;
+	if (qp->ops->qp_show)
+		qp->ops->qp_show(qp, seq);
+	rfv_object_leave(&qp->object);
+}
 
 /**
  * struct rfv_device - a device

@@ -13,7 +13,6 @@
 #include "../../drivers/ulp/perf/perf.h"
 
 #define CQ_SIZE		8191
-#define MAX_READS	16
 #define RESOLVE_MS	5000
 #define RETRIES		7
 
@@ -280,8 +279,8 @@ static int session_negotiate(struct session *session)
 	struct rdma_conn_param param = {
 		.private_data = &hello,
 		.private_data_len = sizeof(hello),
-		.responder_resources = MAX_READS,
-		.initiator_depth = MAX_READS,
+		.responder_resources = perf_reads(&session->end.job),
+		.initiator_depth = perf_reads(&session->end.job),
 		.retry_count = RETRIES,
 		.rnr_retry_count = RETRIES,
 	};

@@ -7,7 +7,7 @@
 #include "../../drivers/soft/rc/engine.h"
 #include "fixture.h"
 
-#define CHUNK RFV_CHUNK_PACKETS
+#define CHUNK RFV_SMALL_CHUNK
 
 /*
  * The states in which each event is right, bit by bit from the lowest; '-' is either.
@@ -98,13 +98,14 @@ static void no_packet_of_a_held_chunk_is_sent_twice(struct kunit *test)
 /* Both chunks hold a retry when the late ack comes. The buffer is the ULP's again. */
 static void a_staged_retry_dies_with_the_ack(struct kunit *test)
 {
-	struct host *a = FIXTURE(test, .mtu = 1024), *b = a->peer;
+	struct host *a = FIXTURE(test, .mtu = 1024, .go_back = true), *b = a->peer;
 	struct sk_buff *first, *nak;
 
 	post_recv(b, 0, 3 * CHUNK * 1024);
 	post_send(a, 0, 3 * CHUNK * 1024);
 	first = take(a);
 	deliver(a, skb_clone(skb_peek(&a->outbox), GFP_KERNEL));
+	await_packets(b, 1);
 	nak = expect_ack(b, RFV_NAK_SEQUENCE, 0);
 	deliver(a, first);
 	carry(a);
@@ -125,7 +126,7 @@ static void a_staged_retry_dies_with_the_ack(struct kunit *test)
 /* The ack covers only a part of what is staged, and not the requester's place. */
 static void an_overtaken_chunk_is_staged_afresh(struct kunit *test)
 {
-	struct host *a = FIXTURE(test), *b = a->peer;
+	struct host *a = FIXTURE(test, .go_back = true), *b = a->peer;
 	struct sk_buff *first, *nak;
 
 	for (int i = 0; i < 3; i++) {
@@ -135,6 +136,7 @@ static void an_overtaken_chunk_is_staged_afresh(struct kunit *test)
 	first = take(a);
 	pass(a, 1);
 	lose(a, 1);
+	await_packets(b, 1);
 	nak = take(b);
 	deliver(a, first);
 
@@ -268,7 +270,7 @@ static void acks_are_coalesced(struct kunit *test)
 
 static void after_a_gap_each_chunk_gets_its_own_ack(struct kunit *test)
 {
-	struct host *a = FIXTURE(test), *b = a->peer;
+	struct host *a = FIXTURE(test, .go_back = true), *b = a->peer;
 
 	post_recv(b, 0, 2 * CHUNK * 256);
 	post_send(a, 0, 2 * CHUNK * 256);

@@ -203,6 +203,7 @@ static void host_populate(struct host *host, const struct fixture_config *config
 
 static void host_connect(struct host *host, const struct fixture_config *config)
 {
+	struct rfv_requester *req = &soft_qp(host)->requester;
 	struct rfv_qp_peer peer = {
 		.path = host->path,
 		.qpn = host->peer->qp->qpn,
@@ -218,6 +219,14 @@ static void host_connect(struct host *host, const struct fixture_config *config)
 	};
 
 	KUNIT_ASSERT_EQ(host->test, rfv_qp_connect(host->qp, &peer), 0);
+	if (!config->adaptive)
+		req->window = (struct rfv_window){
+			.packets = RFV_FIXED_WINDOW, .burst = RFV_MAX_BURST, .fixed = true,
+		};
+	if (config->go_back) {
+		host->adapter->max_early_bytes = 0;
+		req->recovery.discards = U8_MAX;
+	}
 }
 
 struct host *fixture_create(struct kunit *test, struct fixture_config config)
@@ -426,8 +435,9 @@ void expire(struct host *host)
 	qp = soft_qp(host);
 	spin_lock_bh(&qp->lock);
 	qp->requester.deadline = jiffies;
+	timer_delete(&qp->timer.timer);
 	spin_unlock_bh(&qp->lock);
-	qp->retry_timer.expired(&qp->retry_timer);
+	qp->timer.expired(&qp->timer);
 	rfv_object_leave(&host->qp->object);
 }
 

@@ -28,6 +28,8 @@ struct fixture_config {
 	u8 rnr_delay;		/* 655 ms */
 	u8 ack_timeout;
 	u32 keep_alive_ms;	/* none */
+	bool adaptive;		/* a fixed window, and no pacing */
+	bool go_back;		/* early packets are kept, and holes repaired */
 	bool scramble;
 	bool srq;
 	bool infiniband;

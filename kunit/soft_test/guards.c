@@ -231,7 +231,7 @@ static void too_many_reads_are_refused(struct kunit *test)
 {
 	struct host *a = FIXTURE(test, .reads = 1), *b = a->peer;
 
-	soft_qp(a)->requester.max_reads = 4;
+	soft_qp(a)->requester.reads.limit = 4;
 	for (int i = 0; i < 4; i++)
 		post_rdma(a, RFV_OP_READ, 0, 0, (struct rfv_region){}, 0);
 

@@ -187,13 +187,13 @@ static void keys_change_only_as_their_requests_run(struct kunit *test)
 
 	post_register(a, mr, old.key, RFV_ACCESS_REMOTE_READ, RFV_WR_UNSIGNALED);
 	post_recv(b, SZ_64K, SZ_64K);
-	post_send(a, 0, (RFV_SEND_WINDOW + 1) * 256);
+	post_send(a, 0, (RFV_FIXED_WINDOW + 1) * 256);
 	post_invalidate(a, old.key, 0);
 	new = prepare(a, mr, SZ_8K, 1);
 	post_register(a, mr, new.key, RFV_ACCESS_REMOTE_READ, 0);
 
 	__skb_queue_head_init(&held);
-	KUNIT_ASSERT_EQ(test, waiting(a), RFV_SEND_WINDOW);
+	KUNIT_ASSERT_EQ(test, waiting(a), RFV_FIXED_WINDOW);
 	skb_queue_splice_init(&a->outbox, &held);
 	KUNIT_EXPECT_FALSE(test, key_works(a, new));
 	KUNIT_EXPECT_TRUE(test, key_works(a, old));

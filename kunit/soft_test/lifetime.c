@@ -38,7 +38,7 @@ static void the_last_put_comes_during_a_retry(struct kunit *test)
 	put_in_next_transmit(a);
 	spin_lock_bh(&soft_qp(a)->lock);
 	soft_qp(a)->requester.deadline = jiffies;
-	rfv_timer_arm(&soft_qp(a)->retry_timer, 1);
+	rfv_timer_arm(&soft_qp(a)->timer, 1);
 	spin_unlock_bh(&soft_qp(a)->lock);
 	expect_released(a, 0);
 	expect_wc(a, &a->sends, -ECANCELED);
@@ -307,9 +307,10 @@ static void any_allocation_in_a_create_may_fail(struct kunit *test)
 static void an_idle_qps_half_is_small(struct kunit *test)
 {
 	/* Lock debugging makes timers and locks several times their size. */
-	size_t plumbing = 3 * sizeof(struct rfv_timer) + 3 * sizeof(spinlock_t);
+	size_t plumbing = 2 * sizeof(struct rfv_timer) + 3 * sizeof(spinlock_t);
 
-	KUNIT_EXPECT_LE(test, sizeof(struct rfv_soft_qp) - RFV_FLOW_PRIV_SIZE - plumbing, 320);
+	/* With the rest, that makes twelve cache lines. */
+	KUNIT_EXPECT_LE(test, sizeof(struct rfv_soft_qp) - plumbing, 552);
 	KUNIT_EXPECT_LE(test, sizeof(struct rfv_reply), 32);
 }
 

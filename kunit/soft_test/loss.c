@@ -32,7 +32,7 @@ static void the_window_is_the_same_across_the_wrap(struct kunit *test)
 
 static void a_gap_gets_one_nak_in_a_round(struct kunit *test)
 {
-	struct host *a = FIXTURE(test), *b = a->peer;
+	struct host *a = FIXTURE(test, .go_back = true), *b = a->peer;
 
 	post_recv(b, 0, 6 * 256);
 	post_send(a, 0, 6 * 256);
@@ -51,28 +51,6 @@ static void a_gap_gets_one_nak_in_a_round(struct kunit *test)
 	expect_wc(a, &a->sends, 0);
 	KUNIT_EXPECT_EQ(test, counter(a, "timeouts"), 0);
 	expect_copy(b, 0, a, 0, 6 * 256);
-	check_memory(a);
-}
-
-static void a_loss_narrows_the_window_for_a_while(struct kunit *test)
-{
-	struct host *a = FIXTURE(test), *b = a->peer;
-	struct rfv_region region = expose(b, 0, 512 * 256, RFV_ACCESS_REMOTE_WRITE);
-
-	post_rdma(a, RFV_OP_WRITE, 0, region.length, region, 0);
-	lose(a, 1);
-	pass(a, 127);
-	pass(b, 1);
-
-	/* Each WRITE is as many packets as it takes to gain a chunk. */
-	for (u32 round = 0; round < 10; round++) {
-		KUNIT_EXPECT_EQ(test, waiting(a), min(32 + 16 * round, 128));
-		exchange(a);
-		expect_wc(a, &a->sends, 0);
-		post_rdma(a, RFV_OP_WRITE, 0, region.length, region, 0);
-	}
-	KUNIT_EXPECT_EQ(test, counter(a, "resent"), 128);
-	expect_copy(b, 0, a, 0, region.length);
 	check_memory(a);
 }
 
@@ -119,8 +97,10 @@ static void after_a_loss_silence_is_probed_early(struct kunit *test)
 	post_send(a, 0, 512);
 	lose(a, 1);
 	pass(a, 1);
+	/* Ticks make up for the early packets that do not come. */
+	await_packets(b, 1);
 	pass(b, 1);
-	lose(a, 2);
+	lose(a, 1);
 	await_packets(a, 1);
 	exchange(a);
 	expect_wc(a, &a->sends, 0);
@@ -189,40 +169,6 @@ static void seven_rnr_retries_are_for_ever(struct kunit *test)
 	check_memory(a);
 }
 
-static void pass_read_request(struct host *a, struct rfv_region region, u32 nth)
-{
-	struct sk_buff *skb = expect_packet(a, OP(RDMA_READ_REQUEST), nth);
-
-	KUNIT_EXPECT_EQ(a->test, get_unaligned_be64(skb->data + 12), region.addr + nth * 256);
-	KUNIT_EXPECT_EQ(a->test, get_unaligned_be32(skb->data + 24), region.length - nth * 256);
-	KUNIT_EXPECT_EQ(a->test, waiting(a), 0);
-	deliver(a, skb);
-}
-
-static void a_retried_read_asks_for_just_the_missing_part(struct kunit *test)
-{
-	struct host *a = FIXTURE(test), *b = a->peer;
-	struct rfv_region region = expose(b, 0, 8 * 256 - 7, RFV_ACCESS_REMOTE_READ);
-
-	post_rdma(a, RFV_OP_READ, 0, region.length, region, 0);
-	pass_read_request(a, region, 0);
-	pass(b, 2);
-	lose(b, 1);
-	pass(b, 5);
-
-	pass_read_request(a, region, 2);
-	deliver(b, expect_packet(b, OP(RDMA_READ_RESPONSE_FIRST), 2));
-	pass(b, 2);
-	lose(b, 1);
-	pass(b, 2);
-
-	pass_read_request(a, region, 5);
-	exchange(a);
-	expect_wc(a, &a->sends, 0);
-	expect_copy(a, 0, b, 0, region.length);
-	check_memory(a);
-}
-
 static void a_later_ack_does_not_complete_a_read(struct kunit *test)
 {
 	struct host *a = FIXTURE(test), *b = a->peer;
@@ -239,8 +185,10 @@ static void a_later_ack_does_not_complete_a_read(struct kunit *test)
 	deliver(b, expect_ack(b, RFV_ACK, 2));
 	KUNIT_EXPECT_EQ(test, unchecked(a, &a->sends), 1);
 
+	await_packets(a, 1);
 	deliver(a, expect_packet(a, OP(RDMA_READ_REQUEST), 1));
 	exchange(a);
+	KUNIT_EXPECT_EQ(test, counter(a, "resent"), 1);
 	KUNIT_EXPECT_EQ(test, unchecked(a, &a->sends), 3);
 	expect_copy(b, 0, a, 0, 100);
 	expect_copy(a, 100, b, 100, 100);
@@ -503,14 +451,12 @@ static void an_idle_peer_is_probed_and_a_dead_one_noticed(struct kunit *test)
 static struct kunit_case loss_cases[] = {
 	KUNIT_CASE_PARAM(the_window_is_the_same_across_the_wrap, psn_gen_params),
 	KUNIT_CASE(a_gap_gets_one_nak_in_a_round),
-	KUNIT_CASE(a_loss_narrows_the_window_for_a_while),
 	KUNIT_CASE(a_retry_skips_what_has_arrived),
 	KUNIT_CASE(silence_uses_up_the_retries),
 	KUNIT_CASE(after_a_loss_silence_is_probed_early),
 	KUNIT_CASE(the_ack_timeout_does_not_cut_an_rnr_wait_short),
 	KUNIT_CASE(rnr_retries_run_out),
 	KUNIT_CASE(seven_rnr_retries_are_for_ever),
-	KUNIT_CASE(a_retried_read_asks_for_just_the_missing_part),
 	KUNIT_CASE(a_later_ack_does_not_complete_a_read),
 	KUNIT_CASE(a_repeated_read_leaves_a_write_in_progress_alone),
 	KUNIT_CASE(the_ack_of_a_repeated_write_does_not_name_a_read),

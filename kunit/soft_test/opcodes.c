@@ -180,11 +180,11 @@ static void reads_in_flight_are_limited(struct kunit *test)
 static void a_long_read_is_asked_for_in_parts(struct kunit *test)
 {
 	struct host *a = FIXTURE(test), *b = a->peer;
-	u32 length = 2 * RFV_READ_PACKETS * 256 + 1;
+	u32 length = 2 * RFV_MAX_BURST * 256 + 1;
 
 	post_rdma(a, RFV_OP_READ, 0, length, expose(b, 0, length, RFV_ACCESS_REMOTE_READ), 0);
 	pass(a, 1);
-	KUNIT_EXPECT_EQ(test, waiting(b), RFV_READ_PACKETS);
+	KUNIT_EXPECT_EQ(test, waiting(b), RFV_MAX_BURST);
 	exchange(a);
 	KUNIT_EXPECT_EQ(test, counter(a, "sent"), 3);
 	KUNIT_EXPECT_EQ(test, expect_wc(a, &a->sends, 0)->length, length);

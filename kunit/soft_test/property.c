@@ -216,7 +216,8 @@ static void requests_take_effect_once_and_in_order(struct kunit *test)
 	prandom_seed_state(&round->random, this_seed);
 	round->fault_rate = 1 + below(round, 6);
 	a = FIXTURE(test, .mtu = 256 << below(round, 3), .psn = RFV_24_BITS - below(round, 200),
-		    .reads = 1 + below(round, 8), .srq = this_seed & 1, .scramble = this_seed & 2);
+		    .reads = 1 + below(round, 8), .srq = this_seed & 1, .scramble = this_seed & 2,
+		    .adaptive = this_seed % 3);
 	for (int i = 0; i < 2; i++) {
 		struct end *end = &round->ends[i];
 
@@ -240,6 +241,7 @@ static void requests_take_effect_once_and_in_order(struct kunit *test)
 		check_log(end->host, &end->host->receives, end->receives, end->num_receives);
 	}
 	KUNIT_EXPECT_GT(test, counter(a, "resent") + counter(a->peer, "resent"), 0);
+	KUNIT_EXPECT_GT(test, counter(a, "kept") + counter(a->peer, "kept"), 0);
 	check_memory(a);
 }
 

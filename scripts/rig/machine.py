@@ -55,6 +55,7 @@ class Hardware:
     memory: int = 1024          # MiB
     icount: bool = False        # one CPU, on which a nanosecond is an instruction
     link: Path | None = None    # a socket behind eth0: the first guest makes it, the second joins
+    tap: tuple[int, int] | None = None  # or else tapN, in a process's namespaces: its ID, and N
     disk: Path | None = None    # a raw image behind /dev/vda
     append: str = ""            # more kernel arguments
     terminal: bool = False      # our terminal behind /dev/hvc0
@@ -78,6 +79,13 @@ class Hardware:
                      f"server={'on' if first else 'off'}",
                      "-device", "virtio-net-pci,netdev=link,romfile=,"
                      f"mac=02:00:00:00:00:0{1 if first else 2}"]
+        if self.tap:
+            process, number = self.tap
+            argv = ["nsenter", "-t", str(process), "-U", "-n", "--preserve-credentials", *argv,
+                    "-netdev", f"tap,id=tap,ifname=tap{number},script=no,downscript=no,"
+                    f"queues={self.cpus}",
+                    "-device", "virtio-net-pci,netdev=tap,romfile=,mq=on,"
+                    f"vectors={2 * self.cpus + 2},mac=02:00:00:00:00:0{number}"]
         if self.disk:
             argv += ["-drive", f"if=virtio,format=raw,cache=unsafe,file={escape(self.disk)}"]
         if self.terminal:

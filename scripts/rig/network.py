@@ -75,9 +75,11 @@ class Network:
                 node.run(f"tc qdisc del dev {netdev} root")
 
     @contextmanager
-    def capture(self, name: str) -> Iterator[Path]:
+    def capture(self, name: str, trains: bool = False) -> Iterator[Path]:
         """Record the RoCE packets in a file, which the host can read after the block."""
         path = self.guest.share / f"{name}.pcap"
+        # On a veth, a GSO train would be seen as one packet.
+        self.ours.run(f"ip link set {self.ours.netdev} gso_max_segs {65535 if trains else 1}")
         # Packets are written in order, so the marker, sent last, is seen last.
         tcpdump = self.linux.start(["tcpdump", "-Z", "root", "--immediate-mode", "-B", "32768",
                                     "-s", "9216", "-U", "-i", self.linux.netdev, "-w", path,
@@ -90,6 +92,7 @@ class Network:
         finally:
             if self.guest.machine.alive:
                 tcpdump.stop(signal.SIGINT)
+                self.ours.run(f"ip link set {self.ours.netdev} gso_max_segs 65535")
 
 
 class BridgedNetwork(Network):

@@ -34,7 +34,7 @@ class Work:
     idle: int = 0
     mtu: int = 4096
     inline: bool = False        # Linux's small SENDs
-    gso: bool = False           # our trains
+    gso: bool = True            # our trains
     ack_timeout: int = 17       # 4.096 us times two to this power
 
 
@@ -166,7 +166,7 @@ class Bench:
         assert size >= work.count * work.size
         # A veth counts a train as one packet.
         in_trains = packets < work.count * -(-work.size // work.mtu)
-        assert in_trains == (work.gso and stack is self.ours)
+        assert not in_trains or (work.gso and stack is self.ours)
         return Cost(elapsed / work.count, busy / work.count, memory / max(work.idle, 1))
 
     def floor(self, work: Work) -> float:

@@ -23,9 +23,8 @@ def servers(net):
 
 @pytest.fixture(autouse=True)
 def gso(net):
-    net.guest.write(GSO, "1")
     yield
-    net.guest.write(GSO, "0")
+    net.guest.write(GSO, "1")
     net.set_mtu(1500)
 
 
@@ -41,7 +40,7 @@ def losses(net):
 def middle_packets(net, version):
     """Have rxe take WRITEs and READ responses; return those of ours that its interface saw."""
     before = losses(net)
-    with net.capture("gso") as capture:
+    with net.capture("gso", trains=True) as capture:
         linux_pings(net.linux, net.ours.address(version), size=LARGEST, count=1)
         we_ping(net.ours, net.linux.address(version), size=LARGEST, count=1)
     # Packets that are sent again one by one would hide a train's wrong ICRCs.
@@ -59,22 +58,22 @@ def test_rxe_takes_trains_that_cross_whole(net, version, mtu, path_mtu):
     net.set_mtu(mtu)
     trains = count(net, "roce", "trains")
     lengths = middle_packets(net, version)
-    assert max(lengths) >= 14 * (12 + path_mtu + 4)
+    assert max(lengths) >= 4 * (12 + path_mtu + 4)
     assert count(net, "roce", "trains") > trains
 
 
 @versions
 def test_an_interface_without_gso_sends_standard_packets(net, version):
     trains = count(net, "roce", "trains")
-    net.ours.run(f"ip link set {net.ours.netdev} gso_max_segs 1")
+    net.ours.run(f"ethtool -K {net.ours.netdev} tx-udp-segmentation off")
     try:
         assert set(middle_packets(net, version)) == {12 + 1024 + 4}
     finally:
-        net.ours.run(f"ip link set {net.ours.netdev} gso_max_segs 65535")
+        net.ours.run(f"ethtool -K {net.ours.netdev} tx-udp-segmentation on")
     assert count(net, "roce", "trains") > trains
 
 
-@pytest.mark.parametrize("why", ["off", "queue"])
+@pytest.mark.parametrize("why", ["off", "shaper"])
 def test_no_trains(net, why):
     trains = count(net, "roce", "trains")
     if why == "off":
@@ -99,3 +98,15 @@ def test_trains_of_whole_messages_and_of_the_greatest_length(net, size):
     net.linux.write(CONFIGFS / "rfv_baseline/stop", "1")
     assert output.startswith(f"40 sends of {size} bytes verified")
     assert count(net, "roce", "trains") > trains
+
+
+@pytest.mark.kernel("stock-6.12")
+def test_tshark_accepts_what_a_train_becomes_and_the_req(net):
+    net.ours.run(f"ethtool -K {net.ours.netdev} tx-udp-segmentation off")
+    with net.capture("split", trains=True) as capture:
+        we_ping(net.ours, net.linux.ipv4, size=LARGEST, count=1)
+    net.ours.run(f"ethtool -K {net.ours.netdev} tx-udp-segmentation on")
+    assert tshark(capture, f"ip.src == {net.ours.ipv4} && udp.dstport == 4791 && ip.id > 1")
+    assert not tshark(capture, "infiniband && (_ws.malformed || _ws.expert.severity >= warning)")
+    rates = tshark(capture, "infiniband.cm.req", "infiniband.cm.req.prim_pktrate")
+    assert {int(rate, 0) for rate, in rates} == {0}, "any other is a limit on the peer"

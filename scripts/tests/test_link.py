@@ -9,7 +9,6 @@ import itertools
 import pytest
 
 from rig.network import End
-from rig.perf import GSO
 from support.rping import cm_parameter, counter, linux_pings, listing, we_ping
 
 CONFIGFS = "/sys/kernel/config"
@@ -240,19 +239,6 @@ def test_a_remembered_route_is_not_used_once_it_has_changed(cable):
         assert bad_paths() == refused + 1
     finally:
         cable.guest.write(workers, usual)
-
-
-@slow_on_debug
-@pytest.mark.parametrize("version", [4, 6], ids=["ipv4", "ipv6"])
-def test_trains_between_two_links(cable, version):
-    cable.guest.write(GSO, "1")
-    try:
-        we_ping(cable.near, cable.far.address(version), size=65535)
-    finally:
-        cable.guest.write(GSO, "0")
-    for device in ("near0", "far0"):
-        assert counter(cable.guest, device, "roce", "trains") > 0
-        assert counter(cable.guest, device, "roce", "drop_icrc") == 0
 
 
 def wait_for_progress(cable, traffic):

@@ -32,7 +32,8 @@ BAD = {
     "wrong P_Key": (DROPPED, "soft.drop_pkey"),
     "wrong source": (DROPPED, "soft.drop_source"),
     "no such QP": (DROPPED, "soft.drop_no_qp"),
-    "PSN from the future": ("sequence error", "soft.drop_sequence"),
+    "PSN from the future": (DROPPED, "soft.kept"),
+    "CNP with a payload": (DROPPED, "soft.drop_length"),
 
     "longer than its RETH": (INVALID, "soft.drop_length"),
     "shorter than its RETH": (INVALID, "soft.drop_length"),

@@ -33,7 +33,8 @@ def test_work_is_verified(servers, server, test):
 
 
 @pytest.mark.parametrize("arguments, cause", [
-    ("write -p 9", "rejected"), ("write -D 3", "power of two"), ("read -D 32", "at most 1048576"),
+    ("write -p 9", "rejected"), ("write -D 3", "power of two"),
+    ("read -D 128 -S 1048576", "at most 67108864"), ("connect -T 1", "-T is for"),
     ("roundtrip -D 8", "16 or more"), ("send --dev none", "no such device"), ("fly", "unknown"),
 ])
 def test_a_failure_names_its_cause(servers, arguments, cause):

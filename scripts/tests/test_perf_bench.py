@@ -43,15 +43,16 @@ BULK = tuple({**context, "depth": depth} for context in CONTEXTS for depth in (4
 ROWS = {
     **{f"{test}_{mtu}": Row(f"64 KiB {test.upper()}, path MTU {mtu}", target,
                             Work(test, 128, size=65536, mtu=mtu), BULK)
-       for mtu, target in ((4096, 1.4), (1024, 1.7)) for test in ("write", "read", "send")},
-    "rate": Row("64-byte SEND, 64 in flight", 3, Work("send", 4096, depth=64), INLINE),
+       for mtu, target in ((4096, 1.9), (1024, 2.8)) for test in ("write", "read", "send")},
+    "rate": Row("64-byte SEND, 64 in flight", 4, Work("send", 4096, depth=64), INLINE),
     "roundtrip": Row("64-byte round trip", 2.5, Work("roundtrip", 1024, depth=64),
                      tuple({**a, **b} for a in CONTEXTS for b in INLINE)),
     "connect": Row("connect, one message, disconnect", 4, Work("connect", 200), CONTEXTS),
 }
-# These have no targets of their own, and must meet those of the rows above.
-TRAINS = {f"{name}_gso": replace(row, label=f"{row.label}, GSO", work=replace(row.work, gso=True))
-          for name, row in ROWS.items() if name not in ("roundtrip", "connect")}
+# As on an interface that gains nothing by trains
+PLAIN = {f"{name}_no_gso": replace(ROWS[name], label=f"{ROWS[name].label}, no GSO", target=target,
+                                   work=replace(ROWS[name].work, gso=False))
+         for name, target in (("send_4096", 1.4), ("send_1024", 1.7), ("rate", 3))}
 LOSS = Row("64 KiB WRITE under 1% loss, goodput", 1, Work("write", 128, size=65536),
            ({"ack_timeout": 17}, {"ack_timeout": 10}, {"ack_timeout": 10, "depth": 4}))
 BRIDGED = ("write_4096", "read_4096", "send_4096", "rate", "roundtrip")
@@ -124,13 +125,13 @@ def record(label, ratio, target):
 class TestInstructions:
     """One CPU, on which a nanosecond is an instruction. Costs cover both ends."""
 
-    @pytest.mark.parametrize("name", ROWS | TRAINS)
+    @pytest.mark.parametrize("name", ROWS | PLAIN)
     def test_row(self, bench, name):
-        row = (ROWS | TRAINS)[name]
+        row = (ROWS | PLAIN)[name]
         work = linux_at_its_best(bench, row, "busy")
         costs = compare(bench, bench.ours, work, "busy", 3)
         note = describe(row, work)
-        if work.test != "connect" and not work.gso:
+        if not work.gso or work.test == "roundtrip":
             note += f"; floor {bench.floor(work):,.0f}"
         record(row.label, report(row.label, "instructions", *costs, note), row.target)
 
@@ -219,15 +220,15 @@ class TestInstructions:
                    "Linux's cost over ours, in instructions or bytes; the mark is the target",
                    RATIOS)
         print(f"\nThe chart is in {BUILD / 'performance.svg'}")
-        assert len(RATIOS) == len(ROWS | TRAINS) + 3, "the chart lacks rows"
+        assert len(RATIOS) == len(ROWS | PLAIN) + 3, "the chart lacks rows"
 
 
 class TestWallClock:
     """Two CPUs, on which contention and wake-ups count, as does the host's load."""
 
-    @pytest.mark.parametrize("name", ROWS | TRAINS)
+    @pytest.mark.parametrize("name", ROWS | PLAIN)
     def test_row(self, bench, name):
-        row = (ROWS | TRAINS)[name]
+        row = (ROWS | PLAIN)[name]
         work = linux_at_its_best(bench, row, "elapsed")
         costs = compare(bench, bench.ours, work, "elapsed", ROUNDS)
         assert report(row.label, "ns", *costs, describe(row, work)) > 1

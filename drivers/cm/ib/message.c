@@ -15,7 +15,6 @@
 
 #define TRANSPORT_RELIABLE	0
 #define MAX_CM_RETRIES		15
-#define PACKET_RATE_2_5_GBPS	2
 #define TARGET_ACK_DELAY	15	/* 134 ms: acks come from software */
 #define MAX_REJECT_INFO		72
 #define IP_HOP_LIMIT		64
@@ -256,7 +255,7 @@ void rfv_cm_make_req(struct rfv_cm_record *record, const struct rfv_offload_para
 	IBA_SET(CM_REQ_REMOTE_CM_RESPONSE_TIMEOUT, req, timeout);
 	IBA_SET(CM_REQ_LOCAL_CM_RESPONSE_TIMEOUT, req, timeout);
 	IBA_SET(CM_REQ_MAX_CM_RETRIES, req, MAX_CM_RETRIES);
-	IBA_SET(CM_REQ_PRIMARY_PACKET_RATE, req, PACKET_RATE_2_5_GBPS);
+	/* The packet rate stays 0: any other value would be a limit on the peer's adapter. */
 	IBA_SET(CM_REQ_PRIMARY_LOCAL_ACK_TIMEOUT, req, record->qp.ack_timeout);
 
 	ip->source_port = htons(rfv_cm_address_port(&conn->end.info.local));

@@ -285,6 +285,7 @@ void rfv_bare_qp_show(struct rfv_object *object, struct seq_file *seq)
 	seq_printf(seq, " type %s qpn %u", types[qp->type], qp->qpn);
 	if (!rfv_qp_is_direct(qp))
 		rfv_qp_show_queues(qp, seq);
+	rfv_qp_show_transport(qp, seq);
 }
 
 static const struct rfv_class rfv_qp_class = {

@@ -8,8 +8,11 @@
 
 #include "rc.h"
 
-/* So many chunks, each within a tick of the last, make a burst. */
-#define BURST_CHUNKS	32
+/* No ack is put off for more packets than this. */
+#define ACK_INTERVAL	16
+
+/* So many chunks, each within a tick of the last, make a streak. */
+#define STREAK_CHUNKS	32
 
 /* In jiffies. With a shorter ack timeout, no ack is put off: a retry could come first. */
 #define MIN_TIMEOUT	16
@@ -22,10 +25,11 @@ static bool later_chunk_will_ask(const struct rfv_soft_qp *qp, const struct rfv_
 {
 	const struct rfv_requester *req = &qp->requester;
 
-	return req->burst == BURST_CHUNKS && !(last->flags & RFV_WQE_REPORT) &&
+	return req->streak == STREAK_CHUNKS && !(last->flags & RFV_WQE_REPORT) &&
 	       !rfv_wqe_fetches(last) && !rfv_requester_has_work(qp) && !req->ran_local &&
-	       !req->window.lossy && req->recovery == RFV_FLOWING && req->timeout >= MIN_TIMEOUT &&
-	       req->next.psn - req->asked_psn < RFV_CHUNK_PACKETS;
+	       !req->recovery.lossy && req->recovery.state == RFV_FLOWING &&
+	       req->timeout >= MIN_TIMEOUT && rfv_requester_room(req) > 0 &&
+	       req->next.psn - req->asked_psn < ACK_INTERVAL;
 }
 
 /* For each chunk of requests, which has so many @packets and ends with one of @last. */
@@ -34,7 +38,7 @@ bool rfv_ack_should_ask(struct rfv_soft_qp *qp, const struct rfv_send_wqe *last,
 	struct rfv_requester *req = &qp->requester;
 	u16 now = jiffies;
 
-	req->burst = (u16)(now - req->staged_at) > 1 ? 0 : min(req->burst + 1, BURST_CHUNKS);
+	req->streak = (u16)(now - req->staged_at) > 1 ? 0 : min(req->streak + 1, STREAK_CHUNKS);
 	req->staged_at = now;
 	return packets > 1 || !later_chunk_will_ask(qp, last);
 }
@@ -42,7 +46,7 @@ bool rfv_ack_should_ask(struct rfv_soft_qp *qp, const struct rfv_send_wqe *last,
 /* The latest early packet may be as much as a window ahead. */
 static bool saw_loss_lately(const struct rfv_responder *resp)
 {
-	return resp->psn - resp->gap_psn + RFV_SEND_WINDOW < RFV_LOSSY_PACKETS + RFV_SEND_WINDOW;
+	return resp->psn - resp->gap_psn + RFV_MAX_WINDOW < RFV_LOSSY_PACKETS + RFV_MAX_WINDOW;
 }
 
 /*
@@ -55,7 +59,7 @@ static bool sender_is_busy_worker(const struct rfv_soft_qp *qp)
 {
 	const struct rfv_responder *resp = &qp->responder;
 
-	return resp->psn - resp->acked_psn < RFV_CHUNK_PACKETS && (current->flags & PF_WQ_WORKER) &&
+	return resp->psn - resp->acked_psn < ACK_INTERVAL && (current->flags & PF_WQ_WORKER) &&
 	       (u16)(jiffies - resp->acked_at) <= 1 && qp->requester.timeout >= MIN_TIMEOUT &&
 	       qp->engine.delayed_ack != RFV_DELAYED_ACK_LATE;
 }

@@ -1,58 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The answers to a reliable QP's requests, and what it does when none comes.
- *
- * Recovery is go-back-N. The first sign of a gap resends the window. Any further
- * sign, a timeout or the end of an RNR wait resends the oldest packet alone, until
- * that is answered, so no burst of NAKs can multiply the traffic.
+ * The answers to a reliable QP's requests. They take effect in order: one that overtakes the
+ * response to a READ or an atomic waits for it.
  */
 #include <linux/jiffies.h>
 
 #include "rc.h"
 
-/*
- * A responder sends one NAK for a gap, and none if the last packets are lost. So for
- * some time after a loss, silence is probed long before the ack timeout: first
- * after this fraction of it. So is the silence after packets that asked for no ack.
- * Probes use up no retries.
- */
-#define PROBE_FRACTION	128
-#define MIN_PROBE	2U	/* jiffies; one could end at once */
-
 static const struct rfv_send_wqe *oldest_request(const struct rfv_soft_qp *qp)
 {
 	return &qp->base->sq.send[qp->requester.oldest.slot];
-}
-
-static bool may_probe(const struct rfv_requester *req)
-{
-	return req->window.lossy || !rfv_requester_has_asked(req);
-}
-
-static __always_inline void arm_timer(struct rfv_soft_qp *qp)
-{
-	const struct rfv_requester *req = &qp->requester;
-
-	if (req->recovery == RFV_RNR_WAIT)
-		rfv_soft_arm_timer(qp, req->deadline);
-	else if (!req->timeout || req->oldest.psn == req->fresh_psn)
-		return;
-	else if (may_probe(req) && time_before(req->probe_at, req->deadline))
-		rfv_soft_arm_timer(qp, req->probe_at);
-	else
-		rfv_soft_arm_timer(qp, req->deadline);
-}
-
-/* Start to wait for the oldest packet's answer. */
-void rfv_completer_restart_timer(struct rfv_soft_qp *qp)
-{
-	struct rfv_requester *req = &qp->requester;
-	unsigned long now = jiffies;
-
-	req->deadline = now + req->timeout;
-	req->probe_interval = max(req->timeout / PROBE_FRACTION, MIN_PROBE);
-	req->probe_at = now + req->probe_interval;
-	arm_timer(qp);
 }
 
 static void move_oldest(struct rfv_requester *req, u32 psn)
@@ -68,16 +25,18 @@ static __always_inline void progress(struct rfv_soft_qp *qp, u32 psn)
 	struct rfv_requester *req = &qp->requester;
 
 	move_oldest(req, psn);
-	req->recovery = RFV_FLOWING;
 	req->retries = 0;
 	req->rnr_retries = 0;
-	rfv_window_acked(&req->window, psn);
-	rfv_completer_restart_timer(qp);
+	if (unlikely(req->recovery.state != RFV_FLOWING))
+		rfv_retry_progress(qp);
+	if (req->round.running && rfv_psn_before(req->round.psn, psn))
+		rfv_congestion_end_round(req);
+	rfv_retry_restart_timer(qp);
 }
 
 /*
  * The peer has had all packets before @psn: complete what that finishes. Returns false
- * if a READ or an atomic is in the way, whose responses must then have been lost.
+ * if a READ or an atomic is in the way, whose responses are then late or lost.
  */
 bool rfv_completer_advance(struct rfv_soft_qp *qp, u32 psn)
 {
@@ -112,82 +71,6 @@ bool rfv_completer_advance(struct rfv_soft_qp *qp, u32 psn)
 	return reached == psn;
 }
 
-static void go_back(struct rfv_soft_qp *qp, enum rfv_recovery recovery)
-{
-	qp->requester.recovery = recovery;
-	qp->requester.rewind_due = true;
-}
-
-/* A packet was lost. Returns false if that was once too often. */
-static bool use_retry(struct rfv_soft_qp *qp)
-{
-	struct rfv_requester *req = &qp->requester;
-
-	if (req->retries == req->max_retries) {
-		rfv_soft_fail_send(qp, req->oldest.slot, -ETIMEDOUT);
-		return false;
-	}
-	req->retries++;
-	rfv_window_lost(&req->window, req->oldest.psn);
-	return true;
-}
-
-/* The oldest packet, or its response, is missing. */
-static void gap(struct rfv_soft_qp *qp)
-{
-	if (qp->requester.recovery == RFV_REWOUND) {
-		go_back(qp, RFV_PROBING);
-	} else if (qp->requester.recovery == RFV_FLOWING && use_retry(qp)) {
-		rfv_soft_count(qp, RFV_SOFT_GAPS);
-		go_back(qp, RFV_REWOUND);
-		rfv_completer_restart_timer(qp);
-	}
-}
-
-/*
- * A response has come before an older one. All that were on their way will do the same,
- * in rising order: only one that starts over shows that the retry has failed too.
- */
-static void early_response(struct rfv_soft_qp *qp, u32 psn)
-{
-	struct rfv_requester *req = &qp->requester;
-
-	rfv_soft_drop(qp, RFV_SOFT_DROP_SEQUENCE);
-	if (req->recovery == RFV_FLOWING || !rfv_psn_before(req->gap_psn, psn))
-		gap(qp);
-	req->gap_psn = psn;
-}
-
-/* The codes count 10 us times 1, 2, 3, 4, 6, 8, 12 and so on; 0 stands for 32. */
-static unsigned long rnr_jiffies(u8 code)
-{
-	u32 step = code ?: 32;
-	u32 units = step == 1 ? 1 : (2 + (step & 1)) << (step / 2 - 1);
-
-	return usecs_to_jiffies(10 * units) + 1;
-}
-
-static void receiver_not_ready(struct rfv_soft_qp *qp, u8 delay)
-{
-	struct rfv_requester *req = &qp->requester;
-
-	if (req->recovery == RFV_RNR_WAIT) {
-		rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
-		return;
-	}
-	if (req->max_rnr_retries != RFV_RNR_FOR_EVER &&
-	    req->rnr_retries++ == req->max_rnr_retries) {
-		rfv_soft_fail_send(qp, req->oldest.slot, -ENOBUFS);
-		return;
-	}
-
-	rfv_soft_count(qp, RFV_SOFT_RNR_WAITS);
-	go_back(qp, RFV_RNR_WAIT);
-	req->retries = 0;
-	req->deadline = jiffies + rnr_jiffies(delay);
-	arm_timer(qp);
-}
-
 /* Fail the request that owns @psn, which has been sent and not answered. */
 static void refused(struct rfv_soft_qp *qp, u32 psn, int error)
 {
@@ -204,32 +87,59 @@ static void refused(struct rfv_soft_qp *qp, u32 psn, int error)
 	rfv_soft_fail_send(qp, slot, error);
 }
 
-static void receive_nak(struct rfv_soft_qp *qp, u32 psn, u8 syndrome)
+/* The peer has answered all before @psn, but an older response is missing. */
+static struct rfv_early *note_early(struct rfv_soft_qp *qp, u32 psn)
 {
-	bool in_order = rfv_completer_advance(qp, psn);
+	struct rfv_requester *req = &qp->requester;
+	bool opens = !req->early;
+	bool lost = rfv_early_note(qp, &req->early);
 
-	if ((syndrome & RFV_SYNDROME_KIND) == RFV_KIND_RNR) {
-		if (in_order)
-			receiver_not_ready(qp, syndrome & RFV_SYNDROME_VALUE);
-		else
-			early_response(qp, psn);
+	if (req->early && (opens || rfv_psn_before(req->early->answered_psn, psn)))
+		req->early->answered_psn = psn;
+	if (lost)
+		rfv_retry_responses_missing(qp, psn);
+	return req->early;
+}
+
+/* Acknowledgments add up, so only the latest is kept. */
+static noinline void keep_ack(struct rfv_soft_qp *qp, u32 psn, u8 syndrome)
+{
+	struct rfv_early *early = note_early(qp, psn + (syndrome == RFV_ACK));
+
+	if (!early) {
+		rfv_soft_drop(qp, RFV_SOFT_DROP_SEQUENCE);
 		return;
 	}
+	early->ack_psn = psn;
+	early->syndrome = syndrome;
+}
 
-	switch (syndrome) {
-	case RFV_NAK_SEQUENCE:
-		gap(qp);
-		break;
-	case RFV_NAK_ACCESS:
-		refused(qp, psn, -EACCES);
-		break;
-	case RFV_NAK_OPERATION:
-		refused(qp, psn, -EREMOTEIO);
-		break;
-	default:
-		refused(qp, psn, -EPROTO);
-		break;
-	}
+static noinline void receive_nak(struct rfv_soft_qp *qp, u32 psn, u8 syndrome)
+{
+	bool not_ready = (syndrome & RFV_SYNDROME_KIND) == RFV_KIND_RNR;
+	bool in_order = rfv_completer_advance(qp, psn);
+
+	if (!not_ready && syndrome != RFV_NAK_SEQUENCE)
+		refused(qp, psn, syndrome == RFV_NAK_ACCESS ? -EACCES :
+				 syndrome == RFV_NAK_OPERATION ? -EREMOTEIO : -EPROTO);
+	else if (!in_order)
+		keep_ack(qp, psn, syndrome);
+	else if (not_ready)
+		rfv_retry_not_ready(qp, syndrome & RFV_SYNDROME_VALUE);
+	else
+		rfv_retry_nak(qp);
+}
+
+static void receive_ack(struct rfv_soft_qp *qp, u32 psn, u8 syndrome)
+{
+	bool repairing = qp->requester.recovery.state == RFV_REPAIRING;
+
+	if (unlikely((syndrome & RFV_SYNDROME_KIND) != RFV_KIND_ACK))
+		receive_nak(qp, psn, syndrome);
+	else if (unlikely(!rfv_completer_advance(qp, psn + 1)))
+		keep_ack(qp, psn, RFV_ACK);
+	else if (unlikely(repairing))
+		rfv_retry_repair_acked(qp);
 }
 
 /* Whether a response is the one that the oldest request needs next. */
@@ -237,16 +147,14 @@ static bool response_fits(const struct rfv_soft_qp *qp, const struct rfv_packet 
 {
 	const struct rfv_send_wqe *wqe = oldest_request(qp);
 	u32 left = wqe->length - (nth << qp->mtu_shift);
-	bool last = left <= rfv_soft_mtu(qp) || IS_ALIGNED(nth + 1, RFV_READ_PACKETS);
 
 	if (unlikely(wqe->opcode == RFV_OP_ATOMIC_WRITE))
 		return packet->opcode == IB_OPCODE_RC_RDMA_READ_RESPONSE_ONLY && !packet->length;
 	if (wqe->opcode != RFV_OP_READ)
 		return rfv_wqe_fetches(wqe) && (packet->traits & RFV_ATOMIC_ACK_ETH);
 
-	/* Any packet may be a first one, since a repeated READ is answered anew. */
-	return (packet->traits & RFV_READ) && last == !!(packet->traits & RFV_LAST) &&
-	       packet->length == min(left, rfv_soft_mtu(qp));
+	/* Any packet may be a first or a last one, since a repair asks for any range. */
+	return (packet->traits & RFV_READ) && packet->length == min(left, rfv_soft_mtu(qp));
 }
 
 /* The response to a READ or an atomic, with the oldest packet's PSN. */
@@ -254,7 +162,9 @@ static void receive_result(struct rfv_soft_qp *qp, const struct rfv_packet *pack
 {
 	struct rfv_requester *req = &qp->requester;
 	const struct rfv_sge *sges = rfv_wq_sges(&qp->base->sq, req->oldest.slot);
-	u32 nth = req->oldest.psn - req->oldest.first_psn;
+	u32 psn = req->oldest.psn;
+	u32 nth = psn - req->oldest.first_psn;
+	bool last;
 	int error;
 
 	if (!response_fits(qp, packet, nth)) {
@@ -273,71 +183,93 @@ static void receive_result(struct rfv_soft_qp *qp, const struct rfv_packet *pack
 	}
 
 	/* Amid a READ that is going well, the retry timer need start over only once a tick. */
-	if (!(packet->traits & RFV_LAST) && req->recovery == RFV_FLOWING &&
-	    time_after_eq(req->deadline, jiffies + req->timeout)) {
-		move_oldest(req, req->oldest.psn + 1);
+	last = rfv_reads_answer(&req->reads, psn);
+	if (!last && req->recovery.state == RFV_FLOWING && psn != req->round.psn &&
+	    req->deadline == (u32)jiffies + req->timeout) {
+		move_oldest(req, psn + 1);
 		return;
 	}
 
-	progress(qp, req->oldest.psn + 1);
-	if (packet->traits & RFV_LAST) {
-		/* If it was not counted, a rewind is due, which starts the count afresh. */
-		req->reads--;
-		rfv_completer_advance(qp, req->oldest.psn);
+	progress(qp, psn + 1);
+	if (last)
+		rfv_completer_advance(qp, psn + 1);
+}
+
+static noinline void keep_result(struct rfv_soft_qp *qp, const struct rfv_packet *packet, u32 psn)
+{
+	struct rfv_early *early = note_early(qp, psn);
+
+	rfv_early_keep(qp, early, packet, psn);
+	if (early && !qp->requester.rewind_due)
+		rfv_requester_note_arrived(&qp->requester, early->count);
+}
+
+static struct sk_buff *take_kept_result(struct rfv_soft_qp *qp, struct rfv_packet *packet)
+{
+	struct rfv_requester *req = &qp->requester;
+	u32 psn = rfv_early_next(req->early, req->oldest.psn, req->fresh_psn);
+
+	/* A response also answers the SENDs and WRITEs before it. */
+	if (psn != req->fresh_psn)
+		rfv_completer_advance(qp, psn);
+	return rfv_early_take(qp, req->early, req->oldest.psn, packet);
+}
+
+/* The oldest packet has moved on while there was a gap: take what has been waiting for it. */
+static noinline void fill_gap(struct rfv_soft_qp *qp)
+{
+	struct rfv_requester *req = &qp->requester;
+	struct rfv_early *early = req->early;
+	struct rfv_packet packet;
+	struct sk_buff *skb;
+	u8 syndrome;
+
+	while (!qp->failed && (skb = take_kept_result(qp, &packet))) {
+		receive_result(qp, &packet);
+		consume_skb(skb);
 	}
+	syndrome = early->syndrome;
+	early->syndrome = 0;
+	early->signs = 0;
+	if (syndrome && !qp->failed && !rfv_psn_before(early->ack_psn, req->oldest.psn))
+		receive_ack(qp, early->ack_psn, syndrome);
+	if (early->count && !req->rewind_due)
+		rfv_requester_note_arrived(req, early->count);
+	rfv_early_filled(qp, &req->early);
 }
 
 void rfv_completer_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 {
 	struct rfv_requester *req = &qp->requester;
-	u32 psn = rfv_psn_expand(packet->psn, req->oldest.psn);
+	u32 oldest = req->oldest.psn;
+	u32 psn = rfv_psn_expand(packet->psn, oldest);
 
 	lockdep_assert_held(&qp->lock);
 
-	if (rfv_psn_before(psn, req->oldest.psn)) {
+	if (rfv_psn_before(psn, oldest)) {
 		/* That is how a keep-alive is answered. */
 		if (!qp->keep_alive.probes)
 			rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
 	} else if (!rfv_psn_before(psn, req->fresh_psn)) {
 		rfv_soft_drop(qp, RFV_SOFT_DROP_RESPONSE);
-	} else if (packet->opcode != IB_OPCODE_RC_ACKNOWLEDGE) {
-		if (psn == req->oldest.psn || rfv_completer_advance(qp, psn))
-			receive_result(qp, packet);
-		else
-			early_response(qp, psn);
-	} else if ((packet->syndrome & RFV_SYNDROME_KIND) != RFV_KIND_ACK) {
-		receive_nak(qp, psn, packet->syndrome);
-	} else if (!rfv_completer_advance(qp, psn + 1)) {
-		early_response(qp, psn);
+	} else if (packet->opcode == IB_OPCODE_RC_ACKNOWLEDGE) {
+		receive_ack(qp, psn, packet->syndrome);
+	} else if (psn == oldest || rfv_completer_advance(qp, psn)) {
+		receive_result(qp, packet);
+	} else {
+		keep_result(qp, packet, psn);
 	}
+	if (unlikely(req->early) && req->oldest.psn != oldest)
+		fill_gap(qp);
 }
 
-/* The QP's retry timer has expired, for this reason or another. */
+/* The QP's timer has expired, for this reason or another. */
 void rfv_completer_tick(struct rfv_soft_qp *qp)
 {
 	struct rfv_requester *req = &qp->requester;
-	unsigned long now = jiffies;
 
-	lockdep_assert_held(&qp->lock);
-
-	if (req->recovery == RFV_RNR_WAIT) {
-		if (time_after_eq(now, req->deadline)) {
-			go_back(qp, RFV_PROBING);
-			rfv_completer_restart_timer(qp);
-		}
-	} else if (!req->timeout || req->oldest.psn == req->fresh_psn) {
-		return;
-	} else if (time_after_eq(now, req->deadline)) {
-		rfv_soft_count(qp, RFV_SOFT_TIMEOUTS);
-		if (!use_retry(qp))
-			return;
-		go_back(qp, RFV_PROBING);
-		rfv_completer_restart_timer(qp);
-	} else if (may_probe(req) && time_after_eq(now, req->probe_at)) {
-		rfv_soft_count(qp, RFV_SOFT_PROBES);
-		go_back(qp, RFV_PROBING);
-		req->probe_interval *= 2;
-		req->probe_at = now + req->probe_interval;
-	}
-	arm_timer(qp);
+	if (rfv_early_tick(qp, &req->early))
+		rfv_retry_responses_missing(qp, req->early->answered_psn);
+	if (!qp->failed)
+		rfv_retry_tick(qp);
 }

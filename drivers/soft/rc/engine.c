@@ -13,8 +13,9 @@
 #include "../trace.h"
 #include "rc.h"
 
-/* Events in one run: enough to stage and send one window. */
-#define ENGINE_BUDGET	(2 * RFV_SEND_WINDOW / RFV_CHUNK_PACKETS + 4)
+/* For one run. Each event costs one, and sending also one for every so many packets. */
+#define ENGINE_BUDGET	28
+#define PACKETS_A_STEP	8
 
 u8 rfv_engine_table[RFV_ENGINE_STATES] __ro_after_init;
 #if IS_ENABLED(CONFIG_KUNIT)
@@ -109,7 +110,7 @@ static u32 engine_state(struct rfv_soft_qp *qp)
 		state |= RFV_REPLY_OWED;
 	if (engine->work_turn)
 		state |= RFV_WORK_TURN;
-	if (engine->paused)
+	if (engine->paused || engine->throttled)
 		state |= RFV_PAUSED;
 	return state;
 }
@@ -212,6 +213,7 @@ void rfv_engine_run(struct rfv_soft_qp *qp)
 			rfv_requester_rewind(qp);
 			break;
 		case RFV_EVENT_SEND:
+			step += engine_chunk(&qp->engine, 0)->packets.qlen / PACKETS_A_STEP;
 			engine_send(qp);
 			break;
 		case RFV_EVENT_ACK:
@@ -221,12 +223,13 @@ void rfv_engine_run(struct rfv_soft_qp *qp)
 			break;
 		}
 	}
-	rfv_timer_arm(&qp->run_soon, 0);
+	rfv_timer_arm(&qp->timer, 0);
 }
 
 static bool engine_has_packets_to_send(const struct rfv_soft_qp *qp)
 {
 	return qp->engine.staged || qp->responder.replies_owed || qp->requester.rewind_due ||
+	       rfv_requester_must_repair(&qp->requester) ||
 	       (rfv_requester_has_work(qp) && rfv_requester_room(&qp->requester) > 0);
 }
 
@@ -257,7 +260,7 @@ void rfv_engine_answer(struct rfv_soft_qp *qp)
 		break;
 	case RFV_ACK_AFTER_BATCH:
 		if (!qp->engine.ack_deferred)
-			rfv_timer_arm(&qp->run_soon, 0);
+			rfv_timer_arm(&qp->timer, 0);
 		qp->engine.ack_deferred = true;
 		break;
 	case RFV_ACK_DELAYED:

@@ -20,7 +20,7 @@
  * @RFV_WINDOW_OPEN: nothing in the protocol holds the next of them back
  * @RFV_WORK_TURN: replies were staged more recently than requests
  * @RFV_RETRY_DUE: the requester must go back to its oldest unanswered packet
- * @RFV_PAUSED: memory or the link has failed; the next tick tries again
+ * @RFV_PAUSED: memory or the link has failed, or a CNP has come; a timer ends that
  */
 enum rfv_fact {
 	RFV_CHUNK_FREE		= BIT(0),

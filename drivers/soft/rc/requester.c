@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The requester of a reliable QP: it turns the send queue into packets.
- * completer.c takes the answers.
+ * The requester of a reliable QP: it decides which packets of the send queue go next.
+ * request.c builds them, and completer.c takes the answers.
  *
  * An unreliable connection sends in the same way, but a packet counts as answered once it
  * is staged.
  */
 #include "engine.h"
+#include "pacer.h"
 #include "rc.h"
 
 static const struct rfv_send_wqe *next_request(const struct rfv_soft_qp *qp)
@@ -21,17 +22,18 @@ static bool window_open(const struct rfv_soft_qp *qp)
 	const struct rfv_send_wqe *wqe = next_request(qp);
 	bool is_oldest = req->next.slot == req->oldest.slot;
 
-	if (req->recovery == RFV_RNR_WAIT || rfv_requester_room(req) <= 0)
+	if (req->recovery.state == RFV_RNR_WAIT || rfv_requester_room(req) <= 0)
 		return false;
 	if (req->draining)
 		return is_oldest;
-	if ((wqe->flags & RFV_WR_FENCE) && req->reads && req->next.psn == req->next.first_psn)
+	if ((wqe->flags & RFV_WR_FENCE) && req->reads.count && req->next.slot == req->fresh_slot)
 		return false;
 	/* An older request may have to read or write the region again. */
 	if (wqe->opcode == RFV_OP_INVALIDATE)
 		return is_oldest || !req->uses_region || req->next.slot != req->fresh_slot;
 	if (rfv_wqe_fetches(wqe))
-		return !req->reads || req->reads < req->max_reads;
+		return !req->reads.count || req->reads.count < req->reads.limit ||
+		       req->next.psn != req->fresh_psn;
 	return true;
 }
 
@@ -40,9 +42,13 @@ u32 rfv_requester_facts(const struct rfv_soft_qp *qp)
 {
 	if (qp->requester.rewind_due)
 		return RFV_RETRY_DUE;
-	if (qp->failed || !rfv_requester_has_work(qp))
+	if (qp->failed)
 		return 0;
-	return RFV_WORK_PENDING | (window_open(qp) ? RFV_WINDOW_OPEN : 0);
+	if (rfv_requester_must_repair(&qp->requester))
+		return RFV_WORK_PENDING | (qp->engine.paced ? 0 : RFV_WINDOW_OPEN);
+	if (!rfv_requester_has_work(qp))
+		return 0;
+	return RFV_WORK_PENDING | (!qp->engine.paced && window_open(qp) ? RFV_WINDOW_OPEN : 0);
 }
 
 void rfv_requester_rewind(struct rfv_soft_qp *qp)
@@ -50,7 +56,10 @@ void rfv_requester_rewind(struct rfv_soft_qp *qp)
 	struct rfv_requester *req = &qp->requester;
 
 	req->next = req->oldest;
-	req->reads = 0;
+	req->arrived = 0;
+	req->round.valid = false;
+	if (req->recovery.state == RFV_REPAIRING)
+		req->recovery.state = RFV_FLOWING;
 	req->draining = false;
 	req->rewind_due = false;
 }
@@ -63,6 +72,17 @@ static bool names_a_region(const struct rfv_wq *sq, u32 slot)
 		if (sges[i].key != RFV_MAPPED_KEY)
 			return true;
 	return false;
+}
+
+/* Pass over @count sequence numbers of @wqe, the request at @at. */
+static __always_inline void step(const struct rfv_soft_qp *qp, struct rfv_position *at,
+				 const struct rfv_send_wqe *wqe, u32 count)
+{
+	at->psn += count;
+	if (at->psn - at->first_psn == rfv_wqe_packets(qp, wqe)) {
+		at->slot = rfv_ring_next(&qp->base->sq.ring, at->slot);
+		at->first_psn = at->psn;
+	}
 }
 
 /* The next request has used @count more sequence numbers. */
@@ -78,15 +98,9 @@ static void move_on(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe, u32 
 		req->uses_region |= names_a_region(sq, next->slot);
 		req->fresh_slot = rfv_ring_next(&sq->ring, next->slot);
 	}
-
-	next->psn += count;
+	step(qp, next, wqe, count);
 	if (rfv_psn_before(req->fresh_psn, next->psn))
 		req->fresh_psn = next->psn;
-
-	if (next->psn - next->first_psn == rfv_wqe_packets(qp, wqe)) {
-		next->slot = rfv_ring_next(&sq->ring, next->slot);
-		next->first_psn = next->psn;
-	}
 }
 
 /* Local requests take effect once: going back passes over them. */
@@ -103,169 +117,96 @@ static int run_local(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe)
 	return 0;
 }
 
-static u8 data_opcode(const struct rfv_send_wqe *wqe, bool first, bool last)
+/* How many responses a new READ request may ask for. With few requests, each takes more. */
+static u32 part_size(const struct rfv_requester *req)
 {
-	/* The opcodes of WRITE are those of SEND, moved up. */
-	u8 base = wqe->opcode == RFV_OP_WRITE ? IB_OPCODE_RC_RDMA_WRITE_FIRST : 0;
+	u32 share = 3 * req->window.packets / req->reads.limit;
+	u32 room = max_t(u32, rfv_requester_room(req), req->window.packets / 4);
 
-	if (!last)
-		return base + (first ? IB_OPCODE_SEND_FIRST : IB_OPCODE_SEND_MIDDLE);
-	if (wqe->flags & RFV_WR_IMMEDIATE)
-		return base + (first ? IB_OPCODE_SEND_ONLY_WITH_IMMEDIATE :
-				       IB_OPCODE_SEND_LAST_WITH_IMMEDIATE);
-	if (wqe->flags & RFV_WR_INVALIDATE)
-		return first ? IB_OPCODE_RC_SEND_ONLY_WITH_INVALIDATE :
-			       IB_OPCODE_RC_SEND_LAST_WITH_INVALIDATE;
-	return base + (first ? IB_OPCODE_SEND_ONLY : IB_OPCODE_SEND_LAST);
+	if (req->window.fixed)
+		return RFV_MAX_BURST;
+	return max_t(u32, req->window.burst, min(share, room));
 }
 
-/* Complete the description of the packet at @offset of a SEND or a WRITE. */
-static void describe_data(const struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
-			  u32 offset, struct rfv_packet *packet)
+static noinline int make_reads(struct rfv_soft_qp *qp)
 {
-	bool last = wqe->length - offset <= rfv_soft_mtu(qp);
+	struct rfv_reads *reads = &qp->requester.reads;
 
-	packet->opcode = qp->service | data_opcode(wqe, !offset, last);
-	packet->length = last ? wqe->length - offset : rfv_soft_mtu(qp);
-	if (!last)
-		return;
-	packet->value = wqe->flags & RFV_WR_IMMEDIATE ? wqe->immediate : wqe->key;
-	packet->solicited = (wqe->flags & RFV_WR_SOLICITED) &&
-			    (wqe->opcode == RFV_OP_SEND || (wqe->flags & RFV_WR_IMMEDIATE));
-	packet->wants_ack = (wqe->flags & RFV_WQE_REPORT) && qp->service == IB_OPCODE_RC;
-}
-
-/*
- * Responses obey no window, so a long READ is asked for in parts. The parts are fixed:
- * a repeated request must lie within one that the responder remembers.
- */
-static void describe_read(const struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
-			  u32 offset, struct rfv_packet *packet)
-{
-	u32 part = RFV_READ_PACKETS << qp->mtu_shift;
-
-	packet->opcode = IB_OPCODE_RC_RDMA_READ_REQUEST;
-	packet->addr += offset;
-	packet->total = min(wqe->length, round_down(offset, part) + part) - offset;
-}
-
-static void describe_atomic(const struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
-			    struct rfv_packet *packet)
-{
-	const struct rfv_atomic_operands *operands;
-
-	operands = rfv_wq_operands(&qp->base->sq, qp->requester.next.slot);
-	packet->operand = operands->operand;
-	if (wqe->opcode == RFV_OP_COMPARE_SWAP) {
-		packet->opcode = IB_OPCODE_RC_COMPARE_SWAP;
-		packet->compare = operands->compare;
-	} else if (wqe->opcode == RFV_OP_FETCH_ADD) {
-		packet->opcode = IB_OPCODE_RC_FETCH_ADD;
-	} else {
-		packet->opcode = RFV_OPCODE_ATOMIC_WRITE;
-	}
-}
-
-/* Build a packet of the next request, with its payload from @offset. */
-static __always_inline int stage_packet(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
-					u32 offset, struct sk_buff_head *chunk)
-{
-	bool again = rfv_psn_before(packet->psn, qp->requester.fresh_psn);
-	struct rfv_builder builder;
-	int error;
-
-	/* A lent page that changes spoils the ICRC, so the second or only attempt is a copy. */
-	error = rfv_soft_packet_begin(qp, &builder, packet,
-				      again || qp->service != IB_OPCODE_RC ? 0 : RFV_BUILD_LEND);
-	if (error)
-		return error;
-	error = rfv_memory_gather(qp, qp->requester.next.slot, offset, &builder);
-	if (error) {
-		rfv_packet_abandon(&builder);
-		return error == -ENOMEM ? error : -EFAULT;
-	}
-	__skb_queue_tail(chunk, rfv_packet_finish(&builder));
-	if (again)
-		rfv_soft_count(qp, RFV_SOFT_RESENT);
-	return 0;
+	if (!reads->limit)
+		return -EPROTO;
+	reads->ends = rfv_zalloc(RFV_SOFT_MAX_READS * sizeof(*reads->ends), rfv_soft_gfp(qp));
+	return reads->ends ? 0 : -ENOMEM;
 }
 
 static int stage_fetch(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
-		       struct rfv_packet *packet, u32 offset, struct sk_buff_head *chunk)
+		       struct sk_buff_head *chunk)
 {
-	bool read = wqe->opcode == RFV_OP_READ;
-	int error;
+	struct rfv_requester *req = &qp->requester;
+	struct rfv_position *next = &req->next;
+	bool fresh = next->psn == req->fresh_psn;
+	u32 count = next->first_psn + rfv_wqe_packets(qp, wqe) - next->psn;
+	int error = likely(req->reads.ends) ? 0 : make_reads(qp);
 
-	if (!qp->requester.max_reads)
-		return -EPROTO;
-	if (read)
-		describe_read(qp, wqe, offset, packet);
-	else
-		describe_atomic(qp, wqe, packet);
-	error = stage_packet(qp, packet, offset, chunk);
 	if (error)
 		return error;
-	qp->requester.reads++;
-	move_on(qp, wqe, read ? rfv_soft_packets(qp, packet->total) : 1);
+	count = fresh ? min(count, part_size(req)) :
+			rfv_reads_end(&req->reads, next->psn) - next->psn;
+	error = rfv_request_build_fetch(qp, next, count, chunk);
+	if (error)
+		return error;
+	if (fresh)
+		rfv_reads_add(&req->reads, next->psn + count);
+	move_on(qp, wqe, count);
 	return 0;
 }
 
-/* As many packets of a SEND or a WRITE as the chunk and the window take. */
-static int stage_data(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
-		      struct rfv_packet *packet, u32 offset, struct sk_buff_head *chunk)
+/* Up to @most packets of a SEND or a WRITE. One that fails can simply be tried again. */
+static int stage_data(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe, u32 most,
+		      struct sk_buff_head *chunk)
 {
-	const struct rfv_requester *req = &qp->requester;
-	u32 count = min3(rfv_soft_packets(qp, wqe->length - offset),
-			 RFV_CHUNK_PACKETS - skb_queue_len(chunk), (u32)rfv_requester_room(req));
-	int error;
+	u32 before = skb_queue_len(chunk);
+	int error = rfv_request_build_data(qp, &qp->requester.next, most, chunk);
 
-	do {
-		describe_data(qp, wqe, offset, packet);
-		error = stage_packet(qp, packet, offset, chunk);
-		if (error)
-			break;
-		offset += packet->length;
-		packet->psn++;
-	} while (--count);
-
-	if (packet->psn != req->next.psn)
-		move_on(qp, wqe, packet->psn - req->next.psn);
+	if (skb_queue_len(chunk) != before)
+		move_on(qp, wqe, skb_queue_len(chunk) - before);
 	return error;
 }
 
-/* The packet that fails changes nothing, so it can simply be tried again. */
-static int stage_request(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
-			 struct sk_buff_head *chunk)
+static void pace(struct rfv_soft_qp *qp, u32 packets)
 {
-	const struct rfv_position *next = &qp->requester.next;
-	u32 offset = (next->psn - next->first_psn) << qp->mtu_shift;
-	struct rfv_packet packet = {
-		.pkey = qp->flow.path.pkey,
-		.qpn = qp->flow.peer_qpn,
-		.psn = next->psn,
-		.addr = wqe->remote_addr,
-		.key = wqe->key,
-		.total = wqe->length,
-	};
+	const struct rfv_requester *req = &qp->requester;
 
-	if (rfv_wqe_fetches(wqe))
-		return stage_fetch(qp, wqe, &packet, offset, chunk);
-	return stage_data(qp, wqe, &packet, offset, chunk);
+	if (rfv_pacing_applies(&req->window, &req->rtt, req->next.psn - req->oldest.psn,
+			       req->recovery.state == RFV_REPAIRING))
+		rfv_congestion_pace(qp, packets);
 }
 
-/* Whatever makes the requester wait, an answer is then on its way. */
-static void end_chunk(struct rfv_soft_qp *qp, const struct rfv_send_wqe *last,
-		      struct sk_buff_head *chunk)
+/*
+ * The chunk stands for the packets from @first_psn on, which may all be @fresh. Whatever makes
+ * the requester wait, an answer is then on its way. While the window is hardly used, one round
+ * in a tick is enough.
+ */
+static void end_chunk(struct rfv_soft_qp *qp, const struct rfv_send_wqe *last, u32 first_psn,
+		      bool fresh, struct sk_buff_head *chunk)
 {
 	struct rfv_requester *req = &qp->requester;
 	bool was_waiting = rfv_requester_has_asked(req);
+	bool ask = rfv_ack_should_ask(qp, last, skb_queue_len(chunk));
 
-	if (rfv_ack_should_ask(qp, last, skb_queue_len(chunk))) {
+	if (2 * (req->next.psn - req->oldest.psn) >= req->window.packets)
+		req->window.used = !req->window.fixed;
+	if (!req->round.running && (req->window.used || req->round.tick != (u16)jiffies)) {
+		rfv_congestion_begin_round(req, rfv_wqe_fetches(last) ? first_psn :
+									req->next.psn - 1, fresh);
+		ask = true;
+	}
+	if (ask) {
 		rfv_packet_ask_for_ack(skb_peek_tail(chunk));
 		req->asked_psn = req->next.psn;
 	}
 	if (!was_waiting)
-		rfv_completer_restart_timer(qp);
+		rfv_retry_restart_timer(qp);
+	pace(qp, req->next.psn - first_psn);
 }
 
 /* The next request is at fault. Those before it are not, so they get to finish first. */
@@ -279,27 +220,93 @@ static void fail_next(struct rfv_soft_qp *qp, int error)
 		req->draining = true;
 }
 
+/* Send or ask for the next of what a repair covers, or pass over it. Counts it in @resent. */
+static int repair_step(struct rfv_soft_qp *qp, u32 *resent, struct sk_buff_head *chunk)
+{
+	struct rfv_requester *req = &qp->requester;
+	struct rfv_position *at = &req->repair;
+	const struct rfv_send_wqe *wqe = &qp->base->sq.send[at->slot];
+	u32 count = skb_queue_len(chunk);
+	int error = 0;
+
+	if (rfv_wqe_fetches(wqe)) {
+		count = rfv_early_next(req->early, at->psn, rfv_reads_end(&req->reads, at->psn)) -
+			at->psn;
+		if (count)
+			error = rfv_request_build_fetch(qp, at, count, chunk);
+		if (!error) {
+			step(qp, at, wqe, count ?: 1);
+			*resent += count;
+		}
+	} else if (req->recovery.run && !rfv_wqe_is_local(wqe)) {
+		error = rfv_request_build_data(qp, at, min3(req->recovery.end - at->psn,
+							    req->window.burst - *resent,
+							    RFV_CHUNK_PACKETS - count), chunk);
+		step(qp, at, wqe, skb_queue_len(chunk) - count);
+		*resent += skb_queue_len(chunk) - count;
+	} else {
+		step(qp, at, wqe, at->first_psn + rfv_wqe_packets(qp, wqe) - at->psn);
+	}
+	return error;
+}
+
+static noinline int stage_repair(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
+{
+	struct rfv_requester *req = &qp->requester;
+	unsigned int steps = RFV_MAX_BURST;
+	u32 resent = 0;
+	int error = 0;
+
+	if (!rfv_psn_before(req->oldest.psn, req->repair.psn))
+		req->repair = req->oldest;
+	while (!error && steps-- && rfv_requester_must_repair(req) && resent < req->window.burst &&
+	       skb_queue_len(chunk) < RFV_CHUNK_PACKETS)
+		error = repair_step(qp, &resent, chunk);
+
+	if (resent) {
+		rfv_packet_ask_for_ack(skb_peek_tail(chunk));
+		rfv_retry_resent(qp, resent);
+		pace(qp, resent);
+	}
+	if (error && error != -ENOMEM)
+		rfv_soft_fail_send(qp, req->repair.slot, error);
+	return error == -ENOMEM ? error : 0;
+}
+
 /* Fill a chunk; the engine has found work pending and the window open. Returns 0 or -ENOMEM. */
 int rfv_requester_stage(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
 {
+	struct rfv_requester *req = &qp->requester;
+	u32 burst = req->recovery.state == RFV_PROBING ? 1 : req->window.burst;
+	u32 most = min(burst, rfv_chunk_limit(qp));
 	unsigned int steps = RFV_CHUNK_PACKETS;
+	u32 first_psn = req->next.psn;
+	bool fresh = first_psn == req->fresh_psn;
 	const struct rfv_send_wqe *wqe;
 	int error;
 
 	lockdep_assert_held(&qp->lock);
 
-	qp->requester.draining = false;
+	if (rfv_requester_must_repair(req))
+		return stage_repair(qp, chunk);
+
+	req->draining = false;
 	do {
 		wqe = next_request(qp);
-		error = rfv_wqe_is_local(wqe) ? run_local(qp, wqe) : stage_request(qp, wqe, chunk);
-	} while (!error && --steps && skb_queue_len(chunk) < RFV_CHUNK_PACKETS &&
-		 (rfv_requester_facts(qp) & RFV_WINDOW_OPEN));
+		if (rfv_wqe_is_local(wqe))
+			error = run_local(qp, wqe);
+		else if (rfv_wqe_fetches(wqe))
+			error = stage_fetch(qp, wqe, chunk);
+		else
+			error = stage_data(qp, wqe, most - skb_queue_len(chunk), chunk);
+	} while (!error && --steps && skb_queue_len(chunk) < most &&
+		 req->next.psn - first_psn < burst && (rfv_requester_facts(qp) & RFV_WINDOW_OPEN));
 
 	/* With a packet in the chunk, no request from there on can have completed. */
 	if (unlikely(qp->service != IB_OPCODE_RC))
-		rfv_completer_advance(qp, qp->requester.next.psn);
+		rfv_completer_advance(qp, req->next.psn);
 	else if (!skb_queue_empty(chunk))
-		end_chunk(qp, wqe, chunk);
+		end_chunk(qp, wqe, first_psn, fresh, chunk);
 
 	if (error == -ENOMEM)
 		return error;

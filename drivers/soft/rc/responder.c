@@ -73,6 +73,7 @@ static bool not_ready(struct rfv_soft_qp *qp, enum rfv_soft_counter reason)
 	rfv_soft_drop(qp, reason);
 	owe_nak(resp, RFV_KIND_RNR | resp->rnr_delay, resp->psn);
 	resp->gap_psn = resp->psn;
+	resp->refusing = true;
 	return false;
 }
 
@@ -153,6 +154,7 @@ static void accept(struct rfv_responder *resp, const struct rfv_packet *packet, 
 	resp->msn += !!(packet->traits & RFV_LAST);
 	resp->syndrome = RFV_ACK;
 	resp->nak_sent = false;
+	resp->refusing = false;
 }
 
 static void receive_data(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
@@ -237,13 +239,12 @@ static bool check_read(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 
 static bool make_replies(struct rfv_soft_qp *qp)
 {
-	gfp_t reserves = qp->build_flags & RFV_BUILD_RESERVES ? __GFP_MEMALLOC : 0;
 	struct rfv_responder *resp = &qp->responder;
 	unsigned int slots = roundup_pow_of_two(resp->max_replies);
 
 	/* A whole cache line at least, so that no two QPs share one. */
 	resp->replies = rfv_zalloc(max_t(size_t, slots * sizeof(*resp->replies), SMP_CACHE_BYTES),
-				   GFP_ATOMIC | __GFP_NOWARN | reserves);
+				   rfv_soft_gfp(qp));
 	resp->reply_slots = resp->replies ? slots : 0;
 	return resp->replies;
 }
@@ -278,16 +279,33 @@ static void receive_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packe
 	accept(resp, packet, reply.end_psn - reply.first_psn);
 }
 
+/* Have a READ's reply go on from @psn, for @span. What it still owes is not cut short. */
+static void repeat_read(const struct rfv_soft_qp *qp, struct rfv_reply *reply, u32 psn,
+			struct rfv_sge span)
+{
+	s64 ahead = (s64)(s32)(reply->psn - psn) * rfv_soft_mtu(qp);
+
+	if (reply->owed && ahead < 0) {
+		reply->source.length = max_t(u32, reply->source.length, span.length - ahead);
+		return;
+	}
+	if (reply->owed)
+		span.length = max_t(u32, span.length, reply->source.length + ahead);
+	reply->source = span;
+	reply->psn = psn;
+	reply->started = false;
+}
+
 /*
- * A repeated READ is carried out again, from where it now starts. A repeated atomic gets
- * the result that it had. Neither disturbs a message in progress.
+ * A repeated READ is carried out again, for the range that it now names. A repeated atomic
+ * gets the result that it had. Neither disturbs a message in progress.
  */
 static void repeat_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packet, u32 psn)
 {
 	struct rfv_responder *resp = &qp->responder;
 	bool atomic = packet->traits & RFV_ATOMIC_ETH;
 
-	for (unsigned int nth = 0; nth < resp->reply_slots; nth++) {
+	for (unsigned int nth = resp->reply_slots; nth--;) {
 		struct rfv_reply *reply = reply_at(resp, nth);
 
 		if (psn - reply->first_psn >= reply->end_psn - reply->first_psn)
@@ -298,17 +316,39 @@ static void repeat_fetch(struct rfv_soft_qp *qp, const struct rfv_packet *packet
 			if (rfv_soft_packets(qp, packet->total) > reply->end_psn - psn ||
 			    rfv_soft_peer_may(qp, RFV_ACCESS_REMOTE_READ))
 				return;
-			reply->source = rfv_packet_span(packet);
+			repeat_read(qp, reply, psn, rfv_packet_span(packet));
 		}
-		reply->psn = psn;
-		reply->started = false;
 		reply->repeated = true;
 		set_owed(resp, reply, true);
 		return;
 	}
 }
 
-static void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_packet *packet, u32 psn)
+/*
+ * A peer that goes back also repeats what we had kept. If that ended with a READ, an ack for
+ * an older packet could arrive amid its responses, which is fatal to rxe.
+ */
+static bool ack_would_confuse(const struct rfv_responder *resp)
+{
+	return resp->placed_psn + 1 != resp->psn && (u16)(jiffies - resp->fetched_at) <= 2;
+}
+
+static void report_gap(struct rfv_responder *resp)
+{
+	owe_nak(resp, RFV_NAK_SEQUENCE, resp->psn);
+	if (resp->early)
+		resp->early->reported = true;
+}
+
+/* A repair has asked for an answer. An ack would tell the peer that nothing is kept. */
+static void answer_repair(struct rfv_responder *resp)
+{
+	if (resp->early && resp->early->reported && !resp->nak_sent)
+		report_gap(resp);
+}
+
+static noinline void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
+				       u32 psn)
 {
 	/* An empty WRITE is the peer's keep-alive. */
 	if (packet->length || !(packet->traits & RFV_WRITE))
@@ -317,38 +357,32 @@ static void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_packet *p
 	if (!(packet->traits & RFV_PAYLOAD))
 		repeat_fetch(qp, packet, psn);
 	else if (packet->wants_ack || (packet->traits & RFV_LAST))
-		qp->responder.ack_owed = true;
+		qp->responder.ack_owed |= !ack_would_confuse(&qp->responder);
+	if (packet->wants_ack)
+		answer_repair(&qp->responder);
 }
 
 /*
  * One NAK serves for all the packets that were on their way. If they start over and the
  * expected one is missing again, another spares the peer its timeout.
  */
-static void receive_early(struct rfv_soft_qp *qp, u32 psn)
+static noinline void receive_early(struct rfv_soft_qp *qp, const struct rfv_packet *packet, u32 psn)
 {
 	struct rfv_responder *resp = &qp->responder;
+	bool lost = resp->refusing || rfv_early_note(qp, &resp->early);
 
-	rfv_soft_drop(qp, RFV_SOFT_DROP_SEQUENCE);
-	if (!resp->nak_sent || rfv_psn_before(psn, resp->gap_psn))
-		owe_nak(resp, RFV_NAK_SEQUENCE, resp->psn);
+	rfv_early_keep(qp, resp->early, packet, psn);
+	if (lost && (!resp->nak_sent || rfv_psn_before(psn, resp->gap_psn)))
+		report_gap(resp);
 	resp->gap_psn = psn;
 }
 
-void rfv_responder_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+/* The packet is the expected one. */
+static void carry_out(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 {
 	struct rfv_responder *resp = &qp->responder;
-	u32 psn = rfv_psn_expand(packet->psn, resp->psn);
 	u32 continues = packet->traits & RFV_FIRST ? 0 : packet->traits & (RFV_SEND | RFV_WRITE);
 
-	lockdep_assert_held(&qp->lock);
-
-	if (unlikely(psn != resp->psn)) {
-		if (rfv_psn_before(psn, resp->psn))
-			receive_duplicate(qp, packet, psn);
-		else
-			receive_early(qp, psn);
-		return;
-	}
 	if (unlikely(continues != resp->message)) {
 		refuse_invalid(qp, RFV_SOFT_DROP_OPCODE);
 		return;
@@ -362,6 +396,56 @@ void rfv_responder_receive(struct rfv_soft_qp *qp, const struct rfv_packet *pack
 		receive_data(qp, packet);
 	else
 		receive_fetch(qp, packet);
+}
+
+/* The expected packet has come while there was a gap: carry out what has been waiting too. */
+static noinline void fill_gap(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+{
+	struct rfv_responder *resp = &qp->responder;
+	struct rfv_packet kept;
+	struct sk_buff *skb;
+
+	carry_out(qp, packet);
+	while (!qp->failed && !resp->refusing &&
+	       (skb = rfv_early_take(qp, resp->early, resp->psn, &kept))) {
+		carry_out(qp, &kept);
+		if (!(kept.traits & RFV_PAYLOAD))
+			resp->fetched_at = jiffies;
+		consume_skb(skb);
+	}
+	if (qp->failed || resp->refusing) {
+		rfv_early_drop(qp, &resp->early);
+		return;
+	}
+	rfv_early_filled(qp, &resp->early);
+	if (packet->wants_ack)
+		answer_repair(resp);
+}
+
+void rfv_responder_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
+{
+	struct rfv_responder *resp = &qp->responder;
+	u32 psn = rfv_psn_expand(packet->psn, resp->psn);
+
+	lockdep_assert_held(&qp->lock);
+
+	if (likely(psn == resp->psn && !resp->early))
+		carry_out(qp, packet);
+	else if (psn == resp->psn)
+		fill_gap(qp, packet);
+	else if (rfv_psn_before(psn, resp->psn))
+		receive_duplicate(qp, packet, psn);
+	else
+		receive_early(qp, packet, psn);
+}
+
+/* The QP's timer has expired, for this reason or another. */
+void rfv_responder_tick(struct rfv_soft_qp *qp)
+{
+	struct rfv_responder *resp = &qp->responder;
+
+	if (rfv_early_tick(qp, &resp->early) && !resp->nak_sent)
+		report_gap(resp);
 }
 
 static struct rfv_packet response(const struct rfv_soft_qp *qp, u8 opcode, u32 psn)
@@ -432,7 +516,7 @@ static int stage_read_reply(struct rfv_soft_qp *qp, struct rfv_reply *reply,
 	struct rfv_packet packet = response(qp, 0, 0);
 	u32 mtu = rfv_soft_mtu(qp);
 
-	while (skb_queue_len(chunk) < RFV_CHUNK_PACKETS) {
+	while (skb_queue_len(chunk) < rfv_chunk_limit(qp)) {
 		struct rfv_sge piece = reply->source;
 		bool last = piece.length <= mtu;
 		struct rfv_builder builder;
@@ -485,11 +569,15 @@ int rfv_responder_stage_replies(struct rfv_soft_qp *qp, struct rfv_chunk *chunk)
 {
 	struct rfv_responder *resp = &qp->responder;
 	struct sk_buff_head *packets = &chunk->packets;
-	unsigned int nth = 0;
+	unsigned int nth = resp->reply_slots;
 
 	lockdep_assert_held(&qp->lock);
 
-	while (resp->replies_owed && skb_queue_len(packets) < RFV_CHUNK_PACKETS) {
+	/* Those that are owed are usually the newest. */
+	for (unsigned int left = resp->replies_owed; left;)
+		left -= reply_at(resp, --nth)->owed;
+
+	while (resp->replies_owed && skb_queue_len(packets) < rfv_chunk_limit(qp)) {
 		struct rfv_reply *reply = reply_at(resp, nth);
 		int error;
 		u32 key;

@@ -8,10 +8,15 @@
 #include <linux/skbuff.h>
 #include <refverbs/verbs.h>
 
-#include "window.h"
+#include "reads.h"
+#include "recovery.h"
 
-/* The most packets that one READ asks for. */
-#define RFV_READ_PACKETS	128
+/* The most packets that a link is given at once: enough for a train; less if it pushes back. */
+#define RFV_CHUNK_PACKETS	64
+#define RFV_SMALL_CHUNK		16
+
+/* The most memory that a QP's early packets may take, for each of its halves. */
+#define RFV_EARLY_BYTES		SZ_16M
 
 /**
  * struct rfv_chunk - a batch of packets on its way to the link
@@ -47,8 +52,10 @@ enum rfv_delayed_ack {
  * @sending: the link has the older chunk, and the QP's lock is dropped
  * @link_ready: set by rfv_flow_ready(), which takes no lock
  * @work_turn: see %RFV_WORK_TURN
- * @paused: see %RFV_PAUSED
- * @ack_deferred: the QP's run_soon has been armed for an ack
+ * @paused: memory or the link has failed, and nothing is sent until the next tick
+ * @throttled: a CNP has come, and nothing is sent until the QP's alarm
+ * @paced: no request is staged until then
+ * @ack_deferred: the QP's timer has been made due for an ack
  * @delayed_ack: an &enum rfv_delayed_ack
  */
 struct rfv_engine {
@@ -58,7 +65,9 @@ struct rfv_engine {
 	bool sending;
 	bool link_ready;
 	bool work_turn;
-	bool paused;
+	bool paused : 1;
+	bool throttled : 1;
+	bool paced : 1;
 	bool ack_deferred;
 	u8 delayed_ack;
 };
@@ -76,70 +85,108 @@ struct rfv_position {
 };
 
 /**
- * enum rfv_recovery - what has been tried since the last progress
- * @RFV_FLOWING: nothing
- * @RFV_REWOUND: the whole window was sent again
- * @RFV_PROBING: only the oldest packet is sent, until it is answered
- * @RFV_RNR_WAIT: nothing is sent until the deadline
+ * struct rfv_early - a gap in what a QP receives, and the packets that have come after it
+ * @packets: by PSN
+ * @since: when the gap opened or last moved, in jiffies
+ * @bytes: the memory that @packets take
+ * @count: how many they are
+ * @answered_psn: among responses: the peer has answered all before this one
+ * @ack_psn: among responses: of the latest acknowledgment, if there is a @syndrome
+ * @syndrome: of that, or 0
+ * @reported: among requests: a NAK has been sent, for this gap or one that it has moved from
+ * @signs: how many early packets and ticks there have been, since the gap last moved
  */
-enum rfv_recovery {
-	RFV_FLOWING,
-	RFV_REWOUND,
-	RFV_PROBING,
-	RFV_RNR_WAIT,
+struct rfv_early {
+	struct rb_root packets;
+	unsigned long since;
+	u32 bytes;
+	u32 count;
+	u32 answered_psn;
+	u32 ack_psn;
+	u8 syndrome;
+	bool reported;
+	u8 signs;
+};
+
+/**
+ * struct rfv_round - one round trip
+ * @psn: the packet whose answer ends it
+ * @first_psn: the oldest packet when it began
+ * @began: in microseconds
+ * @tick: likewise, in the low bits of jiffies
+ * @running: it has not ended
+ * @valid: no loss has delayed it, so its length is a sample
+ */
+struct rfv_round {
+	u32 psn;
+	u32 first_psn;
+	u32 began;
+	u16 tick;
+	bool running;
+	bool valid;
 };
 
 /**
  * struct rfv_requester - the sending half of a reliable QP
  * @oldest: the first packet that has not been answered
- * @next: the next packet to stage; it goes back to @oldest after a loss
+ * @next: the next packet to stage; it goes back to @oldest if all must be sent again
+ * @repair: the next packet that a repair looks at, unless @oldest has passed it
  * @fresh_slot: the first request that was never started
  * @fresh_psn: the first packet that was never staged
  * @asked_psn: just past the latest packet that asked for an answer
- * @gap_psn: the latest response that came too early
- * @window: how many packets may be unanswered
- * @deadline: when the ack timeout or the RNR wait ends
- * @probe_at: when to probe, after a loss, or if no answer has been asked for
- * @probe_interval: in jiffies; doubles with each probe
- * @timeout: the ack timeout in jiffies, or 0
+ * @arrived: how many unanswered packets are taken to have left the network
+ * @resends: how many packets have been sent again
+ * @window: how many may be in flight
+ * @rtt: as measured
+ * @round: the latest
+ * @recovery: where it stands with a loss
+ * @deadline: when the ack timeout or the RNR wait ends, in the low bits of jiffies
+ * @probe_at: when to probe; likewise
+ * @patience: in jiffies: how long a silence may last before a probe
+ * @timeout: in jiffies: the ack timeout, or more on a slow path; 0 for none
+ * @early: responses that have come before their turn, or NULL
+ * @reads: READs and atomics in flight
  * @staged_at: when the latest chunk was staged, in the low bits of jiffies
- * @recovery: where it stands with a loss: an &enum rfv_recovery
- * @reads: READs and atomics between @oldest and @next
- * @max_reads: the limit for @reads
+ * @ack_timeout: as in &struct rfv_qp_peer
  * @retries: used since the last progress
  * @max_retries: the limit for @retries
  * @rnr_retries: used since the last progress
  * @max_rnr_retries: the limit for @rnr_retries
- * @burst: how many chunks have followed each other closely, up to a limit
+ * @streak: how many chunks have followed each other closely, up to a limit
  * @rewind_due: @next must go back, and until then may be invalid
  * @draining: the next request has failed, and waits for the older ones to end
  * @uses_region: a request that may be sent again names a region's local key
  * @ran_local: it has had a local request; such a one waits for the older ones' acks
  *
- * No state is kept for each request: a packet follows from its request and its
- * distance from that request's first PSN.
+ * No packet is kept for a resend: it follows from its request and its distance from
+ * that request's first PSN.
  */
 struct rfv_requester {
 	struct rfv_position oldest;
 	struct rfv_position next;
+	struct rfv_position repair;
 	u32 fresh_slot;
 	u32 fresh_psn;
 	u32 asked_psn;
-	u32 gap_psn;
+	u32 arrived;
+	u32 resends;
 	struct rfv_window window;
-	unsigned long deadline;
-	unsigned long probe_at;
-	u32 probe_interval;
+	struct rfv_rtt rtt;
+	struct rfv_round round;
+	struct rfv_recovery recovery;
+	u32 deadline;
+	u32 probe_at;
+	u32 patience;
 	u32 timeout;
 	u16 staged_at;
-	u8 recovery;
-	u8 reads;
-	u8 max_reads;
+	u8 ack_timeout;
 	u8 retries;
+	struct rfv_early *early;
+	struct rfv_reads reads;
 	u8 max_retries;
 	u8 rnr_retries;
 	u8 max_rnr_retries;
-	u8 burst;
+	u8 streak;
 	bool rewind_due;
 	bool draining;
 	bool uses_region;
@@ -176,6 +223,7 @@ struct rfv_reply {
  * struct rfv_responder - the receiving half of a reliable QP
  * @replies: the latest ones; a new one takes the place of the oldest. Many QPs never
  *	owe one, so this is NULL until the first.
+ * @early: requests that have come before their turn, or NULL
  * @target: what is left of the WRITE in progress
  * @psn: the request packet that is expected next
  * @msn: how many messages have been finished
@@ -186,6 +234,7 @@ struct rfv_reply {
  * @received: bytes of the message in progress
  * @acked_psn: @psn, as it was at the latest acknowledgment
  * @acked_at: when that was, in the low bits of jiffies
+ * @fetched_at: when a READ or an atomic that was kept was last carried out; likewise
  * @message: %RFV_SEND or %RFV_WRITE while one is in progress, otherwise 0
  * @max_replies: how many the peer may ask for at once
  * @reply_slots: the size of @replies: a power of two, or 0
@@ -195,10 +244,12 @@ struct rfv_reply {
  * @rnr_delay: what RNR NAKs ask for
  * @ack_owed: see %RFV_ACK_OWED
  * @nak_sent: the peer has been told that @psn is missing
+ * @refusing: it has been told to repeat @psn later, and all that follows
  * @heard: a request has arrived
  */
 struct rfv_responder {
 	struct rfv_reply *replies;
+	struct rfv_early *early;
 	struct rfv_sge target;
 	u32 psn;
 	u32 msn;
@@ -208,6 +259,7 @@ struct rfv_responder {
 	u32 received;
 	u32 acked_psn;
 	u16 acked_at;
+	u16 fetched_at;
 	u8 message;
 	u8 max_replies;
 	u8 reply_slots;
@@ -217,6 +269,7 @@ struct rfv_responder {
 	u8 rnr_delay;
 	bool ack_owed;
 	bool nak_sent;
+	bool refusing;
 	bool heard;
 };
 

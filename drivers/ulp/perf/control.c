@@ -73,7 +73,7 @@ static int stop(struct rfv_words *words)
 	return 0;
 }
 
-/* ADDRESS PORT DEVICE LOCAL TEST SIZE DEPTH COUNT IDLE CONTEXT */
+/* ADDRESS PORT DEVICE LOCAL TEST SIZE DEPTH COUNT IDLE CONTEXT [MILLISECONDS] */
 static int run_client(void *state, struct rfv_words *words)
 {
 	static const char *const tests[] = { "write", "read", "send", "roundtrip", "connect" };
@@ -90,6 +90,8 @@ static int run_client(void *state, struct rfv_words *words)
 	job->count = rfv_word_number(words, 0, U32_MAX);
 	run->idle = rfv_word_number(words, 0, PERF_MAX_IDLE);
 	job->workqueue = rfv_word_choice(words, contexts, ARRAY_SIZE(contexts));
+	if (rfv_words_left(words) && job->test < PERF_ROUND_TRIP)
+		run->limit_ms = rfv_word_number(words, 1, PERF_MAX_LIMIT_MS);
 	rfv_words_require(words, rfv_perf_job_is_valid(job));
 	return rfv_words_end(words) ?: rfv_perf_run(run);
 }
@@ -100,6 +102,9 @@ static int show_result(const void *state, int err, char *page)
 
 	if (err)
 		return -ENODATA;
+	if (run->limit_ms)
+		return scnprintf(page, PAGE_SIZE, "%llu %llu %lld %u\n", run->elapsed_ns,
+				 run->busy_ns, run->idle_bytes, run->completed);
 	return scnprintf(page, PAGE_SIZE, "%llu %llu %lld\n", run->elapsed_ns, run->busy_ns,
 			 run->idle_bytes);
 }

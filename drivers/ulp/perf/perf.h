@@ -15,9 +15,13 @@ struct perf_site;
 
 #define PERF_MIN_SIZE	16
 #define PERF_MAX_DEPTH	1024
-/* For size times depth. A server of SENDs needs three times this, in one piece. */
-#define PERF_MAX_WINDOW	SZ_1M
+#define PERF_MAX_SIZE	SZ_1M
+/* For size times depth. A server of SENDs needs three times this. */
+#define PERF_MAX_WINDOW	SZ_64M
+/* A window up to this size lies in one piece, and so does a server's region. */
+#define PERF_MAX_PIECE	SZ_1M
 #define PERF_MAX_IDLE	20000
+#define PERF_MAX_LIMIT_MS	(3600 * MSEC_PER_SEC)
 
 /* The first three also name the operations. The numbers are on the wire. */
 enum perf_test {
@@ -60,6 +64,9 @@ struct perf_job {
  * @local: from which address, or AF_UNSPEC
  * @job: what to do
  * @idle: how many idle connections to open first
+ * @limit_ms: for WRITEs, READs and SENDs: when to stop, if the job has not ended; or 0
+ * @completed: how many of those are done
+ * @started_ns: when the job began
  * @elapsed_ns: what the job took
  * @busy_ns: the time in which a CPU was not idle, summed over all CPUs
  * @idle_bytes: the machine's memory that the idle connections took
@@ -71,6 +78,9 @@ struct perf_run {
 	struct sockaddr_storage local;
 	struct perf_job job;
 	u32 idle;
+	u32 limit_ms;
+	u32 completed;
+	u64 started_ns;
 	u64 elapsed_ns;
 	u64 busy_ns;
 	s64 idle_bytes;
@@ -98,13 +108,16 @@ struct perf_buffer {
  * @stack: likewise
  * @run: NULL on the server
  * @memory: @slots of data, one control message, and @receives
- * @buffers: how many there are in @memory; the stack maps each
+ * @pieces: in a large window: the slots, or else the receives, each in memory of its own
+ * @num_pieces: how many
+ * @buffers: how many there are; the stack maps each
  * @slots: places for &perf_job.size bytes; message n uses slot n modulo this
  * @slot_stride: from one to the next
  * @receives: how many are kept posted
  * @receive_size: the room in each
  * @receive_stride: from one to the next
  * @recv_area: the first
+ * @region_slots: how many places the server's region has; message n uses n modulo this
  * @batch: requests to a signaled one, and the longest chain
  * @exposed: the length of the last buffer, if the stack is to register it for the peer
  * @remote_addr: of that region: the stack sets it on the server, the greeting on
@@ -125,14 +138,11 @@ struct perf_end {
 	const struct perf_stack *stack;
 	struct perf_run *run;
 	void *memory;
-	u32 buffers;
-	u32 slots;
+	void **pieces;
 	u32 slot_stride;
-	u32 receives;
 	u32 receive_size;
 	u32 receive_stride;
 	void *recv_area;
-	u32 batch;
 	u32 exposed;
 	u64 remote_addr;
 	u32 remote_key;
@@ -140,7 +150,13 @@ struct perf_end {
 	u32 posted;
 	u32 completed;
 	u32 received;
-	u32 next_receive;
+	u16 num_pieces;
+	u16 buffers;
+	u16 slots;
+	u16 receives;
+	u16 region_slots;
+	u16 batch;
+	u16 next_receive;
 	bool greeted;
 	bool finished;
 };
@@ -167,9 +183,10 @@ struct perf_stack {
 	void (*take)(struct perf_end *end, u32 buffer);
 };
 
-static inline u32 perf_batch(const struct perf_job *job)
+/* READs in flight: the usual 16, or as many as the job has and the field holds. */
+static inline u8 perf_reads(const struct perf_job *job)
 {
-	return job->test < PERF_CONNECT ? clamp(job->depth / 4, 1U, 16U) : 1;
+	return job->test == PERF_READ ? clamp(job->depth, 16U, 128U) : 16;
 }
 
 /* There is room for a registration and the control messages too. */
@@ -180,7 +197,7 @@ static inline u32 perf_send_depth(const struct perf_end *end)
 
 static inline u32 perf_recv_depth(const struct perf_end *end)
 {
-	return max(end->job.depth, end->receives);
+	return max_t(u32, end->job.depth, end->receives);
 }
 
 /* workload.c. An error from an event means: disconnect. */

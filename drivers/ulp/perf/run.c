@@ -62,11 +62,43 @@ static int time_connections(struct perf_site *site, struct perf_run *run)
 
 	rfv_perf_start_clock(run);
 	err = connect_each(site, &run->job, run, run->job.count);
-	run->elapsed_ns = ktime_get_ns() - run->elapsed_ns;
+	run->elapsed_ns = ktime_get_ns() - run->started_ns;
 	/* What is freed after a grace period is work too, though nobody waits for it. */
 	rcu_barrier();
 	run->busy_ns = rfv_perf_busy_ns() - run->busy_ns;
 	return err;
+}
+
+/* Returns 0 if the job has ended, or -ETIME if it has had its time. */
+static int run_until_limit(struct perf_site *site, struct perf_run *run)
+{
+	s64 left = (s64)run->limit_ms * NSEC_PER_MSEC, limit = left;
+	int err = rfv_perf_connect(site, &run->job, run);
+
+	while (!err && left > 0) {
+		long woken = wait_for_completion_interruptible_timeout(&run->step,
+								       nsecs_to_jiffies(left) + 1);
+		u64 started = READ_ONCE(run->started_ns);
+
+		if (woken)
+			return woken < 0 ? -EINTR : READ_ONCE(run->err);
+		if (started)
+			left = started + limit - ktime_get_ns();
+	}
+	return err ?: -ETIME;
+}
+
+/* Closing takes time, in which more completes. So the figures are taken before it. */
+static int end_at_limit(struct perf_site *site, struct perf_run *run)
+{
+	u32 completed = READ_ONCE(run->completed);
+	u64 elapsed_ns = ktime_get_ns() - run->started_ns;
+
+	rfv_perf_site_destroy(site);
+	run->completed = completed;
+	run->elapsed_ns = elapsed_ns;
+	run->busy_ns = 0;
+	return 0;
 }
 
 int rfv_perf_run(struct perf_run *run)
@@ -81,7 +113,10 @@ int rfv_perf_run(struct perf_run *run)
 	if (!err && run->job.test == PERF_CONNECT)
 		err = time_connections(site, run);
 	else if (!err)
-		err = connect_each(site, &run->job, run, 1);
+		err = run->limit_ms ? run_until_limit(site, run) :
+				      connect_each(site, &run->job, run, 1);
+	if (err == -ETIME)
+		return end_at_limit(site, run);
 	rfv_perf_site_destroy(site);
 	return err;
 }

@@ -208,6 +208,8 @@ static int session_create(struct rfv_owner *owner, struct rfv_conn_attr *attr,
 	attr->qp.shared_cq.poll = job->workqueue ? RFV_POLL_WORKQUEUE : RFV_POLL_SOFTIRQ;
 	attr->qp.send_depth = perf_send_depth(&session->end);
 	attr->qp.recv_depth = perf_recv_depth(&session->end);
+	attr->max_reads_out = perf_reads(job);
+	attr->max_reads_in = perf_reads(job);
 	attr->prepare = session_prepare;
 	attr->established = session_established;
 	return 0;

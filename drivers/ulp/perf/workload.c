@@ -33,11 +33,16 @@ struct greeting {
 
 static_assert(sizeof(struct greeting) <= PERF_MIN_SIZE);
 
+/* The bytes of all large windows. Any peer can ask for one, so they get half of memory at most. */
+static atomic_long_t large_bytes;
+
 bool rfv_perf_job_is_valid(const struct perf_job *job)
 {
+	u32 window = job->test == PERF_ROUND_TRIP ? PERF_MAX_PIECE : PERF_MAX_WINDOW;
+
 	return job->test < PERF_TESTS && job->count && job->size >= PERF_MIN_SIZE &&
 	       is_power_of_2(job->depth) && job->depth <= PERF_MAX_DEPTH &&
-	       job->size <= PERF_MAX_WINDOW / job->depth &&
+	       job->size <= PERF_MAX_SIZE && job->size <= window / job->depth &&
 	       (job->test != PERF_ROUND_TRIP || job->depth >= 16);
 }
 
@@ -81,9 +86,14 @@ static u32 slot_of(const struct perf_end *end, u32 number)
 	return number & (end->slots - 1);
 }
 
+static u32 region_slot_of(const struct perf_end *end, u32 number)
+{
+	return number & (end->region_slots - 1);
+}
+
 static void *slot_bytes(const struct perf_end *end, u32 slot)
 {
-	return end->memory + slot * end->slot_stride;
+	return end->pieces ? end->pieces[slot] : end->memory + slot * end->slot_stride;
 }
 
 static u32 slot_buffer(const struct perf_end *end, u32 slot)
@@ -98,6 +108,8 @@ static void *control_bytes(const struct perf_end *end)
 
 static void *receive_bytes(const struct perf_end *end, u32 index)
 {
+	if (end->pieces && !end->slots)
+		return end->pieces[index];
 	return end->recv_area + index * end->receive_stride;
 }
 
@@ -177,7 +189,7 @@ static bool memory_is_right(struct perf_end *end)
 
 	if (receives_carry_data(end)) {
 		/* A greeting, or the request for one, came first. The next may be in use again. */
-		for (i = count - min(count, end->receives - 1); i < count; i++) {
+		for (i = count - min(count, end->receives - 1U); i < count; i++) {
 			u32 index = (i + (end->run || end->job.iwarp)) % end->receives;
 
 			if (!has_pattern(take_receive(end, index), size))
@@ -190,7 +202,7 @@ static bool memory_is_right(struct perf_end *end)
 	/* A client took each slot as its READ completed. */
 	if (end->exposed)
 		end->stack->take(end, end->buffers - 1);
-	for (i = count - min(count, end->slots); i < count; i++) {
+	for (i = count - min_t(u32, count, end->slots); i < count; i++) {
 		const void *message = slot_bytes(end, slot_of(end, i));
 
 		if (!has_pattern(message, size) ||
@@ -200,10 +212,59 @@ static bool memory_is_right(struct perf_end *end)
 	return true;
 }
 
+static long large_size(const struct perf_end *end)
+{
+	return end->num_pieces * kmalloc_size_roundup(end->job.size);
+}
+
+static void free_memory(struct perf_end *end)
+{
+	kfree(end->memory);
+	if (!end->num_pieces)
+		return;
+	for (u32 i = 0; end->pieces && i < end->num_pieces; i++)
+		kfree(end->pieces[i]);
+	kfree(end->pieces);
+	atomic_long_sub(large_size(end), &large_bytes);
+}
+
+static bool alloc_pieces(struct perf_end *end)
+{
+	if (PFN_DOWN(atomic_long_add_return(large_size(end), &large_bytes)) > totalram_pages() / 2)
+		return false;
+	end->pieces = kcalloc(end->num_pieces, sizeof(*end->pieces), GFP_KERNEL);
+	for (u32 i = 0; end->pieces && i < end->num_pieces; i++) {
+		end->pieces[i] = kzalloc(end->job.size,
+					 GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+		if (!end->pieces[i])
+			return false;
+	}
+	return end->pieces;
+}
+
+static int alloc_memory(struct perf_end *end)
+{
+	bool large = end->job.size * end->job.depth > PERF_MAX_PIECE && !end->exposed &&
+		     end->job.test < PERF_ROUND_TRIP;
+	u32 slots = large ? 0 : end->slots;
+	u32 receives = large && !end->slots ? 0 : end->receives;
+	u32 recv_area = stride_for(slots * end->slot_stride) + stride_for(sizeof(struct greeting));
+
+	end->memory = kzalloc(recv_area + receives * end->receive_stride,
+			      GFP_KERNEL | __GFP_NOWARN);
+	end->recv_area = end->memory + recv_area;
+	end->num_pieces = large ? end->slots ?: end->receives : 0;
+	if ((!large || alloc_pieces(end)) && end->memory)
+		return 0;
+	free_memory(end);
+	return -ENOMEM;
+}
+
 int rfv_perf_end_init(struct perf_end *end, const struct perf_stack *stack,
 		      const struct perf_job *job, struct perf_run *run)
 {
-	u32 recv_area;
+	u32 most_slots = rounddown_pow_of_two(PERF_MAX_PIECE / job->size);
+	u32 region_slots = min(job->depth, most_slots);
 
 	*end = (struct perf_end){
 		.job = *job,
@@ -212,7 +273,8 @@ int rfv_perf_end_init(struct perf_end *end, const struct perf_stack *stack,
 		.slots = job->depth,
 		.receives = 1,
 		.receive_size = sizeof(struct greeting),
-		.batch = perf_batch(job),
+		.region_slots = region_slots,
+		.batch = job->test < PERF_CONNECT ? clamp(region_slots / 4, 1U, 16U) : 1,
 	};
 	if (receives_carry_data(end)) {
 		/* An ack frees the sender before the receiver has posted again. */
@@ -223,18 +285,16 @@ int rfv_perf_end_init(struct perf_end *end, const struct perf_stack *stack,
 		end->receives = run || job->iwarp;
 	if (job->test >= PERF_CONNECT || (job->test == PERF_SEND && !run))
 		end->slots = 0;
-	if (job->test <= PERF_READ && !run)
-		end->exposed = end->slots * job->size;
+	if (job->test <= PERF_READ && !run) {
+		end->slots = region_slots;
+		end->exposed = region_slots * job->size;
+	}
 	end->slot_stride = end->exposed ? job->size : stride_for(job->size);
 	end->receive_stride = stride_for(end->receive_size);
 	end->buffers = slot_buffer(end, end->exposed ? 1 : end->slots);
 
-	recv_area = stride_for(end->slots * end->slot_stride) + stride_for(sizeof(struct greeting));
-	end->memory = kzalloc(recv_area + end->receives * end->receive_stride,
-			      GFP_KERNEL | __GFP_NOWARN);
-	if (!end->memory)
+	if (alloc_memory(end))
 		return -ENOMEM;
-	end->recv_area = end->memory + recv_area;
 	if (end->slots && slots_are_source(end))
 		fill_slots(end);
 	return 0;
@@ -242,7 +302,7 @@ int rfv_perf_end_init(struct perf_end *end, const struct perf_stack *stack,
 
 void rfv_perf_end_exit(struct perf_end *end, int reason)
 {
-	kfree(end->memory);
+	free_memory(end);
 	if (!end->run)
 		return;
 	if (!end->finished)
@@ -318,12 +378,12 @@ u64 rfv_perf_busy_ns(void)
 void rfv_perf_start_clock(struct perf_run *run)
 {
 	run->busy_ns = rfv_perf_busy_ns();
-	run->elapsed_ns = ktime_get_ns();
+	WRITE_ONCE(run->started_ns, ktime_get_ns());
 }
 
 static int stop_clock_and_ask(struct perf_end *end)
 {
-	end->run->elapsed_ns = ktime_get_ns() - end->run->elapsed_ns;
+	end->run->elapsed_ns = ktime_get_ns() - end->run->started_ns;
 	end->run->busy_ns = rfv_perf_busy_ns() - end->run->busy_ns;
 	return memory_is_right(end) ? send_one(end, PERF_CONTROL, 0, false) : -EBADMSG;
 }
@@ -337,8 +397,8 @@ static int fill_window(struct perf_end *end)
 	while (!err && end->posted < end->allowed && end->posted - end->completed < end->slots) {
 		slot = slot_of(end, end->posted);
 		chain.buffer = slot_buffer(end, slot);
-		chain.offset = slot * chain.length;
-		chain.count = min(end->batch, end->job.count - end->posted);
+		chain.offset = region_slot_of(end, slot) * chain.length;
+		chain.count = min_t(u32, end->batch, end->job.count - end->posted);
 		/* A READ brings its slot's number, which this one is not. */
 		for (i = 0; i < chain.count; i++)
 			stamp(take_slot(end, slot + i), chain.length,
@@ -365,10 +425,12 @@ int rfv_perf_sent(struct perf_end *end)
 
 	if (!end->run || end->job.test == PERF_ROUND_TRIP)
 		return 0;
-	end->completed += min(end->batch, end->job.count - i);
+	end->completed += min_t(u32, end->batch, end->job.count - i);
 	for (; end->job.test == PERF_READ && i < end->completed; i++)
-		if (!has_stamp(take_slot(end, slot_of(end, i)), end->job.size, slot_of(end, i)))
+		if (!has_stamp(take_slot(end, slot_of(end, i)), end->job.size,
+			       region_slot_of(end, i)))
 			return -EBADMSG;
+	WRITE_ONCE(end->run->completed, end->completed);
 	return end->completed == end->job.count ? stop_clock_and_ask(end) : fill_window(end);
 }
 

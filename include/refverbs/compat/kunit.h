@@ -19,16 +19,6 @@
 	const void *name(const void *previous, char *description)
 #endif
 
-#ifndef RFV_HAVE_HRTIMER_SETUP
-static inline void hrtimer_setup(struct hrtimer *timer,
-				 enum hrtimer_restart (*function)(struct hrtimer *timer),
-				 clockid_t clock, enum hrtimer_mode mode)
-{
-	hrtimer_init(timer, clock, mode);
-	timer->function = function;
-}
-#endif
-
 #ifdef RFV_HAVE_RCU_GP_OLDSTATE
 #define rcu_gp_seq	rcu_gp_oldstate
 #endif

@@ -8,6 +8,7 @@ bytes of the target's memory that changed.
 
 import itertools
 import json
+import os
 import socket
 import struct
 import sys
@@ -21,7 +22,7 @@ ROCE_PORT, TARGET_PORT, CM_QKEY = 4791, 7000, 0x80010000
 SEND_ONLY, WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST, WRITE_ONLY = 0x04, 0x06, 0x07, 0x08, 0x0a
 READ, READ_RESPONSE_ONLY, ACK, FETCH_ADD, UD_SEND = 0x0c, 0x10, 0x11, 0x14, 0x64
 REQ, REP, RTU = 0x10, 0x13, 0x14
-NAKS = {0x60: "sequence error", 0x61: "invalid request", 0x62: "access error"}
+NAKS = {0x61: "invalid request", 0x62: "access error"}
 FILL, MTU = 0x5a, 1024
 JUNK = b"\xee" * 64
 
@@ -36,14 +37,15 @@ def reth(region, length, offset=0):
     return struct.pack("!QII", (region.addr + offset) % 2**64, region.key, length)
 
 
-def packet(body, source=HERE, options=b""):
+def packet(body, source=HERE, options=b"", tos=0):
     """From the IP header to the ICRC. The kernel fills in the header's checksum."""
     def headers(variant):
         ones = 0xffff * variant
         udp = struct.pack("!4H", 0xc123, ROCE_PORT, 8 + len(body) + 4, ones)
         size = 20 + len(options)
-        return struct.pack("!BBHHHBBH4s4s", 0x40 | size // 4, ones & 0xff, size + 8 + len(body) + 4,
-                           1, 0x4000, ones & 0xff or 64, socket.IPPROTO_UDP, ones,
+        return struct.pack("!BBHHHBBH4s4s", 0x40 | size // 4, ones & 0xff or tos,
+                           size + 8 + len(body) + 4, 1, 0x4000, ones & 0xff or 64,
+                           socket.IPPROTO_UDP, ones,
                            socket.inet_aton(source), socket.inet_aton(TARGET)) + options + udp
 
     icrc = zlib.crc32(b"\xff" * 8 + headers(True) + body[:4] + b"\xff" + body[5:])
@@ -91,9 +93,10 @@ class Wire:
 
 
 class Connection:
-    numbers = itertools.count(0x1000)
+    # A second run must not look like the first one's ghost.
+    numbers = itertools.count(os.getpid() << 8 & 0xffffff)
 
-    def __init__(self, wire):
+    def __init__(self, wire, ack=True):
         self.wire = wire
         self.number = next(self.numbers)
         wire.send(packet(mad(REQ, request(self.number))))
@@ -106,7 +109,8 @@ class Connection:
         advert = wire.receive(self.number, lambda data: data[0] == SEND_ONLY)
         self.writable, self.readable = map(Region._make, struct.iter_unpack("=QII", advert[12:44]))
         psn = int.from_bytes(advert[9:12], "big")
-        wire.send(packet(bth(ACK, self.qpn, psn, ack=False) + struct.pack("!BxH", 0x1f, 1)))
+        if ack:
+            wire.send(packet(bth(ACK, self.qpn, psn, ack=False) + struct.pack("!BxH", 0x1f, 1)))
 
     def body(self, opcode, *parts, skip=0, **fields):
         return bth(opcode, self.qpn, (self.psn + skip) % 2**24, **fields) + b"".join(parts)
@@ -117,7 +121,9 @@ class Connection:
     def answer(self):
         """Silence would take for ever to prove, so a good READ follows and is answered instead."""
         self.wire.send(packet(self.body(READ, reth(self.readable, 4))))
-        data = self.wire.receive(self.number, lambda data: data[0] != SEND_ONLY)
+        # Time alone can bring a sequence NAK, before the READ fills the gap.
+        data = self.wire.receive(self.number, lambda data: data[0] != SEND_ONLY
+                                 and (data[0], data[12]) != (ACK, 0x60))
         if data[0] == ACK:
             return "ack" if data[12] < 0x20 else NAKS.get(data[12], hex(data[12]))
         return "none" if data[0] == READ_RESPONSE_ONLY and len(data) == 24 else "data"
@@ -150,6 +156,7 @@ def cases(other):
         "wrong source": lambda c: packet(c.write(), source=STRANGER),
         "no such QP": lambda c: packet(flip(c.write(), 5)),
         "PSN from the future": lambda c: packet(c.write(skip=5)),
+        "CNP with a payload": lambda c: packet(c.body(0x81, bytes(16), JUNK)),
 
         "longer than its RETH": lambda c: packet(c.write(length=32)),
         "shorter than its RETH": lambda c: packet(c.write(length=128)),

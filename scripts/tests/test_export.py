@@ -66,7 +66,10 @@ def test_rdma_cores_tests_pass_wherever_they_do_on_rxe(net):
     rxe, _ = rdma_core_tests(net.guest, net.linux)
     passed = {name for name in ours if ours[name] == "ok"}
     print(f"{len(passed)} of {len(ours)} pass; on rxe, {[*rxe.values()].count('ok')}")
-    assert passed > {name for name in rxe if rxe[name] == "ok"}, log
+    # The newest rxe has on-demand paging, which is not offered.
+    wanted = {name for name in rxe if rxe[name] == "ok" and not name.startswith("test_odp.")}
+    assert not wanted - passed, log
+    assert passed > wanted
 
 
 @pytest.mark.parametrize("kind, options", [

@@ -19,7 +19,13 @@
 #define MIN_SIZE	(UNIT / 8)
 #define MAX_SIZE	(RFV_MAX_WINDOW * UNIT)
 
-/* In microseconds: so much more delay ends slow start. */
+/*
+ * Slow start sees a queue two steps late, so a step gains only what has been delivered, which
+ * is about 60%. Where steps take long, in microseconds, a small window doubles.
+ */
+#define DOUBLING_RTT		10000
+#define DOUBLING_PACKETS	256
+/* In microseconds: it takes at least so much more delay to end slow start. */
 #define START_DELAY	4000
 /* After so many calm round trips a small window is out of date, and starts again. */
 #define CALM_ROUNDS	16
@@ -95,8 +101,11 @@ static u32 grown_size(struct rfv_window *window, const struct rfv_rtt *rtt, u32 
 		return window->size + mul_u64_u32_div(gain_of(window, rtt), acked, window->packets);
 	}
 	window->calm_rounds = 0;
-	if (rtt->latest <= rfv_rtt_without_queue(rtt) + START_DELAY)
-		return window->size + min(acked * UNIT, window->size);
+	if (rtt->latest <= rtt->least + max_t(u32, rtt->least / 16, START_DELAY)) {
+		bool hurry = rtt->least >= DOUBLING_RTT && window->packets < DOUBLING_PACKETS;
+
+		return window->size + (hurry ? window->size : min(acked * UNIT, window->size));
+	}
 
 	/* The packets that met this queue were sent before the latest step. */
 	window->starting = false;

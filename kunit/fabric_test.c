@@ -376,9 +376,13 @@ static const struct bad_smp {
 	{ "class version", IB_SMP_ATTR_SWITCH_INFO, 0, AT(class_version), 2, 0x04 },
 	{ "unknown attribute", IB_SMP_ATTR_LED_INFO, 0, AT(data), 0, 0x0c },
 	{ "read-only attribute", IB_SMP_ATTR_NODE_INFO, 0, AT(data), 0, 0x0c },
-	{ "top past the table", IB_SMP_ATTR_SWITCH_INFO, 0, AT(data) + 7, 64, 0x1c },
-	{ "block past the table", IB_SMP_ATTR_LINEAR_FORWARD_TABLE, 1, AT(data), 0, 0x1c },
+	{ "top past the table", IB_SMP_ATTR_SWITCH_INFO, 0, AT(data) + 6, 0xc0, 0x1c },
+	{ "block past the table", IB_SMP_ATTR_LINEAR_FORWARD_TABLE, 768, AT(data), 0, 0x1c },
 	{ "block that wraps", IB_SMP_ATTR_LINEAR_FORWARD_TABLE, BIT(26), AT(data), 0, 0x1c },
+	{ "groups past the table", IB_SMP_ATTR_MCAST_FORWARD_TABLE, 32, AT(data), 0, 0x1c },
+	{ "groups of missing ports", IB_SMP_ATTR_MCAST_FORWARD_TABLE, BIT(28), AT(data), 0, 0x1c },
+	{ "another partition", IB_SMP_ATTR_PKEY_TABLE, 0, AT(data), 0x81, 0x1c },
+	{ "no manager", IB_SMP_ATTR_SM_INFO, 0, AT(data), 0, 0x0c },
 	{ "missing port", IB_SMP_ATTR_PORT_INFO, 4, AT(data), 0, 0x1c },
 	{ "LID 0", IB_SMP_ATTR_PORT_INFO, 0, AT(data), 0, 0x1c },
 	{ "multicast LID", IB_SMP_ATTR_PORT_INFO, 0, IN_PORT(lid), 0xc0, 0x1c },
@@ -389,10 +393,10 @@ static const struct bad_smp {
 	{ "map of a missing port", IB_SMP_ATTR_SL_TO_VL_TABLE, 0x402, AT(data), 0, 0x1c },
 	{ "unknown method", IB_SMP_ATTR_SWITCH_INFO, 0, AT(method), 0x33, -1 },
 	{ "64 hops", IB_SMP_ATTR_SWITCH_INFO, 0, AT(hop_cnt), 64, -1 },
-	{ "pointer ahead", IB_SMP_ATTR_SWITCH_INFO, 0, AT(hop_ptr), 1, -1 },
+	{ "pointer ahead", IB_SMP_ATTR_SWITCH_INFO, 0, AT(hop_ptr), 2, -1 },
 	{ "route by a missing port", IB_SMP_ATTR_SWITCH_INFO, 0, AT(initial_path) + 1, 2, -1 },
 	{ "route by port 0", IB_SMP_ATTR_SWITCH_INFO, 0, AT(hop_cnt), 2, -1 },
-	{ "route partly by LID", IB_SMP_ATTR_SWITCH_INFO, 0, AT(dr_dlid), 0, -1 },
+	{ "route that ends by LID", IB_SMP_ATTR_SWITCH_INFO, 0, AT(dr_dlid), 0, -1 },
 	{ "false response", IB_SMP_ATTR_SWITCH_INFO, 0, AT(status), 0x80, -1 },
 };
 
@@ -423,6 +427,63 @@ static void a_host_relays_no_smp(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, exchange(&smp), 0);
 	smp.hop_cnt = 3;
 	KUNIT_EXPECT_EQ(test, exchange(&smp), -1);
+}
+
+static void a_route_may_begin_by_lid(struct kunit *test)
+{
+	const struct rfv_endpoint to = { .path = { .slid = HOST_LID(0), .dlid = SWITCH_LID(1) } };
+	struct ib_smp smp = smp_of(IB_MGMT_METHOD_GET, IB_SMP_ATTR_NODE_INFO, 0);
+	const struct ib_node_info *info = (void *)seen.smp.data;
+	struct rfv_ib_packet *packet;
+
+	/* The response comes back to switch 1 through the port by which it must leave. */
+	smp.dr_slid = cpu_to_be16(HOST_LID(0));
+	smp.initial_path[1] = CLOCKWISE;
+	packet = rfv_ib_packet_of_mad(&to, 0, &smp);
+	KUNIT_ASSERT_NOT_NULL(test, packet);
+	spin_lock_bh(&seen.fabric->lock);
+	rfv_credits_send(host(0), packet);
+	spin_unlock_bh(&seen.fabric->lock);
+	settle();
+	KUNIT_ASSERT_EQ(test, seen.smps, 1);
+	KUNIT_EXPECT_EQ(test, be64_to_cpu(info->node_guid), SWITCH_LID(2));
+}
+
+/* The tree is the ring without its last cable. All hosts send at once, and all get it all. */
+static void a_group_gets_each_packet_once(struct kunit *test)
+{
+	*rfv_node_mft(sw(0), 1) = BIT(TO_HOST) | BIT(CLOCKWISE);
+	*rfv_node_mft(sw(1), 1) = BIT(TO_HOST) | BIT(CLOCKWISE) | BIT(ANTICLOCKWISE);
+	*rfv_node_mft(sw(2), 1) = BIT(TO_HOST) | BIT(ANTICLOCKWISE);
+	spin_lock_bh(&seen.fabric->lock);
+	for (unsigned int i = 0; i < RING * BURST; i++)
+		send_data(i % RING, RFV_FIRST_MLID + 1, 0, 0);
+	spin_unlock_bh(&seen.fabric->lock);
+	settle();
+
+	for (unsigned int i = 0; i < RING; i++)
+		KUNIT_EXPECT_EQ(test, seen.packets[i], RING * BURST);
+	KUNIT_EXPECT_GT(test, total(RFV_PORT_XMIT_WAITS), 0);
+	KUNIT_EXPECT_EQ(test, total(RFV_PORT_RELAY_ERRORS) + buffered(test), 0);
+}
+
+static void a_new_capability_is_reported_and_has_one_owner(struct kunit *test)
+{
+	const struct rfv_notice *notice = (void *)seen.smp.data;
+	int first, second;
+
+	host(1)->sm_lid = HOST_LID(0);
+	spin_lock_bh(&seen.fabric->lock);
+	first = rfv_node_set_capabilities(host(1), IB_PORT_SM, true);
+	second = rfv_node_set_capabilities(host(1), IB_PORT_SM, true);
+	spin_unlock_bh(&seen.fabric->lock);
+	settle();
+
+	KUNIT_EXPECT_EQ(test, first, 0);
+	KUNIT_EXPECT_EQ(test, second, -EBUSY);
+	KUNIT_EXPECT_EQ(test, seen.smps, 1);
+	KUNIT_EXPECT_EQ(test, be16_to_cpu(notice->trap), 144);
+	KUNIT_EXPECT_TRUE(test, be32_to_cpu(notice->capabilities) & IB_PORT_SM);
 }
 
 static void client_reregister_becomes_an_event(struct kunit *test)
@@ -549,6 +610,9 @@ static struct kunit_case fabric_cases[] = {
 	KUNIT_CASE(senders_wait_for_room_in_their_lane),
 	KUNIT_CASE_PARAM(a_bad_smp_changes_nothing, bad_smp_gen_params),
 	KUNIT_CASE(a_host_relays_no_smp),
+	KUNIT_CASE(a_route_may_begin_by_lid),
+	KUNIT_CASE(a_group_gets_each_packet_once),
+	KUNIT_CASE(a_new_capability_is_reported_and_has_one_owner),
 	KUNIT_CASE(client_reregister_becomes_an_event),
 	KUNIT_CASE(mutated_smps_are_survived),
 	KUNIT_CASE(counters_saturate_and_reset_singly),

@@ -8,13 +8,14 @@
 #include <net/ip.h>
 #include <net/ipv6.h>
 #include <rdma/ib_cache.h>
+#include <refverbs/smp.h>
 #include <refverbs/wire.h>
 
 #include "export.h"
 
-/* A datagram's headers and ICRC, from UDP on. */
-#define DATAGRAM_OVERHEAD	(sizeof(struct udphdr) + sizeof(struct rfv_bth) + \
-				 sizeof(struct rfv_deth) + sizeof(u32))
+/* A datagram's transport headers and ICRC. */
+#define DATAGRAM_OVERHEAD	(sizeof(struct rfv_bth) + sizeof(struct rfv_deth) + sizeof(u32))
+#define GRH_NEXT_IS_BTH		0x1b
 
 /* Linux also lists the addresses of VLANs and bonds above the interface. They are not ours. */
 static bool is_own_gid(const struct rfv_device *device, const struct ib_gid_attr *gid)
@@ -27,21 +28,41 @@ static bool is_own_gid(const struct rfv_device *device, const struct ib_gid_attr
 	       dev_net(netdev) == device->net;
 }
 
-/* Any context. Linux has checked the port, and that there is a GRH. */
+static void take_grh(const struct ib_global_route *grh, struct rfv_path *path)
+{
+	memcpy(&path->sgid, &grh->sgid_attr->gid, sizeof(path->sgid));
+	memcpy(&path->dgid, &grh->dgid, sizeof(path->dgid));
+	path->flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK;
+	path->traffic_class = grh->traffic_class;
+	path->hop_limit = grh->hop_limit;
+}
+
+/* The port itself puts its LID in each packet. */
+static int infiniband_path(const struct rdma_ah_attr *attr, struct rfv_path *path)
+{
+	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
+
+	path->dlid = rdma_ah_get_dlid(attr);
+	path->sl = rdma_ah_get_sl(attr);
+	path->grh = rdma_ah_get_ah_flags(attr) & IB_AH_GRH;
+	if (path->sl >= RFV_NR_SLS || (path->grh && !grh->sgid_attr))
+		return -EINVAL;
+	if (path->grh)
+		take_grh(grh, path);
+	return 0;
+}
+
+/* Any context. Linux has checked the port, and on RoCE that there is a GRH. */
 int rfv_export_path(struct ib_device *ib, const struct rdma_ah_attr *attr, struct rfv_path *path)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
 
+	*path = (struct rfv_path){ .pkey = RFV_DEFAULT_PKEY };
+	if (export_is_infiniband(ib))
+		return infiniband_path(attr, path);
 	if (!grh->sgid_attr || !is_own_gid(to_export(ib)->device, grh->sgid_attr))
 		return -EINVAL;
-	*path = (struct rfv_path){
-		.flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK,
-		.pkey = RFV_DEFAULT_PKEY,
-		.traffic_class = grh->traffic_class,
-		.hop_limit = grh->hop_limit,
-	};
-	memcpy(&path->sgid, &grh->sgid_attr->gid, sizeof(path->sgid));
-	memcpy(&path->dgid, &grh->dgid, sizeof(path->dgid));
+	take_grh(grh, path);
 	return ipv6_addr_v4mapped(&path->sgid) == ipv6_addr_v4mapped(&path->dgid) ? 0 : -EINVAL;
 }
 
@@ -101,17 +122,37 @@ bool rfv_export_ah_path(struct ib_pd *pd, u32 number, struct rfv_path *path)
 	return ah;
 }
 
-/* On RoCEv2 the packet's IP header stands for the GRH. An IPv4 one is at the end of the room. */
-void rfv_export_write_grh(const struct rfv_endpoint *sender, u32 length, void *grh)
+/* A GRH has the layout of an IPv6 header. */
+static void write_ipv6(struct ipv6hdr *ip6, const struct rfv_path *back, u16 length, u8 next,
+		       u8 hop_limit)
+{
+	ip6_flow_hdr(ip6, back->traffic_class, htonl(back->flow_label));
+	ip6->payload_len = htons(length);
+	ip6->nexthdr = next;
+	ip6->hop_limit = hop_limit;
+	ip6->saddr = back->dgid;
+	ip6->daddr = back->sgid;
+}
+
+/*
+ * On RoCEv2 the packet's IP header stands for the GRH. An IPv4 one is at the end of the room.
+ * On InfiniBand a packet need have none, and then the room is zeroed.
+ */
+void rfv_export_write_grh(struct ib_device *ib, const struct rfv_endpoint *sender, u32 length,
+			  void *grh)
 {
 	const struct rfv_path *path = &sender->path;
-	u16 udp_length = DATAGRAM_OVERHEAD + ALIGN(length, 4);
+	u16 transport_length = DATAGRAM_OVERHEAD + ALIGN(length, 4);
+	u16 udp_length = sizeof(struct udphdr) + transport_length;
 	union rdma_network_hdr header = {};
 	struct iphdr *ip = &header.roce4grh;
 	struct ipv6hdr *ip6 = (struct ipv6hdr *)&header.ibgrh;
 
 	static_assert(sizeof(header) == RFV_GRH_SIZE);
-	if (ipv6_addr_v4mapped(&path->dgid)) {
+	if (export_is_infiniband(ib)) {
+		if (path->grh)
+			write_ipv6(ip6, path, transport_length, GRH_NEXT_IS_BTH, path->hop_limit);
+	} else if (ipv6_addr_v4mapped(&path->dgid)) {
 		*ip = (struct iphdr){
 			.version = 4,
 			.ihl = sizeof(*ip) / 4,
@@ -125,12 +166,7 @@ void rfv_export_write_grh(const struct rfv_endpoint *sender, u32 length, void *g
 		};
 		ip_send_check(ip);
 	} else {
-		ip6_flow_hdr(ip6, path->traffic_class, htonl(path->flow_label));
-		ip6->payload_len = htons(udp_length);
-		ip6->nexthdr = IPPROTO_UDP;
-		ip6->hop_limit = IPDEFTTL;
-		ip6->saddr = path->dgid;
-		ip6->daddr = path->sgid;
+		write_ipv6(ip6, path, udp_length, IPPROTO_UDP, IPDEFTTL);
 	}
 	memcpy(grh, &header, sizeof(header));
 }
@@ -139,6 +175,12 @@ void rfv_export_write_grh(const struct rfv_endpoint *sender, u32 length, void *g
 void rfv_export_describe_sender(struct ib_wc *wc, const struct rfv_endpoint *sender)
 {
 	wc->src_qp = sender->qpn;
+	if (export_is_infiniband(wc->qp->device)) {
+		wc->slid = sender->path.dlid;
+		wc->sl = sender->path.sl;
+		wc->wc_flags |= sender->path.grh ? IB_WC_GRH : 0;
+		return;
+	}
 	wc->network_hdr_type = ipv6_addr_v4mapped(&sender->path.dgid) ? RDMA_NETWORK_IPV4 :
 									RDMA_NETWORK_IPV6;
 	wc->vlan_id = to_export(wc->qp->device)->vlan_id;

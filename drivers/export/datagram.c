@@ -20,7 +20,7 @@ static void *mad_buffer(const struct rxe_recv_wqe *entry)
 	return (void *)(uintptr_t)entry->dma.sge[0].addr;
 }
 
-void rfv_export_receive_mad(struct rfv_mad_guest *guest, u32 qpn, const struct rfv_endpoint *from,
+void rfv_export_receive_mad(struct rfv_mad_guest *guest, const struct rfv_endpoint *from,
 			    const struct ib_mad *mad)
 {
 	struct export_qp *qp = container_of(guest, struct export_qp, guest);
@@ -40,7 +40,7 @@ void rfv_export_receive_mad(struct rfv_mad_guest *guest, u32 qpn, const struct r
 	if (buffer) {
 		wc.wr_id = entry->wr_id;
 		rfv_export_rq_pop(&qp->rq);
-		rfv_export_write_grh(from, RFV_MAD_SIZE, buffer);
+		rfv_export_write_grh(qp->ib.device, from, RFV_MAD_SIZE, buffer);
 		memcpy(buffer + RFV_GRH_SIZE, mad, RFV_MAD_SIZE);
 		rfv_export_describe_sender(&wc, from);
 		rfv_export_complete(qp, qp->ib.recv_cq, &wc, false);

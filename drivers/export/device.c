@@ -5,6 +5,8 @@
  * The device has rxe's driver ID, by which libibverbs chooses a provider. rdma_rxe takes any
  * such device for its own if Linux's table of interfaces leads to it. So that table is never
  * told of ours: Linux asks for the interface when it needs it.
+ *
+ * The port is described here as RoCE. For the other kind, infiniband.c overrides that.
  */
 #include <linux/if_vlan.h>
 #include <rdma/ib_mad.h>
@@ -35,7 +37,7 @@ static struct net_device *get_netdev(struct ib_device *ib, u32 port)
 	struct net_device *netdev;
 
 	/* Its namespace outlasts it. */
-	if (!rfv_device_enter(device))
+	if (export_is_infiniband(ib) || !rfv_device_enter(device))
 		return NULL;
 	netdev = dev_get_by_index((struct net *)device->net, device->ifindex);
 	rfv_device_leave(device);
@@ -178,6 +180,19 @@ static const struct ib_device_ops device_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, export_context, ib),
 };
 
+static int make_parent(struct export_device *export)
+{
+	char name[sizeof(KBUILD_MODNAME) + RFV_NAME_MAX];
+	struct device *parent;
+
+	snprintf(name, sizeof(name), KBUILD_MODNAME ".%s", export_limits(&export->ib)->name);
+	parent = root_device_register(name);
+	if (IS_ERR(parent))
+		return PTR_ERR(parent);
+	export->ib.dev.parent = parent;
+	return 0;
+}
+
 static void remove_parent(struct export_device *export)
 {
 	kobject_put(export->net_dir);
@@ -186,30 +201,25 @@ static void remove_parent(struct export_device *export)
 }
 
 /* Programs look for a RoCE adapter's interface in device/net, as a PCI device has it. */
-static int make_parent(struct export_device *export, struct net_device *netdev)
+static int roce_init(struct export_device *export)
 {
-	char name[sizeof(KBUILD_MODNAME) + RFV_NAME_MAX];
-	struct device *parent;
+	struct net_device *netdev = get_netdev(&export->ib, EXPORT_PORT);
 	int err;
 
-	snprintf(name, sizeof(name), KBUILD_MODNAME ".%s", export_limits(&export->ib)->name);
-	parent = root_device_register(name);
-	if (IS_ERR(parent))
-		return PTR_ERR(parent);
-	export->ib.dev.parent = parent;
-	export->net_dir = kobject_create_and_add("net", &parent->kobj);
+	if (!netdev)
+		return -ENODEV;
+	strscpy(export->ib.node_desc, "Refverbs", sizeof(export->ib.node_desc));
+	export->vlan_id = is_vlan_dev(netdev) ? vlan_dev_vlan_id(netdev) : VLAN_N_VID;
+	export->net_dir = kobject_create_and_add("net", &export->ib.dev.parent->kobj);
 	err = export->net_dir ?
 	      sysfs_create_link(export->net_dir, &netdev->dev.kobj, netdev->name) : -ENOMEM;
-	if (err)
-		remove_parent(export);
+	dev_put(netdev);
 	return err;
 }
 
-static void describe(struct export_device *export, struct net_device *netdev)
+/* An operation that is set already stays. */
+static void describe(struct ib_device *ib)
 {
-	struct ib_device *ib = &export->ib;
-
-	strscpy(ib->node_desc, "Refverbs", sizeof(ib->node_desc));
 	ib->node_type = RDMA_NODE_IB_CA;
 	ib->node_guid = cpu_to_be64(export_limits(ib)->guid);
 	ib->phys_port_cnt = 1;
@@ -217,7 +227,6 @@ static void describe(struct export_device *export, struct net_device *netdev)
 	/* A program's doorbell is a command that posts nothing. */
 	ib->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) |
 			       BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
-	export->vlan_id = is_vlan_dev(netdev) ? vlan_dev_vlan_id(netdev) : VLAN_N_VID;
 
 	ib_set_device_ops(ib, &device_ops);
 	ib_set_device_ops(ib, &rfv_export_memory_ops);
@@ -227,27 +236,25 @@ static void describe(struct export_device *export, struct net_device *netdev)
 	ib_set_device_ops(ib, &rfv_export_qp_ops);
 }
 
-static bool port_is_active(struct export_device *export)
+static void read_port(struct export_device *export)
 {
-	struct rfv_port_attr port;
-
-	return !rfv_device_query_port(export->device, &port) && port.active;
+	if (rfv_device_query_port(export->device, &export->port))
+		export->port.active = false;
 }
 
 /* Make an export that has its device ready to be registered. */
 int rfv_export_device_init(struct export_device *export)
 {
-	struct net_device *netdev = get_netdev(&export->ib, EXPORT_PORT);
-	int err;
+	int err = make_parent(export);
 
-	if (!netdev)
-		return -ENODEV;
-	describe(export, netdev);
-	export->active = port_is_active(export);
-	err = make_parent(export, netdev);
-	dev_put(netdev);
 	if (err)
 		return err;
+	err = export_is_infiniband(&export->ib) ? rfv_export_infiniband_init(export) :
+						  roce_init(export);
+	if (err)
+		goto remove_parent;
+	describe(&export->ib);
+	read_port(export);
 
 	err = rfv_counters_init(&export->counters, export_limits(&export->ib)->name, "export",
 				counter_names, EXPORT_COUNTERS);
@@ -267,23 +274,43 @@ remove_parent:
 
 void rfv_export_device_exit(struct export_device *export)
 {
+	if (export_is_infiniband(&export->ib))
+		rfv_export_infiniband_exit(export);
 	rfv_ports_unshare(&export->share);
 	rfv_counters_destroy(&export->counters);
 	remove_parent(export);
 }
 
-/* For one that is registered; one call at a time. */
-void rfv_export_port_changed(struct export_device *export)
+static void dispatch(struct export_device *export, enum ib_event_type type)
 {
-	bool active = port_is_active(export);
 	struct ib_event event = {
 		.device = &export->ib,
 		.element.port_num = EXPORT_PORT,
-		.event = active ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
+		.event = type,
 	};
 
-	if (export->active == active)
-		return;
-	export->active = active;
 	ib_dispatch_event(&event);
+}
+
+/* For one that is registered; one call at a time. The addresses come before the port is up. */
+void rfv_export_port_changed(struct export_device *export)
+{
+	const struct rfv_port_attr old = export->port, *new = &export->port;
+
+	read_port(export);
+	if (export_is_infiniband(&export->ib) && memcmp(&old.gid, &new->gid, sizeof(old.gid)))
+		dispatch(export, IB_EVENT_GID_CHANGE);
+	if (old.lid != new->lid)
+		dispatch(export, IB_EVENT_LID_CHANGE);
+	if (old.sm_lid != new->sm_lid || old.sm_sl != new->sm_sl)
+		dispatch(export, IB_EVENT_SM_CHANGE);
+	if (old.active != new->active)
+		dispatch(export, new->active ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR);
+}
+
+/* Likewise. Linux's ULPs then ask the SA for their paths again, and join their groups again. */
+void rfv_export_paths_changed(struct export_device *export)
+{
+	if (export_is_infiniband(&export->ib))
+		dispatch(export, IB_EVENT_CLIENT_REREGISTER);
 }

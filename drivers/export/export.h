@@ -48,9 +48,10 @@ enum export_counter {
  * @num_ahs: programs' address handles
  * @num_memberships: of multicast groups
  * @share: of the CM's ports
- * @net_dir: lists the interface, in the directory of @ib's parent
- * @vlan_id: of the interface, or %VLAN_N_VID if it has none
- * @active: the port's state, as Linux was last told
+ * @net_dir: RoCE: lists the interface, in the directory of @ib's parent
+ * @vlan_id: RoCE: of the interface, or %VLAN_N_VID if it has none
+ * @port: the port's state, as Linux was last told
+ * @capabilities: InfiniBand: the bits that Linux has set in the port's CapabilityMask
  * @node: in the list of exports, until this is reaped
  * @reap_work: unregisters it if need be, and frees it
  * @owns_link: "rdma link add" made the link too
@@ -68,7 +69,8 @@ struct export_device {
 	struct rfv_port_share share;
 	struct kobject *net_dir;
 	u16 vlan_id;
-	bool active;
+	struct rfv_port_attr port;
+	unsigned long capabilities;
 	struct list_head node;
 	struct work_struct reap_work;
 	bool owns_link;
@@ -262,6 +264,16 @@ static inline const struct rfv_device_attr *export_limits(struct ib_device *ib)
 	return rfv_device_attr_of(to_export(ib)->device);
 }
 
+static inline bool export_is_infiniband(struct ib_device *ib)
+{
+	return to_export(ib)->device->attr.transport == RFV_TRANSPORT_IB;
+}
+
+static inline bool export_qp_is_management(const struct export_qp *qp)
+{
+	return qp->ib.qp_type == IB_QPT_SMI || qp->ib.qp_type == IB_QPT_GSI;
+}
+
 static inline bool export_qp_is_datagram(const struct export_qp *qp)
 {
 	return qp->ib.qp_type != IB_QPT_RC && qp->ib.qp_type != IB_QPT_UC;
@@ -346,7 +358,8 @@ extern const struct ib_device_ops rfv_export_memory_ops;
 /* address.c */
 int rfv_export_path(struct ib_device *ib, const struct rdma_ah_attr *attr, struct rfv_path *path);
 bool rfv_export_ah_path(struct ib_pd *pd, u32 number, struct rfv_path *path);
-void rfv_export_write_grh(const struct rfv_endpoint *sender, u32 length, void *grh);
+void rfv_export_write_grh(struct ib_device *ib, const struct rfv_endpoint *sender, u32 length,
+			  void *grh);
 void rfv_export_describe_sender(struct ib_wc *wc, const struct rfv_endpoint *sender);
 extern const struct ib_device_ops rfv_export_address_ops;
 
@@ -366,7 +379,7 @@ int rfv_export_post_send(struct ib_qp *ib, const struct ib_send_wr *wr,
 			 const struct ib_send_wr **bad);
 
 /* datagram.c */
-void rfv_export_receive_mad(struct rfv_mad_guest *guest, u32 qpn, const struct rfv_endpoint *from,
+void rfv_export_receive_mad(struct rfv_mad_guest *guest, const struct rfv_endpoint *from,
 			    const struct ib_mad *mad);
 int rfv_export_attach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid);
 int rfv_export_detach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid);
@@ -382,10 +395,15 @@ extern const struct ib_device_ops rfv_export_qp_ops;
 /* ports.c */
 int rfv_export_share_ports(struct export_device *export);
 
+/* infiniband.c */
+int rfv_export_infiniband_init(struct export_device *export);
+void rfv_export_infiniband_exit(struct export_device *export);
+
 /* device.c */
 int rfv_export_device_init(struct export_device *export);
 void rfv_export_device_exit(struct export_device *export);
 void rfv_export_port_changed(struct export_device *export);
+void rfv_export_paths_changed(struct export_device *export);
 
 /* registry.c */
 int rfv_export_add(const char *name, bool owns_link);

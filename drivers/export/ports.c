@@ -3,7 +3,8 @@
  * Keeping Linux's listeners off the ports of native ones.
  *
  * A reservation is an rdma_cm ID that is bound to the wildcard address, and does no more. It
- * belongs to no device, and so never has an event.
+ * belongs to no device, and so never has an event. An InfiniBand port is in no namespace, so
+ * its reservations are in the initial one, where Linux's ULPs listen.
  */
 #include <rdma/rdma_cm.h>
 
@@ -17,7 +18,7 @@ static int ignore_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 static void *reserve(struct rfv_port_share *share, u16 port)
 {
 	struct sockaddr_in any = { .sin_family = AF_INET, .sin_port = htons(port) };
-	struct net *net = maybe_get_net((struct net *)share->device->net);
+	struct net *net = maybe_get_net((struct net *)share->device->net ?: &init_net);
 	struct rdma_cm_id *id;
 	int err;
 

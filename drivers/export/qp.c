@@ -12,7 +12,7 @@ static int check_wishes(struct ib_qp *ib, const struct ib_qp_init_attr *init)
 	u32 max_depth = export_limits(ib->device)->max_depth;
 
 	if (init->qp_type != IB_QPT_RC && init->qp_type != IB_QPT_UC &&
-	    init->qp_type != IB_QPT_UD && init->qp_type != IB_QPT_GSI)
+	    init->qp_type != IB_QPT_UD && !export_qp_is_management(to_qp(ib)))
 		return -EOPNOTSUPP;
 	/* The keys of a receive are checked in its QP's PD. */
 	if (init->create_flags || init->rwq_ind_tbl || (init->srq && init->srq->pd != ib->pd))
@@ -84,6 +84,13 @@ static void destroy_queues(struct export_qp *qp)
 	kvfree(qp->sq.sends);
 }
 
+static int reserve_number(struct export_qp *qp)
+{
+	if (export_qp_is_management(qp))
+		return qp->ib.qp_type == IB_QPT_SMI ? RFV_SMI_QPN : RFV_GSI_QPN;
+	return rfv_qpn_reserve(to_export(qp->ib.device)->device);
+}
+
 static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	struct ib_event event = { .device = ib->device, .element.qp = ib };
@@ -101,8 +108,7 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_u
 	qp->is_user = udata;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 
-	err = create_queues(qp, init, udata);
-	qpn = err ?: ib->qp_type == IB_QPT_GSI ? RFV_GSI_QPN : rfv_qpn_reserve(device);
+	qpn = create_queues(qp, init, udata) ?: reserve_number(qp);
 	if (qpn < 0) {
 		destroy_queues(qp);
 		return qpn;
@@ -110,9 +116,9 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *init, struct ib_u
 	ib->qp_num = qpn;
 	qp->cap.max_rdma_ctxs = init->cap.max_rdma_ctxs;
 	init->cap = qp->cap;
-	if (ib->qp_type == IB_QPT_GSI) {
+	if (export_qp_is_management(qp)) {
 		qp->guest.receive = rfv_export_receive_mad;
-		rfv_mad_set_guest(device, &qp->guest);
+		rfv_mad_set_guest(device, qpn, &qp->guest);
 	}
 	return 0;
 }
@@ -147,12 +153,12 @@ static int destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
 	struct rfv_device *device = to_export(ib->device)->device;
 	struct export_qp *qp = to_qp(ib);
 
-	if (ib->qp_type == IB_QPT_GSI)
-		rfv_mad_set_guest(device, NULL);
+	if (export_qp_is_management(qp))
+		rfv_mad_set_guest(device, ib->qp_num, NULL);
 	mutex_lock(&qp->mutex);
 	rfv_export_qp_reset(qp);
 	mutex_unlock(&qp->mutex);
-	if (ib->qp_type != IB_QPT_GSI)
+	if (!export_qp_is_management(qp))
 		rfv_qpn_release(device, ib->qp_num);
 	rfv_export_events_cancel(&qp->events);
 	destroy_queues(qp);

@@ -157,7 +157,7 @@ static int check_device(struct rfv_device *device)
 		return -ENODEV;
 	direct = rfv_device_is_direct(device);
 	rfv_device_leave(device);
-	return direct && device->attr.transport == RFV_TRANSPORT_ROCE ? 0 : -EOPNOTSUPP;
+	return direct ? 0 : -EOPNOTSUPP;
 }
 
 static int add_device(struct rfv_device *device, bool owns_link)
@@ -224,8 +224,10 @@ static void device_event(struct rfv_monitor *unused, struct rfv_device *device,
 			continue;
 		if (event == RFV_DEVICE_REMOVED) {
 			send_away(export);
-		} else if (event == RFV_DEVICE_PORT_CHANGED && ib_device_try_get(&export->ib)) {
+		} else if (ib_device_try_get(&export->ib)) {
 			rfv_export_port_changed(export);
+			if (event == RFV_DEVICE_PATHS_CHANGED)
+				rfv_export_paths_changed(export);
 			ib_device_put(&export->ib);
 		}
 	}

@@ -7,7 +7,7 @@
  * for the next. Any failure closes it too, which makes the state ERR.
  */
 #include <linux/sched/mm.h>
-#include <rdma/ib_mad.h>
+#include <refverbs/smp.h>
 
 #include "export.h"
 
@@ -32,7 +32,7 @@ static void unlock_queues(struct export_qp *qp)
 static void report_error(struct export_qp *qp, int reason)
 {
 	/* Linux's MAD layer would only log it. */
-	if (reason && !qp->error_reported && qp->ib.qp_type != IB_QPT_GSI)
+	if (reason && !qp->error_reported && !export_qp_is_management(qp))
 		rfv_export_raise(&qp->events, reason == -EACCES ? IB_EVENT_QP_ACCESS_ERR :
 					      reason == -EPROTO ? IB_EVENT_QP_REQ_ERR :
 								  IB_EVENT_QP_FATAL);
@@ -75,7 +75,7 @@ static void make_grh(struct rfv_qp *core, const struct rfv_endpoint *sender, u32
 	struct export_qp *qp = core->object.context;
 
 	qp->sender = *sender;
-	rfv_export_write_grh(sender, length, grh);
+	rfv_export_write_grh(qp->ib.device, sender, length, grh);
 }
 
 static const struct rfv_direct_ops direct_ops = {
@@ -191,7 +191,8 @@ static int start_receiving(struct export_qp *qp, const struct ib_qp_attr *attr)
 
 	if (!export_qp_is_datagram(qp)) {
 		err = rfv_export_path(qp->ib.device, &attr->ah_attr, &qp->path);
-		if (err || rfv_gid_is_multicast(&qp->path.dgid))
+		if (err || rfv_gid_is_multicast(&qp->path.dgid) ||
+		    qp->path.dlid > RFV_MAX_UNICAST_LID)
 			return -EINVAL;
 	}
 	core = make_core(qp, attr);

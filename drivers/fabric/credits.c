@@ -89,6 +89,25 @@ struct rfv_ib_packet *rfv_buffer_dequeue(struct rfv_buffer *buffer)
 	return packet;
 }
 
+/*
+ * Take what is to leave through @out: the first packet of a buffer that awaits none, or a
+ * copy if that is multicast. The original stays first until every port has had its copy, so
+ * it too waits for one buffer at a time. Without memory, this counts a discard and is NULL.
+ */
+struct rfv_ib_packet *rfv_buffer_take(struct rfv_buffer *buffer, struct rfv_port *out)
+{
+	struct rfv_ib_packet *packet = rfv_buffer_peek(buffer);
+
+	if (!rfv_ib_packet_is_multicast(packet))
+		return rfv_buffer_dequeue(buffer);
+
+	packet->next_port = out - out->node->ports + 1;
+	packet = rfv_ib_packet_copy(packet);
+	if (!packet)
+		out->counters[RFV_PORT_XMIT_DISCARDS]++;
+	return packet;
+}
+
 /* Returns how many packets there were. */
 static unsigned int discard_all(struct rfv_buffer *buffer)
 {
@@ -209,7 +228,10 @@ void rfv_credits_transmit(struct rfv_buffer *from, struct rfv_port *out, unsigne
 	lockdep_assert_held(&fabric_of(from)->lock);
 	if (list_empty(&to->waiters) &&
 	    to->used + rfv_ib_packet_credits(rfv_buffer_peek(from)) <= buffer_size(to)) {
-		cross_link(rfv_buffer_dequeue(from), out, to);
+		struct rfv_ib_packet *packet = rfv_buffer_take(from, out);
+
+		if (packet)
+			cross_link(packet, out, to);
 	} else if (lane == RFV_VL15) {
 		rfv_port_drop(rfv_buffer_dequeue(from), out->peer, RFV_PORT_VL15_DROPPED);
 	} else {
@@ -240,6 +262,18 @@ bool rfv_credits_admit(struct rfv_node *node, struct rfv_flow *flow)
 	if (list_empty(rfv_flow_entry(flow)))
 		list_add_tail(rfv_flow_entry(flow), &buffer->flows);
 	return false;
+}
+
+/*
+ * Whether a host may send a datagram. Its QP cannot be told when there is room, but asks
+ * again much later; so datagrams may use half of the reserve that is described below.
+ */
+bool rfv_credits_has_room(struct rfv_node *node, unsigned int sl)
+{
+	struct rfv_buffer *buffer = send_buffer(node, sl);
+
+	lockdep_assert_held(&node->fabric->lock);
+	return buffer->used < buffer_size(buffer) + RFV_FABRIC_MAD_CREDITS / 2;
 }
 
 /*

@@ -32,6 +32,10 @@ static int status_show(struct seq_file *seq, void *unused)
 	spin_lock_bh(&fabric->lock);
 	seq_printf(seq, "lanes %u\ncredits %u\nloops %lu\nexpired %lu\n", fabric->lanes,
 		   fabric->credits, fabric->loops, fabric->expired);
+	for (unsigned int i = 0; i < fabric->nr_nodes; i++) {
+		if (fabric->nodes[i]->capabilities & IB_PORT_SM)
+			seq_printf(seq, "is_sm %s\n", fabric->nodes[i]->spec.name);
+	}
 	rfv_capture_show(fabric, seq);
 	show_loops(fabric, seq);
 	spin_unlock_bh(&fabric->lock);
@@ -103,6 +107,22 @@ static int table_show(struct seq_file *seq, void *item)
 	return 0;
 }
 
+static int groups_show(struct seq_file *seq, void *item)
+{
+	struct rfv_node *node = item;
+
+	spin_lock_bh(&node->fabric->lock);
+	for (unsigned int i = 0; node->mft && i < RFV_FABRIC_MLIDS; i++) {
+		for (unsigned int port = 1; port <= node->last_port; port++) {
+			if (rfv_mft_has_port(rfv_node_mft(node, i), port))
+				seq_printf(seq, " %x:%u", RFV_FIRST_MLID + i, port);
+		}
+	}
+	spin_unlock_bh(&node->fabric->lock);
+	seq_putc(seq, '\n');
+	return 0;
+}
+
 static const struct seq_operations nodes_sops = {
 	.start	= node_at,
 	.next	= node_next,
@@ -117,6 +137,14 @@ static const struct seq_operations tables_sops = {
 	.show	= table_show,
 };
 
+static const struct seq_operations groups_sops = {
+	.start	= node_at,
+	.next	= node_next,
+	.stop	= node_stop,
+	.show	= groups_show,
+};
+
+DEFINE_SEQ_ATTRIBUTE(groups);
 DEFINE_SEQ_ATTRIBUTE(nodes);
 DEFINE_SEQ_ATTRIBUTE(tables);
 
@@ -139,5 +167,6 @@ void rfv_fabric_debugfs_add(struct rfv_fabric *fabric, struct dentry *parent)
 	debugfs_create_file("status", 0444, fabric->debugfs, fabric, &status_fops);
 	debugfs_create_file("nodes", 0444, fabric->debugfs, fabric, &nodes_fops);
 	debugfs_create_file("tables", 0444, fabric->debugfs, fabric, &tables_fops);
+	debugfs_create_file("groups", 0444, fabric->debugfs, fabric, &groups_fops);
 	debugfs_create_file("capture", 0400, fabric->debugfs, fabric, &capture_fops);
 }

@@ -24,6 +24,8 @@
 #define RFV_FABRIC_NAME_MAX	15	/* with its NUL; a device's name adds a dot and a GUID */
 #define RFV_FABRIC_MAX_NODES	RFV_MAX_UNICAST_LID
 #define RFV_FABRIC_MAX_PORTS	254
+#define RFV_FABRIC_LIDS		(RFV_MAX_UNICAST_LID + 1)	/* in a switch's linear table */
+#define RFV_FABRIC_MLIDS	1024	/* in its multicast table */
 #define RFV_FABRIC_MAX_MEMORY	SZ_512M	/* for nodes and their tables */
 #define RFV_FABRIC_MTU		IB_MTU_2048
 #define RFV_FABRIC_MIN_CREDITS	34	/* the largest packet */
@@ -138,9 +140,11 @@ enum rfv_host_event {
  * @lid: its LID, or 0
  * @sm_lid: where its traps go, or 0
  * @sm_sl: the SL for that
+ * @capabilities: those that a host's software has added to its CapabilityMask
  * @sl2vl: an SL-to-VL map for each pair of input and output port
  * @lft: a switch's linear forwarding table
  * @lft_top: the highest LID that it forwards
+ * @mft: its multicast forwarding table: for each LID, a mask for each 16 ports
  * @lifetime: of a packet in it, in SwitchInfo's code
  * @port_changed: one of its links has come or gone
  * @events: a mask of &enum rfv_host_event
@@ -160,9 +164,11 @@ struct rfv_node {
 	u16 lid;
 	u16 sm_lid;
 	u8 sm_sl;
+	u32 capabilities;
 	u8 (*sl2vl)[RFV_SL2VL_SIZE];
 	u8 *lft;
 	u16 lft_top;
+	u16 *mft;
 	u8 lifetime;
 	bool port_changed;
 	unsigned int events;
@@ -177,7 +183,6 @@ struct rfv_node {
  * @name: unique
  * @lanes: data lanes on each link
  * @credits: in the buffer of each of those
- * @lft_size: entries in a forwarding table
  * @max_nodes: the size of @nodes
  * @nr_nodes: how many have been added
  * @nodes: those
@@ -202,7 +207,6 @@ struct rfv_fabric {
 	char name[RFV_FABRIC_NAME_MAX];
 	unsigned int lanes;
 	unsigned int credits;
-	unsigned int lft_size;
 	unsigned int max_nodes;
 	unsigned int nr_nodes;
 	struct rfv_node **nodes;
@@ -246,6 +250,23 @@ static inline unsigned int rfv_sl2vl_lane(const u8 *map, unsigned int sl)
 	return sl & 1 ? map[sl / 2] & 0xf : map[sl / 2] >> 4;
 }
 
+/* How many masks a switch has for each multicast LID. */
+static inline unsigned int rfv_mft_positions(unsigned int last_port)
+{
+	return last_port / RFV_MFT_PORTS + 1;
+}
+
+/* The masks of a switch for a multicast LID, which counts from 0. */
+static inline u16 *rfv_node_mft(const struct rfv_node *node, unsigned int index)
+{
+	return node->mft + index * rfv_mft_positions(node->last_port);
+}
+
+static inline bool rfv_mft_has_port(const u16 *masks, unsigned int port)
+{
+	return masks[port / RFV_MFT_PORTS] & BIT(port % RFV_MFT_PORTS);
+}
+
 static inline struct rfv_ib_packet *rfv_buffer_peek(struct rfv_buffer *buffer)
 {
 	return list_first_entry(&buffer->packets, struct rfv_ib_packet, node);
@@ -274,6 +295,7 @@ static inline void rfv_fabric_run_soon(struct rfv_fabric *fabric)
 /* node.c */
 struct rfv_port *rfv_node_port(struct rfv_node *node, unsigned int number);
 void rfv_node_port_attr(const struct rfv_node *node, struct rfv_port_attr *attr);
+u32 rfv_node_capabilities(const struct rfv_node *node);
 void rfv_node_set_pending(struct rfv_node *node);
 void rfv_node_raise(struct rfv_node *node, unsigned int events);
 
@@ -291,17 +313,21 @@ int rfv_forward_lane(struct rfv_port *in, struct rfv_port *out, struct rfv_ib_pa
 /* credits.c: all but the first need the fabric's lock */
 void rfv_credits_init(struct rfv_fabric *fabric);
 bool rfv_credits_admit(struct rfv_node *node, struct rfv_flow *flow);
+bool rfv_credits_has_room(struct rfv_node *node, unsigned int sl);
 void rfv_credits_send(struct rfv_node *node, struct rfv_ib_packet *packet);
 void rfv_credits_transmit(struct rfv_buffer *from, struct rfv_port *out, unsigned int lane);
 struct rfv_ib_packet *rfv_buffer_dequeue(struct rfv_buffer *buffer);
+struct rfv_ib_packet *rfv_buffer_take(struct rfv_buffer *buffer, struct rfv_port *out);
 void rfv_credits_wake_node(struct rfv_node *node);
 void rfv_credits_flush_port(struct rfv_port *port);
 
 /* link_state.c: these need the fabric's lock */
 void rfv_port_update_link(struct rfv_port *port);
 void rfv_port_retrain(struct rfv_port *port);
+int rfv_node_set_capabilities(struct rfv_node *node, u32 mask, bool on);
 
 /* sma.c */
+bool rfv_sma_answer(struct rfv_port *in, struct ib_smp *smp);
 bool rfv_sma_receive(struct rfv_port *in, struct rfv_ib_packet *packet);
 
 /* pma.c */

@@ -119,6 +119,48 @@ static int host_send(void *link, const struct rfv_path *path, u32 qpn, struct sk
 	return err;
 }
 
+static bool host_has_room(void *link, const struct rfv_path *path)
+{
+	struct rfv_node *node = link;
+
+	guard(spinlock)(&node->fabric->lock);
+	return rfv_credits_has_room(node, path->sl);
+}
+
+static int host_ask_node(void *link, void *mad)
+{
+	const struct ib_mad_hdr *hdr = mad;
+	struct rfv_node *node = link;
+	bool answered;
+
+	spin_lock_bh(&node->fabric->lock);
+	answered = hdr->mgmt_class == IB_MGMT_CLASS_PERF_MGMT ? rfv_pma_answer(node, mad) :
+								rfv_sma_answer(node->ports, mad);
+	spin_unlock_bh(&node->fabric->lock);
+	return answered ? 0 : -EOPNOTSUPP;
+}
+
+static int host_set_capabilities(void *link, u32 mask, bool on)
+{
+	struct rfv_node *node = link;
+	int err;
+
+	spin_lock_bh(&node->fabric->lock);
+	err = rfv_node_set_capabilities(node, mask, on);
+	spin_unlock_bh(&node->fabric->lock);
+	return err;
+}
+
+/* A port takes all that its switch sends it. It is the SA that has the switch send a group. */
+static void *host_join(void *link, const struct in6_addr *group)
+{
+	return ipv6_addr_is_multicast(group) ? link : ERR_PTR(-EINVAL);
+}
+
+static void host_leave(void *handle)
+{
+}
+
 static const struct rfv_link_ops host_ops = {
 	.has_address	= host_has_address,
 	.route		= host_route,
@@ -127,7 +169,23 @@ static const struct rfv_link_ops host_ops = {
 	.flow_destroy	= host_flow_destroy,
 	.transmit	= host_transmit,
 	.send		= host_send,
+	.has_room	= host_has_room,
+	.ask_node	= host_ask_node,
+	.set_capabilities = host_set_capabilities,
+	.join		= host_join,
+	.leave		= host_leave,
 };
+
+static bool is_well_addressed(struct rfv_ib_packet *packet, const struct rfv_path *from,
+			      const struct rfv_port_attr *attr)
+{
+	u32 qpn = rfv_ib_packet_qpn(packet);
+
+	if (rfv_ib_packet_is_multicast(packet))
+		return qpn == RFV_MULTICAST_QPN && ipv6_addr_is_multicast(&from->sgid);
+	return rfv_ib_packet_is_smp(packet) == !qpn &&
+	       (!from->grh || ipv6_addr_equal(&from->sgid, &attr->gid));
+}
 
 /* Give the adapter a copy of a packet that has arrived. False if the port drops it. */
 bool rfv_host_deliver(struct rfv_node *node, struct rfv_ib_packet *packet,
@@ -139,11 +197,7 @@ bool rfv_host_deliver(struct rfv_node *node, struct rfv_ib_packet *packet,
 	struct sk_buff *skb;
 
 	rfv_ib_packet_source(packet, &from);
-	if (from.grh && !ipv6_addr_equal(&from.sgid, &attr->gid))
-		return false;
-	if (rfv_ib_packet_is_smp(packet) != !rfv_ib_packet_qpn(packet))
-		return false;
-	if (rfv_allocation_fails())
+	if (!is_well_addressed(packet, &from, attr) || rfv_allocation_fails())
 		return false;
 	skb = alloc_skb(length + RFV_ICRC_SIZE, GFP_ATOMIC | __GFP_NOWARN);
 	if (!skb)
@@ -151,7 +205,8 @@ bool rfv_host_deliver(struct rfv_node *node, struct rfv_ib_packet *packet,
 
 	skb_put_data(skb, transport, length);
 	skb_put_zero(skb, RFV_ICRC_SIZE);
-	from.sgid = attr->gid;
+	if (!from.grh)
+		from.sgid = attr->gid;
 	rfv_adapter_receive(node->adapter, skb, &from);
 	return true;
 }

@@ -1,10 +1,42 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The state of links, and the trap with which a switch reports a change of it.
+ * The state of links and ports, and the traps with which a node reports a change of it.
  */
 #include "fabric.h"
 
-static void send_trap(struct rfv_node *node)
+static void send_trap(struct rfv_node *node, const struct rfv_notice *notice)
+{
+	const struct rfv_endpoint manager = {
+		.path = { .slid = node->lid, .dlid = node->sm_lid, .pkey = RFV_DEFAULT_PKEY },
+	};
+	struct rfv_ib_packet *packet;
+	struct ib_smp smp;
+
+	if (!node->sm_lid)
+		return;
+	rfv_smp_make_trap(&smp, notice, jiffies);
+	packet = rfv_ib_packet_of_mad(&manager, 0, &smp);
+	if (packet)
+		rfv_credits_send(node, packet);
+}
+
+/* Set bits of a host's CapabilityMask, or clear them. Returns -EBUSY if one is set already. */
+int rfv_node_set_capabilities(struct rfv_node *node, u32 mask, bool on)
+{
+	struct rfv_notice notice;
+
+	lockdep_assert_held(&node->fabric->lock);
+	if (on && node->capabilities & mask)
+		return -EBUSY;
+
+	node->capabilities = on ? node->capabilities | mask : node->capabilities & ~mask;
+	notice = rfv_capabilities_notice(node->lid, rfv_node_capabilities(node));
+	send_trap(node, &notice);
+	return 0;
+}
+
+/* One of a node's links has come or gone. If the trap is lost, SwitchInfo still tells. */
+static void report_change(struct rfv_node *node)
 {
 	const struct rfv_notice notice = {
 		.type = IB_NOTICE_TYPE_URGENT,
@@ -13,33 +45,12 @@ static void send_trap(struct rfv_node *node)
 		.issuer_lid = cpu_to_be16(node->lid),
 		.lid = cpu_to_be16(node->lid),
 	};
-	const struct rfv_endpoint manager = {
-		.path = { .slid = node->lid, .dlid = node->sm_lid, .pkey = RFV_DEFAULT_PKEY },
-	};
-	struct ib_smp smp = {
-		.base_version = IB_MGMT_BASE_VERSION,
-		.mgmt_class = IB_MGMT_CLASS_SUBN_LID_ROUTED,
-		.class_version = RFV_SMP_CLASS_VERSION,
-		.method = IB_MGMT_METHOD_TRAP,
-		.tid = cpu_to_be64(get_jiffies_64()),
-		.attr_id = IB_SMP_ATTR_NOTICE,
-	};
-	struct rfv_ib_packet *packet;
 
-	memcpy(smp.data, &notice, sizeof(notice));
-	packet = rfv_ib_packet_of_mad(&manager, 0, &smp);
-	if (packet)
-		rfv_credits_send(node, packet);
-}
-
-/* One of a node's links has come or gone. If the trap is lost, SwitchInfo still tells. */
-static void report_change(struct rfv_node *node)
-{
 	lockdep_assert_held(&node->fabric->lock);
 	node->port_changed = true;
 	rfv_node_raise(node, RFV_HOST_PORT_CHANGED);
-	if (node->spec.is_switch && node->sm_lid)
-		send_trap(node);
+	if (node->spec.is_switch)
+		send_trap(node, &notice);
 }
 
 static void link_set(struct rfv_port *port, bool up)

@@ -31,6 +31,17 @@ void rfv_node_port_attr(const struct rfv_node *node, struct rfv_port_attr *attr)
 	put_unaligned_be64(node->spec.port_guid, &attr->gid.s6_addr[8]);
 }
 
+/* The CapabilityMask of the port that has a node's LID. */
+u32 rfv_node_capabilities(const struct rfv_node *node)
+{
+	u32 common = IB_PORT_TRAP_SUP | IB_PORT_SL_MAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP;
+
+	lockdep_assert_held(&node->fabric->lock);
+	if (node->spec.is_switch)
+		return common;
+	return common | IB_PORT_CLIENT_REG_SUP | IB_PORT_CAP_MASK_NOTICE_SUP | node->capabilities;
+}
+
 /* Have the scheduler serve a host. */
 void rfv_node_set_pending(struct rfv_node *node)
 {

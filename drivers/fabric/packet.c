@@ -43,6 +43,21 @@ static struct grh *grh_of(struct rfv_ib_packet *packet)
 	return FIELD_GET(RFV_LRH_NEXT, lrh->sl_next) == NEXT_IS_GRH ? (void *)(lrh + 1) : NULL;
 }
 
+static struct rfv_ib_packet *packet_alloc(size_t length)
+{
+	struct rfv_ib_packet *packet;
+
+	if (rfv_allocation_fails())
+		return NULL;
+	packet = kmalloc(struct_size(packet, bytes, length), GFP_ATOMIC | __GFP_NOWARN);
+	if (packet) {
+		packet->length = length;
+		packet->hops = 0;
+		packet->next_port = 0;
+	}
+	return packet;
+}
+
 /*
  * Make a packet for a path, with @length bytes from the BTH on for the caller to
  * fill: a multiple of 4, and at least a BTH. Any context.
@@ -51,16 +66,11 @@ struct rfv_ib_packet *rfv_ib_packet_alloc(const struct rfv_path *path, size_t le
 {
 	bool global = path->grh && !smp;
 	size_t size = sizeof(struct rfv_lrh) + (global ? sizeof(struct grh) : 0) + length;
-	struct rfv_ib_packet *packet;
+	struct rfv_ib_packet *packet = packet_alloc(size);
 
-	if (rfv_allocation_fails())
-		return NULL;
-	packet = kmalloc(struct_size(packet, bytes, size), GFP_ATOMIC | __GFP_NOWARN);
 	if (!packet)
 		return NULL;
 
-	packet->length = size;
-	packet->hops = 0;
 	*rfv_ib_packet_lrh(packet) = (struct rfv_lrh) {
 		.vl_version = FIELD_PREP(RFV_LRH_VL, smp ? RFV_VL15 : 0),
 		.sl_next = FIELD_PREP(RFV_LRH_SL, path->sl) | (global ? NEXT_IS_GRH : NEXT_IS_BTH),
@@ -81,6 +91,18 @@ struct rfv_ib_packet *rfv_ib_packet_alloc(const struct rfv_path *path, size_t le
 			.dgid = path->dgid,
 		};
 	return packet;
+}
+
+/* One of the copies that a node makes of a multicast packet, or NULL. Any context. */
+struct rfv_ib_packet *rfv_ib_packet_copy(const struct rfv_ib_packet *packet)
+{
+	struct rfv_ib_packet *copy = packet_alloc(packet->length);
+
+	if (copy) {
+		copy->hops = packet->hops;
+		memcpy(copy->bytes, packet->bytes, packet->length);
+	}
+	return copy;
 }
 
 /* The packet from its BTH on; @length is optional. */

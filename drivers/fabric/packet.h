@@ -30,14 +30,18 @@ struct rfv_lrh {
  * @length: from the LRH to the end of the padding. Links here corrupt nothing, so
  *	the two CRCs are computed only for a capture.
  * @hops: the links that it has crossed
+ * @next_port: multicast: it has left this node by all its ports below this index
  * @bytes: placed so that a MAD inside is aligned to 8 bytes
  */
 struct rfv_ib_packet {
 	struct list_head node;
-	u16 length;
-	u16 hops;
+	u32 length;
+	u32 hops;
+	u32 next_port;
 	u8 bytes[];
 };
+
+static_assert(offsetof(struct rfv_ib_packet, bytes) % 8 == 4);
 
 static inline struct rfv_lrh *rfv_ib_packet_lrh(struct rfv_ib_packet *packet)
 {
@@ -54,6 +58,12 @@ static inline bool rfv_ib_packet_is_smp(struct rfv_ib_packet *packet)
 	return FIELD_GET(RFV_LRH_VL, rfv_ib_packet_lrh(packet)->vl_version) == RFV_VL15;
 }
 
+static inline bool rfv_ib_packet_is_multicast(struct rfv_ib_packet *packet)
+{
+	return rfv_lid_is_multicast(be16_to_cpu(rfv_ib_packet_lrh(packet)->dlid)) &&
+	       !rfv_ib_packet_is_smp(packet);
+}
+
 static inline unsigned int rfv_ib_packet_wire_size(const struct rfv_ib_packet *packet)
 {
 	return packet->length + RFV_ICRC_SIZE + RFV_VCRC_SIZE;
@@ -65,6 +75,7 @@ static inline unsigned int rfv_ib_packet_credits(const struct rfv_ib_packet *pac
 }
 
 struct rfv_ib_packet *rfv_ib_packet_alloc(const struct rfv_path *path, size_t length, bool smp);
+struct rfv_ib_packet *rfv_ib_packet_copy(const struct rfv_ib_packet *packet);
 struct rfv_ib_packet *rfv_ib_packet_of_mad(const struct rfv_endpoint *to, u32 qpn, void *mad);
 void *rfv_ib_packet_transport(struct rfv_ib_packet *packet, unsigned int *length);
 void rfv_ib_packet_source(struct rfv_ib_packet *packet, struct rfv_path *path);

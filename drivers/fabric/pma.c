@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Performance management: ClassPortInfo and PortCounters. A switch answers by
- * itself, and refuses other classes; a host answers through a MAD agent, in agent.c.
+ * Performance management: ClassPortInfo, PortCounters and PortCountersExtended. A switch
+ * answers by itself, and refuses other classes; a host answers through a MAD agent, in agent.c.
  */
 #include "fabric.h"
 
@@ -33,14 +33,13 @@ static __be32 clamp32(u64 value)
 	return cpu_to_be32(min_t(u64, value, U32_MAX));
 }
 
-static u16 port_counters(struct rfv_node *node, struct ib_pma_portcounters *wire, bool set)
+/* Add up the counters of the ports that @select names, after resetting some. */
+static bool collect(struct rfv_node *node, u8 select, u32 reset, u64 *sum)
 {
-	u32 reset = set ? be16_to_cpu(wire->counter_select) | wire->reserved1 << 16 : 0;
-	struct rfv_port *chosen = rfv_node_port(node, wire->port_select);
-	u64 sum[RFV_PORT_COUNTERS] = {};
+	struct rfv_port *chosen = rfv_node_port(node, select);
 
-	if (!chosen && wire->port_select != ALL_PORTS)
-		return IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE;
+	if (!chosen && select != ALL_PORTS)
+		return false;
 
 	for (struct rfv_port *port = node->ports; port < rfv_ports_end(node); port++) {
 		if (chosen && port != chosen)
@@ -51,6 +50,16 @@ static u16 port_counters(struct rfv_node *node, struct ib_pma_portcounters *wire
 			sum[i] += port->counters[i];
 		}
 	}
+	return true;
+}
+
+static u16 port_counters(struct rfv_node *node, struct ib_pma_portcounters *wire, bool set)
+{
+	u32 reset = set ? be16_to_cpu(wire->counter_select) | wire->reserved1 << 16 : 0;
+	u64 sum[RFV_PORT_COUNTERS] = {};
+
+	if (!collect(node, wire->port_select, reset, sum))
+		return IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE;
 
 	*wire = (struct ib_pma_portcounters) {
 		.port_select = wire->port_select,
@@ -69,6 +78,26 @@ static u16 port_counters(struct rfv_node *node, struct ib_pma_portcounters *wire
 	return 0;
 }
 
+/* The four counters of data, in 64 bits. Their bits of CounterSelect are in the same order. */
+static u16 extended_counters(struct rfv_node *node, struct ib_pma_portcounters_ext *wire, bool set)
+{
+	u32 reset = set ? be16_to_cpu(wire->counter_select) & GENMASK(3, 0) : 0;
+	u64 sum[RFV_PORT_COUNTERS] = {};
+
+	if (!collect(node, wire->port_select, reset << select_bits[RFV_PORT_XMIT_WORDS], sum))
+		return IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE;
+
+	*wire = (struct ib_pma_portcounters_ext) {
+		.port_select = wire->port_select,
+		.counter_select = wire->counter_select,
+		.port_xmit_data = cpu_to_be64(sum[RFV_PORT_XMIT_WORDS]),
+		.port_rcv_data = cpu_to_be64(sum[RFV_PORT_RCV_WORDS]),
+		.port_xmit_packets = cpu_to_be64(sum[RFV_PORT_XMIT_PACKETS]),
+		.port_rcv_packets = cpu_to_be64(sum[RFV_PORT_RCV_PACKETS]),
+	};
+	return 0;
+}
+
 static u16 process_mad(struct rfv_node *node, struct ib_pma_mad *mad)
 {
 	bool set = mad->mad_hdr.method == IB_MGMT_METHOD_SET;
@@ -80,13 +109,16 @@ static u16 process_mad(struct rfv_node *node, struct ib_pma_mad *mad)
 		return IB_MGMT_MAD_STATUS_BAD_VERSION;
 	if (mad->mad_hdr.attr_id == IB_PMA_PORT_COUNTERS)
 		return port_counters(node, (void *)mad->data, set);
+	if (mad->mad_hdr.attr_id == IB_PMA_PORT_COUNTERS_EXT)
+		return extended_counters(node, (void *)mad->data, set);
 	if (mad->mad_hdr.attr_id != IB_PMA_CLASS_PORT_INFO || set)
 		return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
 
 	*(struct ib_class_port_info *)mad->data = (struct ib_class_port_info) {
 		.base_version = IB_MGMT_BASE_VERSION,
 		.class_version = RFV_PMA_CLASS_VERSION,
-		.capability_mask = IB_PMA_CLASS_CAP_ALLPORTSELECT | IB_PMA_CLASS_CAP_XMIT_WAIT,
+		.capability_mask = IB_PMA_CLASS_CAP_ALLPORTSELECT | IB_PMA_CLASS_CAP_XMIT_WAIT |
+				   IB_PMA_CLASS_CAP_EXT_WIDTH_NOIETF,
 		.cap_mask2_resp_time = cpu_to_be32(RESPONSE_TIME),
 	};
 	return 0;

@@ -30,18 +30,22 @@ static void forward_one(struct rfv_buffer *from)
 	int lane;
 
 	if (!out) {
-		rfv_port_drop(rfv_buffer_dequeue(from), in, RFV_PORT_RELAY_ERRORS);
+		/* A multicast packet ends so, too, once it has been copied. */
+		in->counters[RFV_PORT_RELAY_ERRORS] += !packet->next_port;
+		kfree(rfv_buffer_dequeue(from));
 		return;
 	}
-	if (rfv_port_is_internal(out)) {
-		receive(in, rfv_buffer_dequeue(from));
-		return;
-	}
-	lane = rfv_forward_lane(in, out, packet);
-	if (lane < 0)
-		rfv_port_drop(rfv_buffer_dequeue(from), out, RFV_PORT_XMIT_DISCARDS);
-	else
+	lane = rfv_port_is_internal(out) ? -1 : rfv_forward_lane(in, out, packet);
+	if (lane >= 0) {
 		rfv_credits_transmit(from, out, lane);
+		return;
+	}
+
+	packet = rfv_buffer_take(from, out);
+	if (packet && rfv_port_is_internal(out))
+		receive(in, packet);
+	else if (packet)
+		rfv_port_drop(packet, out, RFV_PORT_XMIT_DISCARDS);
 }
 
 /* Drops the lock, since the adapter answers by sending. */

@@ -57,7 +57,8 @@ static u16 get_switch_info(struct rfv_port *in, u32 modifier, void *data)
 	const struct rfv_node *node = in->node;
 
 	*(struct rfv_switch_info *)data = (struct rfv_switch_info) {
-		.linear_cap = cpu_to_be16(node->fabric->lft_size),
+		.linear_cap = cpu_to_be16(RFV_FABRIC_LIDS),
+		.multicast_cap = cpu_to_be16(RFV_FABRIC_MLIDS),
 		.linear_top = cpu_to_be16(node->lft_top),
 		.life_state = FIELD_PREP(RFV_SI_LIFETIME, node->lifetime) |
 			      FIELD_PREP(RFV_SI_PORT_CHANGED, node->port_changed) |
@@ -71,7 +72,7 @@ static u16 set_switch_info(struct rfv_port *in, u32 modifier, const void *data)
 	const struct rfv_switch_info *info = data;
 	struct rfv_node *node = in->node;
 
-	if (be16_to_cpu(info->linear_top) >= node->fabric->lft_size)
+	if (be16_to_cpu(info->linear_top) >= RFV_FABRIC_LIDS)
 		return BAD_VALUE;
 
 	node->lft_top = be16_to_cpu(info->linear_top);
@@ -119,8 +120,7 @@ static u16 get_port_info(struct rfv_port *in, u32 modifier, void *data)
 	info->lid = cpu_to_be16(node->lid);
 	info->sm_lid = cpu_to_be16(node->sm_lid);
 	info->neighbormtu_mastersmsl |= node->sm_sl;
-	info->cap_mask = cpu_to_be32(IB_PORT_SL_MAP_SUP | (node->spec.is_switch ?
-				     IB_PORT_TRAP_SUP : IB_PORT_CLIENT_REG_SUP));
+	info->cap_mask = cpu_to_be32(rfv_node_capabilities(node));
 	info->guid_cap = 1;
 	return 0;
 }
@@ -172,6 +172,24 @@ static u16 set_port_info(struct rfv_port *in, u32 modifier, const void *data)
 	if (info->clientrereg_resv_subnetto & RFV_PI_REREGISTER)
 		rfv_node_raise(node, RFV_HOST_PATHS_CHANGED);
 	return 0;
+}
+
+static u16 get_guids(struct rfv_port *in, u32 modifier, void *data)
+{
+	put_unaligned_be64(in->node->spec.port_guid, data);
+	return modifier ? BAD_VALUE : 0;
+}
+
+/* Only the port with the LID has a table, and that has room for one partition. */
+static u16 get_pkeys(struct rfv_port *in, u32 modifier, void *data)
+{
+	put_unaligned_be16(RFV_DEFAULT_PKEY, data);
+	return (in->node->spec.is_switch ? modifier : lower_16_bits(modifier)) ? BAD_VALUE : 0;
+}
+
+static u16 set_pkeys(struct rfv_port *in, u32 modifier, const void *data)
+{
+	return get_unaligned_be16(data) == RFV_DEFAULT_PKEY ? 0 : BAD_VALUE;
 }
 
 /* A host has one map, and ignores the modifier. */
@@ -227,7 +245,7 @@ static u16 set_sl2vl(struct rfv_port *in, u32 modifier, const void *data)
 
 static u8 *lft_block(struct rfv_node *node, u32 block)
 {
-	if (block >= node->fabric->lft_size / RFV_LFT_BLOCK)
+	if (block >= RFV_FABRIC_LIDS / RFV_LFT_BLOCK)
 		return NULL;
 	return node->lft + block * RFV_LFT_BLOCK;
 }
@@ -252,13 +270,51 @@ static u16 set_lft(struct rfv_port *in, u32 modifier, const void *data)
 	return 0;
 }
 
+/* The first mask of a block. Those of the next LIDs lie rfv_mft_positions() apart. */
+static u16 *mft_block(struct rfv_node *node, u32 modifier)
+{
+	unsigned int first = FIELD_GET(RFV_MFT_NUMBER, modifier) * RFV_MFT_BLOCK;
+	unsigned int position = FIELD_GET(RFV_MFT_POSITION, modifier);
+
+	if (first >= RFV_FABRIC_MLIDS || position >= rfv_mft_positions(node->last_port))
+		return NULL;
+	return rfv_node_mft(node, first) + position;
+}
+
+static u16 get_mft(struct rfv_port *in, u32 modifier, void *data)
+{
+	const u16 *block = mft_block(in->node, modifier);
+	__be16 *masks = data;
+
+	if (!block)
+		return BAD_VALUE;
+	for (unsigned int i = 0; i < RFV_MFT_BLOCK; i++)
+		masks[i] = cpu_to_be16(block[i * rfv_mft_positions(in->node->last_port)]);
+	return 0;
+}
+
+static u16 set_mft(struct rfv_port *in, u32 modifier, const void *data)
+{
+	u16 *block = mft_block(in->node, modifier);
+	const __be16 *masks = data;
+
+	if (!block)
+		return BAD_VALUE;
+	for (unsigned int i = 0; i < RFV_MFT_BLOCK; i++)
+		block[i * rfv_mft_positions(in->node->last_port)] = be16_to_cpu(masks[i]);
+	return 0;
+}
+
 static const struct attribute_ops attributes[] = {
 	{ IB_SMP_ATTR_NODE_DESC, false, get_description },
 	{ IB_SMP_ATTR_NODE_INFO, false, get_node_info },
 	{ IB_SMP_ATTR_SWITCH_INFO, true, get_switch_info, set_switch_info },
+	{ IB_SMP_ATTR_GUID_INFO, false, get_guids },
 	{ IB_SMP_ATTR_PORT_INFO, false, get_port_info, set_port_info },
+	{ IB_SMP_ATTR_PKEY_TABLE, false, get_pkeys, set_pkeys },
 	{ IB_SMP_ATTR_SL_TO_VL_TABLE, false, get_sl2vl, set_sl2vl },
 	{ IB_SMP_ATTR_LINEAR_FORWARD_TABLE, true, get_lft, set_lft },
+	{ IB_SMP_ATTR_MCAST_FORWARD_TABLE, true, get_mft, set_mft },
 };
 
 /* Carry out a Get or a Set, leave the attribute as it now is, and return a MAD status. */
@@ -289,27 +345,37 @@ static u16 process_smp(struct rfv_port *in, struct ib_smp *smp)
 	return ops->get(in, modifier, smp->data) ?: status;
 }
 
-/* Offer the agent a whole SMP that has arrived through @in. True if it took the packet. */
-bool rfv_sma_receive(struct rfv_port *in, struct rfv_ib_packet *packet)
+/* Turn an SMP that has come through @in into its response. False if it is not the agent's. */
+bool rfv_sma_answer(struct rfv_port *in, struct ib_smp *smp)
 {
-	struct ib_smp *smp = rfv_ib_packet_mad(packet, 0);
 	bool directed = smp->mgmt_class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE;
 
 	lockdep_assert_held(&in->node->fabric->lock);
-	if (!directed && smp->mgmt_class != IB_MGMT_CLASS_SUBN_LID_ROUTED)
+	if (directed ? ib_get_smp_direction(smp) : smp->mgmt_class != IB_MGMT_CLASS_SUBN_LID_ROUTED)
 		return false;
-
-	/* A trap is sent only once, so there is nothing to repress. */
-	if (smp->method == IB_MGMT_METHOD_TRAP_REPRESS && in->node->spec.is_switch) {
-		kfree(packet);
-		return true;
-	}
-	if ((smp->method != IB_MGMT_METHOD_GET && smp->method != IB_MGMT_METHOD_SET) ||
-	    (directed && ib_get_smp_direction(smp)))
+	if (smp->method != IB_MGMT_METHOD_GET && smp->method != IB_MGMT_METHOD_SET)
+		return false;
+	if (smp->attr_id == IB_SMP_ATTR_SM_INFO && in->node->capabilities & IB_PORT_SM)
 		return false;
 
 	smp->status = cpu_to_be16(process_smp(in, smp)) | (directed ? IB_SMP_DIRECTION : 0);
 	smp->method = IB_MGMT_METHOD_GET_RESP;
+	return true;
+}
+
+/* Offer the agent a whole SMP that has arrived through @in. True if it took the packet. */
+bool rfv_sma_receive(struct rfv_port *in, struct rfv_ib_packet *packet)
+{
+	struct ib_smp *smp = rfv_ib_packet_mad(packet, 0);
+
+	/* A node sends a trap only once, so there is nothing to repress. */
+	if (smp->method == IB_MGMT_METHOD_TRAP_REPRESS && !upper_32_bits(be64_to_cpu(smp->tid))) {
+		kfree(packet);
+		return true;
+	}
+	if (!rfv_sma_answer(in, smp))
+		return false;
+
 	rfv_ib_packet_make_reply(packet);
 	rfv_credits_send(in->node, packet);
 	return true;

@@ -29,7 +29,6 @@ struct rfv_fabric *rfv_fabric_alloc(const char *name, unsigned int nodes, unsign
 	fabric->lanes = lanes;
 	fabric->credits = credits;
 	fabric->max_nodes = nodes;
-	fabric->lft_size = round_up(nodes + 1, RFV_LFT_BLOCK);
 	spin_lock_init(&fabric->lock);
 	mutex_init(&fabric->capture_lock);
 	rfv_credits_init(fabric);
@@ -81,6 +80,22 @@ static size_t sl2vl_size(unsigned int last_port)
 	return (last_port + 1) * (last_port + 1) * RFV_SL2VL_SIZE;
 }
 
+static size_t mft_size(unsigned int last_port)
+{
+	return RFV_FABRIC_MLIDS * rfv_mft_positions(last_port) * sizeof(u16);
+}
+
+/* Until a manager says otherwise, the SLs are dealt out to the lanes in turn. */
+static void reset_sl2vl(struct rfv_node *node)
+{
+	u8 map[RFV_SL2VL_SIZE] = {};
+
+	for (unsigned int sl = 0; sl < RFV_NR_SLS; sl++)
+		map[sl / 2] |= (sl % node->fabric->lanes) << (sl & 1 ? 0 : 4);
+	for (unsigned int i = 0; i < sl2vl_size(node->last_port) / sizeof(map); i++)
+		memcpy(node->sl2vl[i], map, sizeof(map));
+}
+
 /* Forget all that a subnet manager has set. */
 static void node_reset(struct rfv_node *node)
 {
@@ -90,16 +105,18 @@ static void node_reset(struct rfv_node *node)
 	node->sm_sl = 0;
 	node->lft_top = 0;
 	node->lifetime = RFV_LIFETIME_FOREVER;
-	memset(node->sl2vl, 0, sl2vl_size(node->last_port));
-	if (node->spec.is_switch)
-		memset(node->lft, RFV_LFT_NO_PORT, node->fabric->lft_size);
+	reset_sl2vl(node);
+	if (!node->spec.is_switch)
+		return;
+	memset(node->lft, RFV_LFT_NO_PORT, RFV_FABRIC_LIDS);
+	memset(node->mft, 0, mft_size(node->last_port));
 }
 
 /* Add the next node to a fabric that has not started. */
 int rfv_fabric_add_node(struct rfv_fabric *fabric, const struct rfv_node_spec *spec)
 {
 	unsigned int last_port = spec->is_switch ? spec->nr_ports : 1;
-	size_t lft_size = spec->is_switch ? fabric->lft_size : 0;
+	size_t tables_size = spec->is_switch ? RFV_FABRIC_LIDS + mft_size(last_port) : 0;
 	struct rfv_node *node;
 	int err;
 
@@ -109,7 +126,7 @@ int rfv_fabric_add_node(struct rfv_fabric *fabric, const struct rfv_node_spec *s
 		return -EINVAL;
 
 	node = fabric_zalloc(fabric, struct_size(node, ports, last_port + 1) +
-				     sl2vl_size(last_port) + lft_size);
+				     sl2vl_size(last_port) + tables_size);
 	if (IS_ERR(node))
 		return PTR_ERR(node);
 
@@ -118,7 +135,10 @@ int rfv_fabric_add_node(struct rfv_fabric *fabric, const struct rfv_node_spec *s
 	node->index = fabric->nr_nodes;
 	node->last_port = last_port;
 	node->sl2vl = (void *)&node->ports[last_port + 1];
-	node->lft = (u8 *)node->sl2vl + sl2vl_size(last_port);
+	if (spec->is_switch) {
+		node->lft = (u8 *)node->sl2vl + sl2vl_size(last_port);
+		node->mft = (u16 *)(node->lft + RFV_FABRIC_LIDS);
+	}
 	INIT_LIST_HEAD(&node->rx_queue);
 	INIT_LIST_HEAD(&node->pending);
 	node_reset(node);

@@ -267,20 +267,21 @@ struct rfv_membership *rfv_multicast_join_qpn(const struct rfv_owner *owner,
  * A guest keeps the upper half of its transaction IDs below %RFV_MAD_GUEST_IDS.
  */
 struct rfv_mad_guest {
-	void (*receive)(struct rfv_mad_guest *guest, u32 qpn, const struct rfv_endpoint *from,
+	void (*receive)(struct rfv_mad_guest *guest, const struct rfv_endpoint *from,
 			const struct ib_mad *mad);
 };
 
 #define RFV_MAD_GUEST_IDS	BIT(24)
 
 /**
- * rfv_mad_set_guest() - replace a device's guest
+ * rfv_mad_set_guest() - replace the guest of one of a device's management QPs
  * @device: held, with %RFV_FEATURE_MADS; it may be gone
+ * @qpn: 0 or 1
  * @guest: lent until it is replaced; NULL for none
  *
  * Context: Process context; sleeps until the old guest is no longer called.
  */
-void rfv_mad_set_guest(struct rfv_device *device, struct rfv_mad_guest *guest);
+void rfv_mad_set_guest(struct rfv_device *device, u32 qpn, struct rfv_mad_guest *guest);
 
 /**
  * rfv_mad_pass_on() - give the guest a MAD that turns out not to be a server's own

@@ -12,6 +12,7 @@
 #define RFV_SMP_MAX_HOPS	(IB_SMP_MAX_PATH_HOPS - 1)	/* entry 0 of a path is unused */
 
 #define RFV_MAX_UNICAST_LID	0xbfff
+#define RFV_FIRST_MLID		0xc000	/* the multicast LIDs follow, up to the permissive LID */
 #define RFV_LINK_LOCAL_PREFIX	0xfe80000000000000ULL
 
 #define RFV_NR_SLS		16
@@ -68,17 +69,30 @@ struct rfv_switch_info {
 #define RFV_LFT_BLOCK		IB_SMP_DATA_SIZE
 #define RFV_LFT_NO_PORT		0xff
 
-#define RFV_TRAP_LINK_CHANGED	128
+/*
+ * A block of a multicast forwarding table has a mask of 16 ports for each of 32 LIDs. The
+ * attribute modifier says which LIDs, and which ports.
+ */
+#define RFV_MFT_BLOCK		32
+#define RFV_MFT_PORTS		16
+#define RFV_MFT_NUMBER		GENMASK(8, 0)
+#define RFV_MFT_POSITION	GENMASK(31, 28)
+
+#define RFV_TRAP_LINK_CHANGED		128
+#define RFV_TRAP_CAPABILITIES_CHANGED	144
 
 /**
- * struct rfv_notice - the start of the Notice attribute, as trap 128 fills it in
+ * struct rfv_notice - the start of the Notice attribute, as those two traps fill it in
  * @type: such as %IB_NOTICE_TYPE_URGENT
  * @producer_high: with @producer, the kind of node
  * @producer: such as %IB_NOTICE_PROD_SWITCH
  * @trap: the trap's number
  * @issuer_lid: who sends it
  * @toggle_count: for notice queues
- * @lid: the switch on which a link changed
+ * @lid: trap 128: the switch on which a link changed
+ * @port_lid: trap 144: the port that changed
+ * @local_changes: trap 144: whether anything else did
+ * @capabilities: trap 144: its CapabilityMask
  */
 struct rfv_notice {
 	u8 type;
@@ -88,7 +102,70 @@ struct rfv_notice {
 	__be16 issuer_lid;
 	__be16 toggle_count;
 	__be16 lid;
+	__be16 port_lid;
+	__be16 local_changes;
+	__be32 capabilities;
 };
+
+/**
+ * struct rfv_sm_info - the SMInfo attribute, which a subnet manager answers for itself
+ * @guid: of its port
+ * @key: managers with different keys ignore each other
+ * @activity: grows while it works
+ * @priority_state: the two fields below
+ */
+struct rfv_sm_info {
+	__be64 guid;
+	__be64 key;
+	__be32 activity;
+	u8 priority_state;
+};
+
+#define RFV_SMI_PRIORITY	GENMASK(7, 4)
+#define RFV_SMI_STATE		GENMASK(3, 0)
+
+enum rfv_sm_state {
+	RFV_SM_NOT_ACTIVE,
+	RFV_SM_DISCOVERING,
+	RFV_SM_STANDBY,
+	RFV_SM_MASTER,
+};
+
+/* Attribute modifiers of a Set of SMInfo. */
+#define RFV_SMI_HANDOVER	1
+#define RFV_SMI_ACKNOWLEDGE	2
+
+static inline bool rfv_lid_is_multicast(u16 lid)
+{
+	return lid >= RFV_FIRST_MLID && lid != be16_to_cpu(IB_LID_PERMISSIVE);
+}
+
+/* Fill in a trap. The upper half of its transaction ID is 0, which no agent's is. */
+static inline void rfv_smp_make_trap(struct ib_smp *smp, const struct rfv_notice *notice, u32 id)
+{
+	*smp = (struct ib_smp) {
+		.base_version = IB_MGMT_BASE_VERSION,
+		.mgmt_class = IB_MGMT_CLASS_SUBN_LID_ROUTED,
+		.class_version = RFV_SMP_CLASS_VERSION,
+		.method = IB_MGMT_METHOD_TRAP,
+		.tid = cpu_to_be64(id),
+		.attr_id = IB_SMP_ATTR_NOTICE,
+	};
+	memcpy(smp->data, notice, sizeof(*notice));
+}
+
+/* The notice with which a host asks the master to look at its port again. */
+static inline struct rfv_notice rfv_capabilities_notice(u16 lid, u32 capabilities)
+{
+	return (struct rfv_notice) {
+		.type = IB_NOTICE_TYPE_INFO,
+		.producer = IB_NOTICE_PROD_CA,
+		.trap = cpu_to_be16(RFV_TRAP_CAPABILITIES_CHANGED),
+		.issuer_lid = cpu_to_be16(lid),
+		.port_lid = cpu_to_be16(lid),
+		.capabilities = cpu_to_be32(capabilities),
+	};
+}
 
 /* The data lanes that a VLCap or OperationalVLs code stands for; 0 if it is no code. */
 static inline unsigned int rfv_lanes_of_code(unsigned int code)

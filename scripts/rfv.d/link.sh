@@ -71,11 +71,14 @@ link_export() {
 	(($# == 1)) || bad_usage "export takes one NAME"
 	check_name "a device's name" "$1"
 	need_configfs rfv_export
+	# OpenSM and the diagnostic programs send their MADs through this.
+	[[ -d /sys/module/rfv_fabric ]] && load_module ib_umad
 	control "$RFV_CONFIGFS/rfv_export/add" "$1" "cannot export $1" \
 		ENODEV="no such link" \
 		EALREADY="it is exported already" \
 		EEXIST="Linux has an RDMA device of that name" \
-		EOPNOTSUPP="only a RoCE link that does not scramble addresses can be exported"
+		ENXIO="only port 1 of an adapter can be exported" \
+		EOPNOTSUPP="only a software adapter that does not scramble addresses can be exported"
 }
 
 link_unexport() {

@@ -76,7 +76,7 @@ struct rfv_mad_port {
 	unsigned int nr_refusals;
 	struct work_struct refuse_work;
 	struct rfv_redirect_cache cache;
-	struct rfv_mad_guest __rcu *guest;
+	struct rfv_mad_guest __rcu *guests[RFV_GSI_QPN + 1];
 };
 
 struct rfv_mad_agent {

@@ -37,9 +37,9 @@ static struct rfv_mad_agent *enter_requester(struct rfv_mad_port *port,
 	return agent;
 }
 
-void rfv_mad_set_guest(struct rfv_device *device, struct rfv_mad_guest *guest)
+void rfv_mad_set_guest(struct rfv_device *device, u32 qpn, struct rfv_mad_guest *guest)
 {
-	if (unrcu_pointer(xchg(&device->mad->guest, RCU_INITIALIZER(guest))))
+	if (unrcu_pointer(xchg(&device->mad->guests[qpn], RCU_INITIALIZER(guest))))
 		synchronize_rcu();
 }
 EXPORT_SYMBOL_GPL(rfv_mad_set_guest);
@@ -52,9 +52,9 @@ bool rfv_mad_pass_on(struct rfv_device *device, u32 qpn, const struct rfv_endpoi
 	if (qpn > RFV_GSI_QPN)
 		return false;
 	rcu_read_lock();
-	guest = rcu_dereference(device->mad->guest);
+	guest = rcu_dereference(device->mad->guests[qpn]);
 	if (guest)
-		guest->receive(guest, qpn, from, mad);
+		guest->receive(guest, from, mad);
 	rcu_read_unlock();
 	return guest;
 }

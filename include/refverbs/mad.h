@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Management datagrams: agents, transactions, path queries and redirection.
+ * Management datagrams: agents, transactions, long messages, path queries and redirection.
  * Documentation/mad.rst has the rules and the limits.
  */
 #ifndef _REFVERBS_MAD_H
@@ -8,6 +8,7 @@
 
 #include <linux/list.h>
 #include <linux/rbtree.h>
+#include <linux/sizes.h>
 #include <linux/timerqueue.h>
 #include <rdma/ib_mad.h>
 #include <refverbs/device.h>
@@ -15,6 +16,7 @@
 #define RFV_MAD_QUEUE_LIMIT	16384	/* requests that wait for a server, by default */
 #define RFV_MAD_MAX_REDIRECTS	4	/* that one transaction follows */
 #define RFV_MAD_CACHED_REDIRECTS 64	/* that one device remembers */
+#define RFV_MAD_MAX_DATA	SZ_8M	/* in one long message */
 #define RFV_PATH_TIMEOUT_MS	2000	/* for each try of a path query, by default */
 #define RFV_PATH_RETRIES	4
 
@@ -28,6 +30,11 @@
  * @receive: optional: serve the class. It is lent each incoming MAD that is not a
  *	response, in process context, in the order of arrival; @from can be answered
  *	as it stands. A class and version have one server on each QP.
+ * @max_data: not 0 to send and receive long messages, if rfv_mad_class_has_rmpp(): the most
+ *	data that the agent takes in one, up to %RFV_MAD_MAX_DATA. A MAD that is lent to a
+ *	callback may then run on past its structure; see rfv_mad_data_length().
+ * @capabilities: bits to set in the port's CapabilityMask until the agent stops, such as
+ *	%IB_PORT_SM
  */
 struct rfv_mad_agent_attr {
 	u8 mgmt_class;
@@ -36,6 +43,15 @@ struct rfv_mad_agent_attr {
 	unsigned int queue_limit;
 	void (*receive)(struct rfv_mad_agent *agent, const struct ib_mad *mad,
 			const struct rfv_endpoint *from);
+	u32 max_data;
+	u32 capabilities;
+};
+
+/* How far the sender of a long message has come, in segments, which count from 1. */
+struct rfv_rmpp_window {
+	u32 acked;
+	u32 sent;
+	u32 limit;
 };
 
 /* What tells one destination from another. It has no padding, so memcmp() works. */
@@ -60,7 +76,12 @@ struct rfv_path_query;
  *	the response is NULL, and the status is -ETIMEDOUT, -EBUSY if the last try
  *	was answered "busy", -ECANCELED after a cancel or the agent's close, or a
  *	redirect's error: one of rfv_redirect_unpack() or of a path query, -ELOOP
- *	for a loop, -EMLINK past %RFV_MAD_MAX_REDIRECTS, or -ENOMEM.
+ *	for a loop, -EMLINK past %RFV_MAD_MAX_REDIRECTS, or -ENOMEM. With long messages it
+ *	may also be -EMSGSIZE if the response is too long, -ENOBUFS if there is no room for
+ *	it, -EBADMSG if the peer breaks the protocol, or -ECONNABORTED if it gives up.
+ * @data: optional: makes this a long request, of which @mad has only the headers. It is
+ *	lent as the transaction is.
+ * @data_length: of @data, up to %RFV_MAD_MAX_DATA
  *
  * Zero the structure before its first use.
  */
@@ -71,6 +92,8 @@ struct rfv_mad_transaction {
 	unsigned int retries;
 	void (*done)(struct rfv_mad_transaction *transaction, int status,
 		     const struct ib_mad *response);
+	const void *data;
+	u32 data_length;
 	/* private: all under the agent's lock */
 	u8 state;
 	bool is_query;			/* it lies in a struct rfv_path_query */
@@ -87,6 +110,8 @@ struct rfv_mad_transaction {
 	u32 next_qpn;			/* of the target that @lookup is about */
 	struct rfv_path_query *lookup;	/* the query that it waits for, and owns */
 	struct rfv_mad_transaction *waiter; /* whose @lookup this is */
+	struct rfv_rmpp_window window;	/* of @data, at @target */
+	struct ib_mad *long_response;	/* owned; it stands for @response */
 	struct ib_mad response;
 };
 
@@ -144,8 +169,9 @@ struct rfv_redirect_target {
  * Context: Process context; sleeps.
  * Return: The agent, with the caller's %RFV_CREATOR reference, or an ERR_PTR():
  * -EOPNOTSUPP without %RFV_FEATURE_MADS, or for subnet management off InfiniBand;
- * -EADDRINUSE if the class has a server; -EBUSY if no QP is left; -EINVAL for
- * subnet management on a QP of its own; or an error common to all create calls.
+ * -EADDRINUSE if the class has a server; -EBUSY if no QP is left, or if somebody else has
+ * set one of the capabilities; -EINVAL for subnet management on a QP of its own, or for a
+ * &rfv_mad_agent_attr.max_data that cannot be; or an error common to all create calls.
  */
 struct rfv_mad_agent *rfv_mad_agent_create(const struct rfv_owner *owner,
 					   struct rfv_device *device,
@@ -171,6 +197,42 @@ u32 rfv_mad_agent_qpn(const struct rfv_mad_agent *agent);
  */
 int rfv_mad_send(struct rfv_mad_agent *agent, const struct rfv_endpoint *to,
 		 const struct ib_mad *mad);
+
+/**
+ * rfv_mad_respond() - send a response as a long message, however short it is
+ * @agent: held or borrowed; the request's server, with &rfv_mad_agent_attr.max_data
+ * @to: the request's sender; copied
+ * @headers: the response, as far as rfv_mad_data_offset(); copied
+ * @data: copied
+ * @length: of @data; may be 0
+ *
+ * The core sends it until it is acknowledged, its receiver falls silent or the agent closes.
+ *
+ * Context: Process context; sleeps.
+ * Return: 0; -EINVAL; -EMSGSIZE past %RFV_MAD_MAX_DATA; -EALREADY if that request is being
+ * answered; -ENOBUFS if too much is; -ENOMEM, -ESHUTDOWN or -ENODEV.
+ */
+int rfv_mad_respond(struct rfv_mad_agent *agent, const struct rfv_endpoint *to,
+		    const struct ib_mad *headers, const void *data, size_t length);
+
+/**
+ * rfv_mad_data_length() - how many bytes a MAD has from rfv_mad_data_offset() on
+ * @agent: held or borrowed
+ * @mad: as lent to one of its callbacks
+ *
+ * Context: Any context.
+ * Return: The length of a long message's data, or else the rest of the 256 bytes.
+ */
+size_t rfv_mad_data_length(const struct rfv_mad_agent *agent, const struct ib_mad *mad);
+
+/**
+ * rfv_mad_class_has_rmpp() - whether a class has room for the header of long messages
+ * @mgmt_class: the class
+ *
+ * Context: Any context.
+ * Return: True for the SA, the second vendor range, and device and boot services.
+ */
+bool rfv_mad_class_has_rmpp(u8 mgmt_class);
 
 /**
  * rfv_mad_make_response() - turn a request's header into that of its response

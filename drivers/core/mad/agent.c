@@ -53,6 +53,20 @@ static int claim_class(struct rfv_mad_port *port, struct rfv_mad_agent *agent)
 	return 0;
 }
 
+static int set_capabilities(struct rfv_mad_agent *agent, bool on)
+{
+	struct rfv_device *device = agent->port->device;
+	int err;
+
+	if (!agent->attr.capabilities || agent->has_capabilities == on)
+		return 0;
+	if (!device->ops->set_capabilities)
+		return -EOPNOTSUPP;
+	err = device->ops->set_capabilities(device, agent->attr.capabilities, on);
+	agent->has_capabilities = on && !err;
+	return err;
+}
+
 /* If this fails, detach() undoes the part that succeeded. */
 static int attach(struct rfv_mad_agent *agent)
 {
@@ -70,13 +84,14 @@ static int attach(struct rfv_mad_agent *agent)
 	if (!err && agent->attr.receive)
 		err = claim_class(port, agent);
 	spin_unlock_irq(&port->lock);
-	return err;
+	return err ?: set_capabilities(agent, true);
 }
 
 static void detach(struct rfv_mad_agent *agent)
 {
 	struct rfv_mad_port *port = agent->port;
 
+	set_capabilities(agent, false);
 	spin_lock_irq(&port->lock);
 	if (!list_empty(&agent->server_node))
 		list_del_rcu(&agent->server_node);
@@ -97,14 +112,31 @@ static void agent_stop(struct rfv_object *object)
 	rfv_object_notify(object);
 }
 
+/* Deals with the oldest request or segment. False if there is none. */
+static bool serve(struct rfv_mad_agent *agent)
+{
+	struct rfv_mad_request *request = rfv_mad_server_dequeue(agent);
+
+	if (!request)
+		return false;
+	if (rfv_rmpp_is_active(agent, &request->mad))
+		rfv_rmpp_receive(agent, &request->from, &request->mad);
+	else
+		rfv_mad_server_deliver(agent, &request->from, &request->mad);
+	kfree(request);
+	return true;
+}
+
 static void agent_notify(struct rfv_object *object)
 {
 	struct rfv_mad_agent *agent = agent_of(object);
 
+	if (READ_ONCE(agent->rmpp.due))
+		rfv_rmpp_expire(agent);
 	for (unsigned int round = 1;; round++) {
 		/* A look without the lock will do: whoever ends the emptiness notifies again. */
 		bool completed = !list_empty(&agent->finished) && rfv_transaction_deliver(agent);
-		bool served = !list_empty(&agent->requests) && rfv_mad_server_deliver(agent);
+		bool served = !list_empty(&agent->requests) && serve(agent);
 
 		if (!completed && !served)
 			return;
@@ -113,6 +145,11 @@ static void agent_notify(struct rfv_object *object)
 			return;
 		cond_resched();
 	}
+}
+
+static void agent_free(struct rfv_object *object)
+{
+	rfv_rmpp_destroy(agent_of(object));
 }
 
 static void agent_show(struct rfv_object *object, struct seq_file *seq)
@@ -128,6 +165,7 @@ static const struct rfv_class agent_class = {
 	.name = "mad_agent",
 	.stop = agent_stop,
 	.notify = agent_notify,
+	.free = agent_free,
 	.show = agent_show,
 };
 
@@ -141,7 +179,8 @@ struct rfv_mad_agent *rfv_mad_agent_create(const struct rfv_owner *owner,
 
 	if (!device->mad || (smp && !rfv_mad_port_is_ib(device->mad)))
 		return ERR_PTR(-EOPNOTSUPP);
-	if (smp && attr->own_qp)
+	if ((smp && attr->own_qp) ||
+	    attr->max_data > (rfv_mad_class_has_rmpp(attr->mgmt_class) ? RFV_MAD_MAX_DATA : 0))
 		return ERR_PTR(-EINVAL);
 
 	agent = rfv_object_alloc(&agent_class, sizeof(*agent), owner, device);
@@ -159,6 +198,7 @@ struct rfv_mad_agent *rfv_mad_agent_create(const struct rfv_owner *owner,
 	agent->transactions = RB_ROOT;
 	INIT_LIST_HEAD(&agent->finished);
 	rfv_deadlines_init(&agent->deadlines, &agent->object, rfv_transaction_expire);
+	rfv_rmpp_init(agent);
 
 	err = attach(agent) ?: rfv_object_publish(&agent->object);
 	if (err) {

@@ -9,10 +9,14 @@
  * Lock order: an agent's lock, then one of the port's locks or the device's port
  * lock. All are taken with interrupts off, and none is held across a call to the
  * provider, which may hand a MAD straight back.
+ *
+ * The segments of long messages wait in the same queue as requests. They are dealt with
+ * between the agent's callbacks, under a mutex that comes before those locks.
  */
 #ifndef _RFV_MAD_INTERNAL_H
 #define _RFV_MAD_INTERNAL_H
 
+#include <linux/mutex.h>
 #include <linux/xarray.h>
 #include <refverbs/direct.h>
 #include <refverbs/mad.h>
@@ -34,6 +38,9 @@ enum rfv_mad_counter {
 	RFV_MAD_REDIRECTS_RECEIVED,
 	RFV_MAD_REDIRECTS_RECALLED,
 	RFV_MAD_FALLBACKS,
+	RFV_MAD_RMPP_SENT,
+	RFV_MAD_RMPP_RECEIVED,
+	RFV_MAD_RMPP_ABANDONED,
 	RFV_MAD_DROP_LENGTH,
 	RFV_MAD_DROP_VERSION,
 	RFV_MAD_DROP_QP,
@@ -45,6 +52,9 @@ enum rfv_mad_counter {
 	RFV_MAD_DROP_UNMATCHED,
 	RFV_MAD_DROP_STRAY_REDIRECT,
 	RFV_MAD_DROP_SOURCE,
+	RFV_MAD_DROP_RMPP_MALFORMED,
+	RFV_MAD_DROP_RMPP_LIMIT,
+	RFV_MAD_DROP_RMPP_STRAY,
 	RFV_MAD_NR_COUNTERS
 };
 
@@ -79,6 +89,40 @@ struct rfv_mad_port {
 	struct rfv_mad_guest __rcu *guests[RFV_GSI_QPN + 1];
 };
 
+/**
+ * struct rfv_rmpp_transfer - a long message on its way in, or a long response on its way out
+ * @node: in its list, oldest first
+ * @peer: the other end
+ * @headers: of its first segment
+ * @message: the headers again, and then the data; NULL once it is whole and handed on
+ * @size: of @message
+ * @length: of the data; on the way in, so far
+ * @window: on the way in, @window.acked counts the segments that have come
+ * @tries: on the way out: timeouts since the last progress
+ * @deadline: in jiffies
+ */
+struct rfv_rmpp_transfer {
+	struct list_head node;
+	struct rfv_endpoint peer;
+	struct ib_mad headers;
+	struct ib_mad *message;
+	size_t size;
+	u32 length;
+	struct rfv_rmpp_window window;
+	unsigned int tries;
+	unsigned long deadline;
+};
+
+/* An agent's long messages. */
+struct rfv_rmpp {
+	struct mutex lock;		/* the lists, their transfers, and @memory */
+	struct list_head incoming;
+	struct list_head outgoing;
+	size_t memory;			/* of all their messages */
+	struct rfv_timer timer;
+	bool due;			/* the timer has expired */
+};
+
 struct rfv_mad_agent {
 	struct rfv_object object;
 	struct rfv_mad_port *port;
@@ -86,6 +130,8 @@ struct rfv_mad_agent {
 	u32 qpn;
 	u32 number;			/* the high half of its transaction IDs */
 	struct list_head server_node;
+	bool has_capabilities;		/* it has set those of @attr */
+	struct rfv_rmpp rmpp;
 
 	spinlock_t lock;		/* all below, and the agent's transactions */
 	struct list_head requests;
@@ -167,6 +213,18 @@ static inline bool rfv_transaction_asks_provider(const struct rfv_mad_agent *age
 	return t->is_query && !rfv_mad_port_is_ib(agent->port);
 }
 
+static inline struct ib_rmpp_hdr *rfv_rmpp_hdr(const struct ib_mad *mad)
+{
+	return &((struct ib_rmpp_mad *)mad)->rmpp_hdr;
+}
+
+/* Whether a MAD is part of a long message, to an agent that knows of those. */
+static inline bool rfv_rmpp_is_active(const struct rfv_mad_agent *agent, const struct ib_mad *mad)
+{
+	return agent->attr.max_data && mad->mad_hdr.mgmt_class == agent->attr.mgmt_class &&
+	       ib_get_rmpp_flags(rfv_rmpp_hdr(mad)) & IB_MGMT_RMPP_FLAG_ACTIVE;
+}
+
 /* wire.c */
 bool rfv_mad_is_response(const struct ib_mad_hdr *hdr);
 bool rfv_mad_is_redirect(const struct ib_mad_hdr *hdr);
@@ -187,10 +245,51 @@ struct rfv_mad_request *rfv_mad_request_alloc(struct rfv_mad_port *port,
 					      const struct rfv_endpoint *from,
 					      const struct ib_mad *mad, bool urgent);
 
+/* rmpp_wire.c */
+u32 rfv_rmpp_segments(const struct ib_mad *headers, u32 length);
+void rfv_rmpp_build(struct ib_mad *segment, const struct ib_mad *headers, const void *data,
+		    u32 length, u32 number);
+u8 rfv_rmpp_check(const struct ib_mad *mad);
+u32 rfv_rmpp_carried(const struct ib_mad *segment);
+u32 rfv_rmpp_rewind(struct rfv_rmpp_window *window);
+u8 rfv_rmpp_take_ack(struct rfv_rmpp_window *window, u32 segments, const struct ib_mad *ack);
+void rfv_rmpp_ack(struct rfv_mad_agent *agent, const struct rfv_endpoint *to,
+		  const struct ib_mad *mad, u32 segment, u32 limit);
+void rfv_rmpp_refuse(struct rfv_mad_agent *agent, const struct rfv_endpoint *to,
+		     const struct ib_mad *mad, u8 status);
+
+/* rmpp_transfer.c */
+void rfv_rmpp_init(struct rfv_mad_agent *agent);
+void rfv_rmpp_destroy(struct rfv_mad_agent *agent);
+struct rfv_rmpp_transfer *rfv_rmpp_find(struct rfv_mad_agent *agent, struct list_head *list,
+					const struct rfv_endpoint *peer, __be64 id, bool response);
+struct rfv_rmpp_transfer *rfv_rmpp_open(struct rfv_mad_agent *agent, struct list_head *list,
+					const struct rfv_endpoint *peer,
+					const struct ib_mad *headers);
+int rfv_rmpp_append(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer,
+		    const void *data, u32 length);
+struct ib_mad *rfv_rmpp_detach(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer);
+void rfv_rmpp_set_deadline(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer,
+			   unsigned int delay_ms);
+bool rfv_rmpp_is_due(struct rfv_mad_agent *agent, const struct rfv_rmpp_transfer *transfer);
+void rfv_rmpp_close(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer);
+
+/* rmpp_send.c */
+bool rfv_rmpp_acked(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
+		    const struct ib_mad *ack);
+void rfv_rmpp_resend(struct rfv_mad_agent *agent);
+
+/* rmpp_receive.c */
+void rfv_rmpp_receive(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
+		      struct ib_mad *mad);
+void rfv_rmpp_expire(struct rfv_mad_agent *agent);
+
 /* server.c */
 void rfv_mad_server_enqueue(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
 			    const struct ib_mad *mad);
-bool rfv_mad_server_deliver(struct rfv_mad_agent *agent);
+struct rfv_mad_request *rfv_mad_server_dequeue(struct rfv_mad_agent *agent);
+void rfv_mad_server_deliver(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
+			    const struct ib_mad *mad);
 
 /* pending.c */
 struct rfv_mad_transaction *rfv_transaction_find(struct rfv_mad_agent *agent, __be64 id);
@@ -199,10 +298,17 @@ void rfv_transaction_delist(struct rfv_mad_agent *agent, struct rfv_mad_transact
 void rfv_transaction_begin(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
 void rfv_transaction_aim(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 			 const struct rfv_endpoint *target);
+void rfv_transaction_extend(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
 void rfv_transaction_set_state(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 			       enum rfv_transaction_state state);
 
 /* transaction.c */
+void rfv_transaction_finish(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t, int status);
+struct rfv_mad_transaction *rfv_transaction_awaiting(struct rfv_mad_agent *agent,
+						     const struct rfv_endpoint *from,
+						     const struct ib_mad *mad);
+void rfv_transaction_respond_long(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
+				  struct ib_mad *message);
 bool rfv_transaction_respond(struct rfv_mad_agent *agent, u32 qpn,
 			     const struct rfv_endpoint *from, const struct ib_mad *mad);
 void rfv_transaction_expire(struct rfv_timer *timer);

@@ -54,14 +54,27 @@ void rfv_transaction_set_state(struct rfv_mad_agent *agent, struct rfv_mad_trans
 		rfv_deadline_clear(&agent->deadlines, &t->deadline);
 }
 
+static void set_target(struct rfv_mad_transaction *t, const struct rfv_endpoint *target)
+{
+	t->target = *target;
+	t->retries_left = t->retries;
+	t->window = (struct rfv_rmpp_window){ .limit = 1 };
+}
+
+/* A long message has made progress, so its transaction has all its time again. */
+void rfv_transaction_extend(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
+{
+	t->retries_left = t->retries;
+	rfv_transaction_set_state(agent, t, RFV_TRANSACTION_SENT);
+}
+
 /* Has the timer send a transaction to a new target, with all its retries. */
 void rfv_transaction_aim(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 			 const struct rfv_endpoint *target)
 {
 	rb_erase(&t->id_node, &agent->transactions);
 	assign_id(agent, t);
-	t->target = *target;
-	t->retries_left = t->retries;
+	set_target(t, target);
 	rfv_transaction_set_state(agent, t, RFV_TRANSACTION_UNSENT);
 }
 
@@ -71,8 +84,7 @@ void rfv_transaction_enlist(struct rfv_mad_agent *agent, struct rfv_mad_transact
 
 	timerqueue_init(&t->deadline);
 	assign_id(agent, t);
-	t->target = t->to;
-	t->retries_left = t->retries;
+	set_target(t, &t->to);
 	rfv_redirect_recall(agent, t);
 }
 

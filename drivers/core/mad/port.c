@@ -22,6 +22,9 @@ static const char *const counter_names[] = {
 	[RFV_MAD_REDIRECTS_RECEIVED] = "redirects_received",
 	[RFV_MAD_REDIRECTS_RECALLED] = "redirects_recalled",
 	[RFV_MAD_FALLBACKS] = "redirect_fallbacks",
+	[RFV_MAD_RMPP_SENT] = "rmpp_sent",
+	[RFV_MAD_RMPP_RECEIVED] = "rmpp_received",
+	[RFV_MAD_RMPP_ABANDONED] = "rmpp_abandoned",
 	[RFV_MAD_DROP_LENGTH] = "drop_length",
 	[RFV_MAD_DROP_VERSION] = "drop_base_version",
 	[RFV_MAD_DROP_QP] = "drop_wrong_qp",
@@ -33,6 +36,9 @@ static const char *const counter_names[] = {
 	[RFV_MAD_DROP_UNMATCHED] = "drop_unmatched_response",
 	[RFV_MAD_DROP_STRAY_REDIRECT] = "drop_unmatched_redirect",
 	[RFV_MAD_DROP_SOURCE] = "drop_wrong_source",
+	[RFV_MAD_DROP_RMPP_MALFORMED] = "drop_rmpp_malformed",
+	[RFV_MAD_DROP_RMPP_LIMIT] = "drop_rmpp_limit",
+	[RFV_MAD_DROP_RMPP_STRAY] = "drop_rmpp_stray",
 };
 
 static_assert(ARRAY_SIZE(counter_names) == RFV_MAD_NR_COUNTERS);

@@ -89,7 +89,11 @@ static void receive_response(struct rfv_mad_port *port, u32 qpn, const struct rf
 	bool matched = false;
 
 	if (agent) {
-		matched = rfv_transaction_respond(agent, qpn, from, mad);
+		matched = qpn == agent->qpn && rfv_rmpp_is_active(agent, mad);
+		if (matched)
+			rfv_mad_server_enqueue(agent, from, mad);
+		else
+			matched = rfv_transaction_respond(agent, qpn, from, mad);
 		rfv_object_leave(&agent->object);
 	} else if (upper_32_bits(be64_to_cpu(mad->mad_hdr.tid)) < RFV_MAD_GUEST_IDS) {
 		matched = rfv_mad_pass_on(port->device, qpn, from, mad);

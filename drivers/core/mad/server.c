@@ -71,11 +71,10 @@ static bool class_redirect_covers(const struct rfv_redirect_target *target,
 	return target->qpn && (target->lid || !rfv_path_query_is_for(mad, &target->gid));
 }
 
-/* Hands on the oldest request, or frees it if the agent has closed. False if there is none. */
-bool rfv_mad_server_deliver(struct rfv_mad_agent *agent)
+/* Returns the oldest request, for kfree(), or NULL. */
+struct rfv_mad_request *rfv_mad_server_dequeue(struct rfv_mad_agent *agent)
 {
 	struct rfv_mad_request *request;
-	struct rfv_redirect_target target;
 
 	spin_lock_irq(&agent->lock);
 	request = list_first_entry_or_null(&agent->requests, struct rfv_mad_request, node);
@@ -84,18 +83,24 @@ bool rfv_mad_server_deliver(struct rfv_mad_agent *agent)
 		agent->nr_requests--;
 		--*sender_count(agent, &request->from);
 	}
+	spin_unlock_irq(&agent->lock);
+	return request;
+}
+
+/* Hands a whole request on, unless the agent has closed. */
+void rfv_mad_server_deliver(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
+			    const struct ib_mad *mad)
+{
+	struct rfv_redirect_target target;
+
+	spin_lock_irq(&agent->lock);
 	target = agent->redirect;
 	spin_unlock_irq(&agent->lock);
 
-	if (!request)
-		return false;
-
-	if (class_redirect_covers(&target, &request->mad))
-		rfv_mad_redirect(agent, &request->mad, &request->from, &target);
+	if (class_redirect_covers(&target, mad))
+		rfv_mad_redirect(agent, mad, from, &target);
 	else if (rfv_is_open(&agent->object))
-		agent->attr.receive(agent, &request->mad, &request->from);
-	kfree(request);
-	return true;
+		agent->attr.receive(agent, mad, from);
 }
 
 static bool can_redirect(const struct rfv_mad_agent *agent,

@@ -21,7 +21,7 @@ struct packet {
  * Ends a transaction. A lookup has no callback: its end lets its waiter go on, or
  * ends that too.
  */
-static void finish(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t, int status)
+void rfv_transaction_finish(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t, int status)
 {
 	/* Only a cancel ends a waiter early. Start from the innermost lookup. */
 	while (t->lookup)
@@ -57,7 +57,11 @@ static void stage(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 {
 	rfv_transaction_set_state(agent, t, RFV_TRANSACTION_SENT);
 	packet->to = t->target;
-	packet->mad = t->mad;
+	if (t->data)
+		rfv_rmpp_build(&packet->mad, &t->mad, t->data, t->data_length,
+			       rfv_rmpp_rewind(&t->window));
+	else
+		packet->mad = t->mad;
 }
 
 static void transmit(struct rfv_mad_agent *agent, const struct packet *packet)
@@ -71,6 +75,8 @@ static int check_request(const struct rfv_mad_agent *agent, const struct rfv_mad
 	bool ours = agent->qpn == RFV_SMI_QPN ? rfv_mad_class_is_smp(hdr->mgmt_class) :
 						hdr->mgmt_class == agent->attr.mgmt_class;
 
+	if (t->data && (!agent->attr.max_data || t->data_length > RFV_MAD_MAX_DATA))
+		return -EINVAL;
 	return ours && t->done && t->timeout_ms && !rfv_mad_is_response(hdr) ? 0 : -EINVAL;
 }
 
@@ -149,7 +155,7 @@ static void take_response(struct rfv_mad_agent *agent, struct rfv_mad_transactio
 	if (rfv_mad_is_redirect(hdr)) {
 		status = rfv_redirect_follow(agent, t, mad);
 		if (status)
-			finish(agent, t, status);
+			rfv_transaction_finish(agent, t, status);
 		return;
 	}
 
@@ -157,7 +163,7 @@ static void take_response(struct rfv_mad_agent *agent, struct rfv_mad_transactio
 	if (be16_to_cpu(hdr->status) & IB_MGMT_MAD_STATUS_BUSY) {
 		rfv_count(&agent->port->counters, RFV_MAD_BUSY);
 		if (!t->retries_left)
-			finish(agent, t, -EBUSY);
+			rfv_transaction_finish(agent, t, -EBUSY);
 		return;
 	}
 
@@ -169,29 +175,67 @@ static void take_response(struct rfv_mad_agent *agent, struct rfv_mad_transactio
 	t->response = *mad;
 	if (t->is_query)
 		status = rfv_path_query_parse(agent->port, rfv_query_of(t));
-	finish(agent, t, status);
+	rfv_transaction_finish(agent, t, status);
+}
+
+static struct rfv_mad_transaction *find_request(struct rfv_mad_agent *agent, u32 qpn,
+						const struct ib_mad_hdr *hdr)
+{
+	struct rfv_mad_transaction *t = rfv_transaction_find(agent, hdr->tid);
+
+	return t && t->state == RFV_TRANSACTION_SENT && qpn == source_qpn(agent, &t->mad) &&
+	       hdr->mgmt_class == t->mad.mad_hdr.mgmt_class &&
+	       hdr->class_version == t->mad.mad_hdr.class_version ? t : NULL;
 }
 
 /* Call with the agent entered. False if the response matches no request. */
 bool rfv_transaction_respond(struct rfv_mad_agent *agent, u32 qpn,
 			     const struct rfv_endpoint *from, const struct ib_mad *mad)
 {
-	const struct ib_mad_hdr *hdr = &mad->mad_hdr;
 	struct rfv_mad_transaction *t;
 	unsigned long flags;
-	bool matched;
 
 	spin_lock_irqsave(&agent->lock, flags);
-	t = rfv_transaction_find(agent, hdr->tid);
-	matched = t && t->state == RFV_TRANSACTION_SENT && qpn == source_qpn(agent, &t->mad) &&
-		  hdr->mgmt_class == t->mad.mad_hdr.mgmt_class &&
-		  hdr->class_version == t->mad.mad_hdr.class_version;
-	if (matched && comes_from_target(agent, t, from, mad))
+	t = find_request(agent, qpn, &mad->mad_hdr);
+	if (t && comes_from_target(agent, t, from, mad))
 		take_response(agent, t, mad);
-	else if (matched)
+	else if (t)
 		rfv_count_drop(&agent->port->counters, RFV_MAD_DROP_SOURCE, from->qpn);
 	spin_unlock_irqrestore(&agent->lock, flags);
-	return matched;
+	return t;
+}
+
+/* The transaction that a segment for the agent's own QP belongs to, or NULL. */
+struct rfv_mad_transaction *rfv_transaction_awaiting(struct rfv_mad_agent *agent,
+						     const struct rfv_endpoint *from,
+						     const struct ib_mad *mad)
+{
+	struct rfv_mad_transaction *t;
+
+	if (!rfv_mad_is_response(&mad->mad_hdr))
+		return NULL;
+	t = find_request(agent, agent->qpn, &mad->mad_hdr);
+	return t && comes_from_target(agent, t, from, mad) ? t : NULL;
+}
+
+/* Takes over a long response that is whole. Call with the agent entered; sleeps. */
+void rfv_transaction_respond_long(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
+				  struct ib_mad *message)
+{
+	struct rfv_mad_transaction *t;
+
+	spin_lock_irq(&agent->lock);
+	t = rfv_transaction_awaiting(agent, from, message);
+	if (t) {
+		/* A query needs only the start, and may be freed as it ends. */
+		bool wanted = !t->is_query;
+
+		take_response(agent, t, message);
+		if (wanted && t->state == RFV_TRANSACTION_FINISHED && !t->status)
+			swap(t->long_response, message);
+	}
+	spin_unlock_irq(&agent->lock);
+	kvfree(message);
 }
 
 /* Drops the lock while it asks the provider, which may sleep. */
@@ -211,7 +255,7 @@ static void route(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
 		return;
 	if (!err)
 		rfv_query_of(t)->path = path;
-	finish(agent, t, err);
+	rfv_transaction_finish(agent, t, err);
 }
 
 /* A try's time is up. Returns whether to send another to the same target. */
@@ -225,7 +269,7 @@ static bool time_out(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
 
 	if (!rfv_redirect_fall_back(agent, t)) {
 		rfv_count(&agent->port->counters, RFV_MAD_TIMEOUTS);
-		finish(agent, t, -ETIMEDOUT);
+		rfv_transaction_finish(agent, t, -ETIMEDOUT);
 	}
 	return false;
 }
@@ -261,8 +305,8 @@ void rfv_transaction_expire(struct rfv_timer *timer)
 /* Makes one done callback. False if none is due. */
 bool rfv_transaction_deliver(struct rfv_mad_agent *agent)
 {
+	struct ib_mad response, *long_response = NULL;
 	struct rfv_mad_transaction *t;
-	struct ib_mad response;
 	int status;
 
 	spin_lock_irq(&agent->lock);
@@ -276,12 +320,14 @@ bool rfv_transaction_deliver(struct rfv_mad_agent *agent)
 	status = t->status;
 	/* The callback may free the transaction, and then still read the response. */
 	response = t->response;
+	swap(t->long_response, long_response);
 	spin_unlock_irq(&agent->lock);
 
 	if (t->is_query)
 		rfv_query_of(t)->done(rfv_query_of(t), status);
 	else
-		t->done(t, status, status ? NULL : &response);
+		t->done(t, status, status ? NULL : long_response ?: &response);
+	kvfree(long_response);
 	return true;
 }
 
@@ -293,7 +339,7 @@ void rfv_mad_cancel(struct rfv_mad_agent *agent, struct rfv_mad_transaction *tra
 	spin_lock_irqsave(&agent->lock, flags);
 	if (transaction->state != RFV_TRANSACTION_IDLE &&
 	    transaction->state != RFV_TRANSACTION_FINISHED)
-		finish(agent, transaction, -ECANCELED);
+		rfv_transaction_finish(agent, transaction, -ECANCELED);
 	spin_unlock_irqrestore(&agent->lock, flags);
 }
 EXPORT_SYMBOL_GPL(rfv_mad_cancel);
@@ -306,8 +352,8 @@ void rfv_transaction_cancel_all(struct rfv_mad_agent *agent)
 		spin_lock_irq(&agent->lock);
 		node = rb_first(&agent->transactions);
 		if (node)
-			finish(agent, rb_entry(node, struct rfv_mad_transaction, id_node),
-			       -ECANCELED);
+			rfv_transaction_finish(agent, rb_entry(node, struct rfv_mad_transaction,
+							       id_node), -ECANCELED);
 		spin_unlock_irq(&agent->lock);
 		cond_resched();
 	} while (node);

@@ -4,7 +4,8 @@
  *
  * Make a directory, write "DEVICE GID MAD" to its request file, with the MAD in
  * hexadecimal, and read "LID SL MAD" from its response file. The write returns
- * when the response is there. Redirects are followed, as for any agent.
+ * when the response is there. Redirects are followed, as for any agent. A MAD of more than 256
+ * bytes is a long message; either way, it must fit in the file's one page.
  */
 #include <linux/inet.h>
 #include <linux/module.h>
@@ -14,6 +15,7 @@
 
 #define TIMEOUT_MS	2000
 #define RETRIES		3
+#define MAX_LENGTH	2000
 
 /**
  * struct query - a job's state
@@ -21,14 +23,18 @@
  * @transaction: the request
  * @ended: completed by either's done callback
  * @status: what that was told
- * @response: valid if @status is 0
+ * @agent: while it runs
+ * @length: of @bytes
+ * @bytes: the request; then, if @status is 0, the response
  */
 struct query {
 	struct rfv_path_query path;
 	struct rfv_mad_transaction transaction;
 	struct completion ended;
 	int status;
-	struct ib_mad response;
+	struct rfv_mad_agent *agent;
+	size_t length;
+	u8 bytes[MAX_LENGTH];
 };
 
 static struct rfv_client *client;
@@ -47,8 +53,11 @@ static void transaction_done(struct rfv_mad_transaction *transaction, int status
 	struct query *query = container_of(transaction, struct query, transaction);
 
 	query->status = status;
-	if (!status)
-		query->response = *response;
+	if (!status) {
+		query->length = rfv_mad_data_offset(response->mad_hdr.mgmt_class) +
+				rfv_mad_data_length(query->agent, response);
+		memcpy(query->bytes, response, query->length);
+	}
 	complete(&query->ended);
 }
 
@@ -63,9 +72,12 @@ static int wait_for_end(struct query *query, struct rfv_mad_agent *agent)
 
 static int ask(struct query *query, struct rfv_device *device)
 {
+	const struct ib_mad_hdr *hdr = &query->transaction.mad.mad_hdr;
+	unsigned int offset = rfv_mad_data_offset(hdr->mgmt_class);
 	const struct rfv_mad_agent_attr attr = {
-		.mgmt_class = query->transaction.mad.mad_hdr.mgmt_class,
-		.class_version = query->transaction.mad.mad_hdr.class_version,
+		.mgmt_class = hdr->mgmt_class,
+		.class_version = hdr->class_version,
+		.max_data = rfv_mad_class_has_rmpp(hdr->mgmt_class) ? MAX_LENGTH - offset : 0,
 	};
 	const struct rfv_owner owner = { .client = client };
 	struct rfv_mad_agent *agent = rfv_mad_agent_create(&owner, device, &attr);
@@ -74,6 +86,11 @@ static int ask(struct query *query, struct rfv_device *device)
 	if (IS_ERR(agent))
 		return PTR_ERR(agent);
 
+	query->agent = agent;
+	if (query->length > IB_MGMT_MAD_SIZE) {
+		query->transaction.data = query->bytes + offset;
+		query->transaction.data_length = query->length - offset;
+	}
 	err = rfv_mad_agent_qpn(agent) ? rfv_path_query_start(agent, &query->path) : -EOPNOTSUPP;
 	err = err ?: wait_for_end(query, agent);
 	if (!err) {
@@ -89,15 +106,15 @@ static int run(void *state, struct rfv_words *words)
 	const char *name = rfv_word(words);
 	struct query *query = state;
 	struct rfv_device *device;
-	size_t length;
 	int err;
 
 	rfv_words_require(words,
 			  in6_pton(rfv_word(words), -1, query->path.path.dgid.s6_addr, -1, NULL));
-	length = rfv_word_bytes(words, &query->transaction.mad, IB_MGMT_MAD_SIZE);
-	if (rfv_words_end(words) || length != IB_MGMT_MAD_SIZE)
+	query->length = rfv_word_bytes(words, query->bytes, sizeof(query->bytes));
+	if (rfv_words_end(words) || query->length < IB_MGMT_MAD_SIZE)
 		return -EINVAL;
 
+	memcpy(&query->transaction.mad, query->bytes, IB_MGMT_MAD_SIZE);
 	init_completion(&query->ended);
 	query->path.done = path_done;
 	query->transaction.timeout_ms = TIMEOUT_MS;
@@ -117,7 +134,7 @@ static int show(const void *state, int err, char *page)
 	if (err)
 		return -ENODATA;
 	end += sprintf(end, "%u %u ", query->path.path.dlid, query->path.path.sl);
-	end = bin2hex(end, &query->response, sizeof(query->response));
+	end = bin2hex(end, query->bytes, query->length);
 	*end++ = '\n';
 	return end - page;
 }

@@ -7,10 +7,13 @@
 #include <kunit/test.h>
 
 #include "../drivers/sm/discover.c"
+#include "../drivers/sm/election.c"
 #include "../drivers/sm/lids.c"
+#include "../drivers/sm/multicast.c"
 #include "../drivers/sm/paths.c"
 #include "../drivers/sm/program.c"
-#include "../drivers/sm/sa.c"
+#include "../drivers/sm/sa/records.c"
+#include "../drivers/sm/sa/query.c"
 #include "../drivers/sm/sweep.c"
 
 #include "fixtures/mock.h"
@@ -75,6 +78,22 @@ u8 rfv_routes_lane(const struct rfv_routes *routes, unsigned int slid, unsigned 
 void rfv_routes_free(struct rfv_routes *routes)
 {
 	kfree(routes);
+}
+
+/* The switches have no multicast tables, and nobody asks the SA. */
+void rfv_sm_plan_tree(struct rfv_sm_subnet *subnet, struct rfv_sm_paths *paths,
+		      unsigned int lanes_used)
+{
+}
+
+void rfv_sa_fit_groups(struct rfv_sm *sm)
+{
+}
+
+struct rfv_mad_agent *rfv_sa_create(const struct rfv_owner *owner, struct rfv_device *device,
+				    bool stand_in)
+{
+	return ERR_PTR(-EOPNOTSUPP);
 }
 
 /* Moves @node and @port to the other end of their cable. */
@@ -155,7 +174,7 @@ void rfv_sm_get(struct rfv_sm_window *window, const struct rfv_sm_node *to, __be
 		return;
 	if (attribute == IB_SMP_ATTR_PORT_INFO)
 		*(struct ib_port_info *)reply = port_info(node, modifier);
-	else
+	else if (attribute == IB_SMP_ATTR_SWITCH_INFO)
 		*(struct rfv_switch_info *)reply = (struct rfv_switch_info) {
 			.linear_cap = cpu_to_be16(RFV_LFT_BLOCK),
 			.life_state = RFV_SI_WILDCARD_MAPS |
@@ -224,9 +243,7 @@ static int reroute_init(struct kunit *test)
 	struct rfv_owner owner = { .context = &model.sm };
 
 	memset(&model, 0, sizeof(model));
-	mutex_init(&model.sm.lock);
-	mutex_init(&model.sm.install_lock);
-	init_waitqueue_head(&model.sm.swept);
+	rfv_sm_init_state(&model.sm);
 	model.sm.options.max_lanes = 1;
 	model.sm.device = rfv_mock_create(test, &config)->device;
 	owner.client = rfv_test_client(test);

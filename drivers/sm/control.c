@@ -26,6 +26,23 @@ static const char *const method_names[] = {
 	[RFV_ROUTE_MIN_HOP] = "min-hop",
 };
 
+static const char *const state_names[] = {
+	[RFV_SM_DISCOVERING] = "discovering",
+	[RFV_SM_STANDBY] = "standby",
+	[RFV_SM_MASTER] = "master",
+};
+
+static void show_groups(struct seq_file *seq, const struct rfv_sm *sm)
+{
+	unsigned int count = 0;
+
+	if (!sm->paths || !sm->paths->nr_groups)
+		return;
+	for (unsigned int i = 0; i < RFV_SM_GROUPS; i++)
+		count += !!sm->groups[i].record.mlid;
+	seq_printf(seq, "multicast_lane %u\ngroups %u\n", sm->paths->multicast_lane, count);
+}
+
 static int status_show(struct seq_file *seq, void *unused)
 {
 	struct rfv_sm *sm = seq->private;
@@ -40,6 +57,9 @@ static int status_show(struct seq_file *seq, void *unused)
 	seq_printf(seq, "load %u\nlonger %u\n", status->load, status->longer);
 	seq_printf(seq, "sweeps %lu\nroutings %lu\nunfinished %d\ntraps %lu\n", sm->sweeps_ended,
 		   status->routings, status->unfinished, sm->nr_traps);
+	seq_printf(seq, "role %s\npriority %u\nleader 0x%016llx\n", state_names[sm->state],
+		   sm->options.priority, status->leader);
+	show_groups(seq, sm);
 	mutex_unlock(&sm->lock);
 	return 0;
 }
@@ -120,6 +140,7 @@ static void manager_free(void *context)
 
 	rfv_sm_free_state(sm);
 	rfv_device_put(sm->device);
+	mutex_destroy(&sm->sweep_lock);
 	mutex_destroy(&sm->install_lock);
 	mutex_destroy(&sm->lock);
 	kvfree(sm);
@@ -142,10 +163,7 @@ static int manager_create(struct rfv_device *device, const struct rfv_sm_options
 	memset(sm, 0, sizeof(*sm));
 	sm->device = rfv_device_get(device);
 	sm->options = *options;
-	sm->status.error = -EINPROGRESS;
-	mutex_init(&sm->install_lock);
-	mutex_init(&sm->lock);
-	init_waitqueue_head(&sm->swept);
+	rfv_sm_init_state(sm);
 	INIT_LIST_HEAD(&sm->entry);
 	rfv_sm_window_init(&sm->window);
 
@@ -169,7 +187,7 @@ static int manager_create(struct rfv_device *device, const struct rfv_sm_options
 	return 0;
 }
 
-/* DEVICE METHOD MAX_LANES GRH */
+/* DEVICE METHOD MAX_LANES GRH [PRIORITY] */
 static int do_add(struct rfv_words *words)
 {
 	const char *name = rfv_word(words);
@@ -180,6 +198,8 @@ static int do_add(struct rfv_words *words)
 	options.method = rfv_word_choice(words, method_names, ARRAY_SIZE(method_names));
 	options.max_lanes = rfv_word_number(words, 1, RFV_ROUTE_MAX_LANES);
 	options.grh = rfv_word_bool(words);
+	if (rfv_words_left(words))
+		options.priority = rfv_word_number(words, 0, FIELD_MAX(RFV_SMI_PRIORITY));
 	if (rfv_words_end(words))
 		return -EINVAL;
 	device = rfv_device_find(name);

@@ -7,8 +7,6 @@
 
 #include "sm.h"
 
-#define MAX_PORTS	254
-
 static struct rfv_sm_node *node_after(struct rfv_sm_subnet *subnet, struct rfv_sm_node *node)
 {
 	return list_is_last(&node->entry, &subnet->nodes) ? NULL : list_next_entry(node, entry);
@@ -46,7 +44,7 @@ static struct rfv_sm_node *add_node(struct rfv_sm_subnet *subnet, const struct i
 	unsigned int nr_ports = is_switch ? info->num_ports + 1 : 1;
 	struct rfv_sm_node *node;
 
-	if (!info->port_guid || info->num_ports > MAX_PORTS || !info->local_port_num ||
+	if (!info->port_guid || info->num_ports > RFV_SM_MAX_PORTS || !info->local_port_num ||
 	    info->local_port_num > info->num_ports)
 		return ERR_PTR(-EPROTO);
 	if (subnet->nr_switches + is_switch > RFV_ROUTE_MAX_SWITCHES ||
@@ -57,6 +55,7 @@ static struct rfv_sm_node *add_node(struct rfv_sm_subnet *subnet, const struct i
 		return ERR_PTR(-ENOMEM);
 
 	node->guid = be64_to_cpu(info->port_guid);
+	node->info = *info;
 	node->is_switch = is_switch;
 	node->index = is_switch ? subnet->nr_switches++ : RFV_ROUTE_NO_SWITCH;
 	node->first_port = is_switch ? 0 : info->local_port_num;
@@ -111,13 +110,18 @@ static void get_port_info(struct rfv_sm_window *window, struct rfv_sm_node *node
 		   &port->info, sizeof(port->info));
 }
 
-/* A switch's PortStateChange is cleared before its ports are read, so that none is missed. */
+/*
+ * A switch's PortStateChange is cleared before its ports are read, so that none is missed.
+ * Only the master may do that: it would miss what another manager had cleared.
+ */
 static int read_level(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
-		      struct rfv_sm_node *first)
+		      struct rfv_sm_node *first, bool master)
 {
 	int err;
 
 	for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
+		rfv_sm_get(window, node, IB_SMP_ATTR_NODE_DESC, 0, node->description,
+			   sizeof(node->description));
 		if (node->is_switch)
 			get_switch_info(window, node);
 	}
@@ -126,7 +130,7 @@ static int read_level(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet
 		return err;
 
 	for (struct rfv_sm_node *node = first; node; node = next_in_level(subnet, node)) {
-		if (node->switch_info.life_state & RFV_SI_PORT_CHANGED)
+		if (master && node->switch_info.life_state & RFV_SI_PORT_CHANGED)
 			rfv_sm_set(window, node, IB_SMP_ATTR_SWITCH_INFO, 0, &node->switch_info,
 				   NULL, sizeof(node->switch_info));
 	}
@@ -179,7 +183,7 @@ static int explore_level(struct rfv_sm_window *window, struct rfv_sm_subnet *sub
 	return 0;
 }
 
-static int explore(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet)
+static int explore(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet, bool master)
 {
 	struct rfv_sm_node *first;
 	struct ib_node_info local;
@@ -191,15 +195,16 @@ static int explore(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet)
 		return err;
 
 	for (first = rfv_sm_local(subnet); first; first = next_level(subnet, first)) {
-		err = read_level(window, subnet, first) ?: explore_level(window, subnet, first);
+		err = read_level(window, subnet, first, master) ?:
+		      explore_level(window, subnet, first);
 		if (err)
 			return err;
 	}
 	return rfv_sm_local(subnet)->ports[0].peer ? 0 : -ENETDOWN;
 }
 
-/* Returns the subnet, for rfv_sm_subnet_free(), or an ERR_PTR(). */
-struct rfv_sm_subnet *rfv_sm_discover(struct rfv_sm_window *window)
+/* Returns the subnet, for rfv_sm_subnet_free(), or an ERR_PTR(). Only a @master writes. */
+struct rfv_sm_subnet *rfv_sm_discover(struct rfv_sm_window *window, bool master)
 {
 	struct rfv_sm_subnet *subnet = rfv_zalloc(sizeof(*subnet), GFP_KERNEL);
 	int err;
@@ -207,14 +212,39 @@ struct rfv_sm_subnet *rfv_sm_discover(struct rfv_sm_window *window)
 	if (!subnet)
 		return ERR_PTR(-ENOMEM);
 	INIT_LIST_HEAD(&subnet->nodes);
+	INIT_LIST_HEAD(&subnet->tree);
 	hash_init(subnet->by_guid);
 
-	err = explore(window, subnet);
+	err = explore(window, subnet, master);
 	if (err) {
 		rfv_sm_subnet_free(subnet);
 		return ERR_PTR(err);
 	}
 	return subnet;
+}
+
+/* Whether a discovery that was not the master's has left a PortStateChange set. */
+bool rfv_sm_has_unseen_changes(struct rfv_sm_subnet *subnet)
+{
+	struct rfv_sm_node *node;
+
+	list_for_each_entry(node, &subnet->nodes, entry) {
+		if (node->switch_info.life_state & RFV_SI_PORT_CHANGED)
+			return true;
+	}
+	return false;
+}
+
+/* Read each host's PortInfo again. */
+int rfv_sm_read_hosts(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet)
+{
+	struct rfv_sm_node *node;
+
+	list_for_each_entry(node, &subnet->nodes, entry) {
+		if (!node->is_switch)
+			get_port_info(window, node, node->ports);
+	}
+	return rfv_sm_wait(window);
 }
 
 /*
@@ -225,9 +255,11 @@ bool rfv_sm_subnet_changed(struct rfv_sm_window *window, struct rfv_sm_subnet *s
 {
 	struct rfv_sm_node *first = rfv_sm_local(subnet);
 	enum ib_port_state before = rfv_sm_port_state(first->ports);
+	__be16 master = first->ports[0].info.sm_lid;
 
 	get_port_info(window, first, first->ports);
-	if (rfv_sm_wait(window) || rfv_sm_port_state(first->ports) != before)
+	if (rfv_sm_wait(window) || rfv_sm_port_state(first->ports) != before ||
+	    first->ports[0].info.sm_lid != master)
 		return true;
 
 	for (; first; first = next_level(subnet, first)) {
@@ -297,7 +329,9 @@ void rfv_sm_subnet_free(struct rfv_sm_subnet *subnet)
 
 	if (!subnet)
 		return;
-	list_for_each_entry_safe(node, next, &subnet->nodes, entry)
+	list_for_each_entry_safe(node, next, &subnet->nodes, entry) {
+		kfree(node->branch.table);
 		kfree(node);
+	}
 	kfree(subnet);
 }

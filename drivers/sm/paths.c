@@ -184,6 +184,7 @@ struct rfv_sm_paths *rfv_sm_route(struct rfv_sm *sm, struct rfv_sm_status *statu
 		return ERR_CAST(routes);
 	}
 	paths->routes = routes;
+	rfv_sm_plan_tree(sm->subnet, paths, report.lanes);
 	status->lanes = report.lanes;
 	status->lanes_available = paths->lanes;
 	status->load = report.load;

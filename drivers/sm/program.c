@@ -166,7 +166,7 @@ int rfv_sm_activate(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
 		return err;
 
 	list_for_each_entry(node, &subnet->nodes, entry) {
-		if (node->ports[0].info.cap_mask & cpu_to_be32(IB_PORT_CLIENT_REG_SUP))
+		if (rfv_sm_has_capability(node, IB_PORT_CLIENT_REG_SUP))
 			set_port(window, node, node->ports, IB_PORT_NOP, true);
 	}
 	return rfv_sm_wait(window);

@@ -3,8 +3,9 @@
  * The subnet manager. It knows its subnet only through MADs.
  *
  * One work does the sweeping, as straight-line code that waits for batches of
- * SMPs; the subnet that it has found is its own. It shares with the SA only the
- * paths, which are constant once published.
+ * SMPs; the subnet that it has found is its own. It shares with the SA the paths
+ * and the records, which are constant once published, and the multicast groups.
+ * When those change, a second work borrows the subnet, to write their tables.
  */
 #ifndef RFV_SM_H
 #define RFV_SM_H
@@ -12,6 +13,7 @@
 #include <linux/hashtable.h>
 #include <linux/mutex.h>
 #include <linux/wait.h>
+#include <linux/xarray.h>
 #include <refverbs/mad.h>
 #include <refverbs/sa.h>
 #include <refverbs/smp.h>
@@ -19,6 +21,11 @@
 #include "route/route.h"
 
 #define RFV_SM_WINDOW		32	/* SMPs in flight */
+#define RFV_SM_MAX_PORTS	254
+#define RFV_SM_GROUPS		1024	/* at most; the switches may have room for fewer */
+#define RFV_SM_KEY		1	/* OpenSM's default, so no secret */
+
+static_assert(RFV_SM_GROUPS / RFV_MFT_BLOCK <= BITS_PER_LONG);
 
 /**
  * struct rfv_sm_port - a port that discovery has seen
@@ -26,12 +33,40 @@
  * @probe: the NodeInfo that came back through it
  * @peer: the node at the other end of its link, or NULL
  * @peer_port: the port there
+ * @in_tree: its link is part of the multicast tree
+ * @turns: for tree.c: the ports of @peer by which paths that leave here go on
+ * @visit: likewise: the last walk that came here
+ * @next_visit: likewise: in that walk's stack
  */
 struct rfv_sm_port {
 	struct ib_port_info info;
 	struct ib_node_info probe;
 	struct rfv_sm_node *peer;
 	u8 peer_port;
+	bool in_tree;
+	DECLARE_BITMAP(turns, RFV_SM_MAX_PORTS + 1);
+	u32 visit;
+	struct rfv_sm_port *next_visit;
+};
+
+/**
+ * struct rfv_sm_branch - a switch's part in multicast
+ * @entry: in the subnet's tree
+ * @up: its port towards the root, or NULL
+ * @table: its multicast forwarding table as we have written it, block by block; or NULL
+ * @unwritten: a bit for each position at which the block in hand is newer than that
+ * @members: of the group in hand, here and beyond
+ * @receivers: among those
+ * @ports: the group's masks, by position
+ */
+struct rfv_sm_branch {
+	struct list_head entry;
+	struct rfv_sm_port *up;
+	__be16 (*table)[RFV_MFT_BLOCK];
+	unsigned long unwritten;
+	unsigned int members;
+	unsigned int receivers;
+	u16 ports[RFV_SM_MAX_PORTS / RFV_MFT_PORTS + 1];
 };
 
 /**
@@ -44,7 +79,10 @@ struct rfv_sm_port {
  * @lid: the LID that it is to have
  * @hops: the length of @route
  * @route: the shortest directed route to it
+ * @info: its NodeInfo
+ * @description: its NodeDescription
  * @switch_info: a switch's last SwitchInfo
+ * @branch: a switch's
  * @first_port: the number of the first of @ports, which has the LID: 0 on a switch
  * @nr_ports: how many @ports there are: 1 on a host
  * @ports: the ports
@@ -58,7 +96,10 @@ struct rfv_sm_node {
 	u16 lid;
 	u8 hops;
 	u8 route[IB_SMP_MAX_PATH_HOPS];
+	struct ib_node_info info;
+	u8 description[IB_SMP_DATA_SIZE];
 	struct rfv_switch_info switch_info;
+	struct rfv_sm_branch branch;
 	u8 first_port;
 	u8 nr_ports;
 	struct rfv_sm_port ports[];
@@ -72,6 +113,8 @@ struct rfv_sm_node {
  * @nr_hosts: the rest
  * @out_of_reach: links that lead further than a directed route can
  * @top_lid: the highest LID of a node
+ * @tree: the switches, each after its parent in the tree that all groups are cut from; or empty
+ * @known_blocks: a bit for each block of the multicast tables that we have written
  */
 struct rfv_sm_subnet {
 	struct list_head nodes;
@@ -80,6 +123,8 @@ struct rfv_sm_subnet {
 	unsigned int nr_hosts;
 	unsigned int out_of_reach;
 	unsigned int top_lid;
+	struct list_head tree;
+	unsigned long known_blocks;
 };
 
 /**
@@ -100,6 +145,8 @@ struct rfv_sm_endport {
  * @mtu: the smallest of any link
  * @grh: whether hosts are asked to send a GRH
  * @may_deadlock: it is min-hop, whose loops are there to be seen
+ * @multicast_lane: the lane of every group
+ * @nr_groups: how many there may be; 0 if any tree would close a credit loop
  * @nr_lids: the highest LID plus one
  * @guids: indexed by LID; 0 where a LID is not in use
  * @nr_endports: how many are
@@ -112,10 +159,22 @@ struct rfv_sm_paths {
 	enum ib_mtu mtu;
 	bool grh;
 	bool may_deadlock;
+	u8 multicast_lane;
+	unsigned int nr_groups;
 	unsigned int nr_lids;
 	u64 *guids;
 	unsigned int nr_endports;
 	struct rfv_sm_endport endports[];
+};
+
+/**
+ * struct rfv_sm_group - a multicast group, whose LID is given by its index
+ * @record: what all members are told; it has no MLID if there is no such group
+ * @members: by LID, their join states as values
+ */
+struct rfv_sm_group {
+	struct rfv_member_record record;
+	struct xarray members;
 };
 
 /**
@@ -155,16 +214,19 @@ struct rfv_sm_window {
  * @method: for the router
  * @max_lanes: use no more, even if every link has them
  * @grh: ask hosts to send a GRH
+ * @priority: in an election, 0 to 15
  */
 struct rfv_sm_options {
 	enum rfv_route_method method;
 	unsigned int max_lanes;
 	bool grh;
+	u8 priority;
 };
 
 /**
  * struct rfv_sm_status - the outcome of the last sweep that found a change
- * @error: 0 if the subnet is up
+ * @error: 0 if the subnet is up, or is another manager's
+ * @leader: the port GUID of that manager, or 0
  * @nr_switches: as in &struct rfv_sm_subnet
  * @nr_hosts: likewise
  * @out_of_reach: likewise
@@ -177,6 +239,7 @@ struct rfv_sm_options {
  */
 struct rfv_sm_status {
 	int error;
+	u64 leader;
 	unsigned int nr_switches;
 	unsigned int nr_hosts;
 	unsigned int out_of_reach;
@@ -189,22 +252,34 @@ struct rfv_sm_status {
 };
 
 /**
- * struct rfv_sm - the manager of one subnet
+ * struct rfv_sm - a manager of one subnet
  * @device: its port; held
+ * @guid: that port's
  * @options: constant
  * @group: the parent of its objects, which frees this
  * @sweeper: the work
- * @traps: the agent that hears traps
+ * @grafter: the work that writes the multicast tables between sweeps
+ * @traps: the agent for SMPs by LID, which hears traps
  * @sa: the agent that serves the SA class on QP 1
- * @window: the sweeper's
- * @subnet: the sweeper's: as last found, or NULL if it must be found again
- * @next_paths: the sweeper's: a routing whose tables are not all written, or NULL
- * @unfinished: the sweeper's: if the latest routing was only partly installed,
- *	the subnet that it was made for; otherwise NULL
+ * @sweep_lock: held by either work; guards the fields from here to @lid_owners
+ * @window: sends their SMPs
+ * @subnet: as last found and installed, or NULL if it must be found again
+ * @watched: as last found, while another manager leads
+ * @leader: that manager, in @watched
+ * @next_paths: a routing whose tables are not all written, or NULL
+ * @unfinished: if the latest routing was only partly installed, the subnet that it
+ *	was made for; otherwise NULL
+ * @used_blocks: a bit for each block of the multicast tables that has had a group
+ * @lid_owners: indexed by LID, the GUID that it was given to since we became master
  * @install_lock: held while a routing is written, so that a stop can wait for that
- * @lid_owners: the sweeper's: indexed by LID, the GUID that it was ever given to
  * @lock: guards the fields from here to @nr_traps
+ * @state: in the election
+ * @handed_over: another manager has said that the subnet is ours
+ * @hosts_changed: a host has said that its PortInfo is no longer as we hold it
  * @paths: as installed, or NULL; only the sweeper changes the pointer
+ * @records: of nodes, ports and links, or NULL
+ * @groups: the multicast groups
+ * @changed_groups: those whose tables are yet to be written
  * @stand_in: the agent that the SA redirects to, or NULL
  * @target: its GID and QP
  * @by_gid: redirects leave its LID out
@@ -218,19 +293,31 @@ struct rfv_sm_status {
  */
 struct rfv_sm {
 	struct rfv_device *device;
+	u64 guid;
 	struct rfv_sm_options options;
 	struct rfv_group *group;
 	struct rfv_work *sweeper;
+	struct rfv_work *grafter;
 	struct rfv_mad_agent *traps;
 	struct rfv_mad_agent *sa;
+	struct mutex sweep_lock;	/* see above; taken first */
 	struct rfv_sm_window window;
 	struct rfv_sm_subnet *subnet;
+	struct rfv_sm_subnet *watched;
+	struct rfv_sm_node *leader;
 	struct rfv_sm_paths *next_paths;
 	struct rfv_sm_subnet *unfinished;
-	struct mutex install_lock;	/* see above; taken before @lock */
+	unsigned long used_blocks;
 	u64 lid_owners[RFV_MAX_UNICAST_LID + 1];
+	struct mutex install_lock;	/* see above; taken before @lock */
 	struct mutex lock;	/* see above */
+	enum rfv_sm_state state;
+	bool handed_over;
+	bool hosts_changed;
 	struct rfv_sm_paths *paths;
+	struct rfv_sa_records *records;
+	struct rfv_sm_group groups[RFV_SM_GROUPS];
+	DECLARE_BITMAP(changed_groups, RFV_SM_GROUPS);
 	struct rfv_mad_agent *stand_in;
 	struct rfv_redirect_target target;
 	bool by_gid;
@@ -258,6 +345,17 @@ static inline enum ib_port_state rfv_sm_port_state(const struct rfv_sm_port *por
 	return FIELD_GET(RFV_PI_STATE, port->info.linkspeed_portstate);
 }
 
+/* The other end of a port's link, which it must have. */
+static inline struct rfv_sm_port *rfv_sm_far_end(const struct rfv_sm_port *port)
+{
+	return &port->peer->ports[port->peer_port - port->peer->first_port];
+}
+
+static inline bool rfv_sm_has_capability(const struct rfv_sm_node *node, u32 capability)
+{
+	return be32_to_cpu(node->ports[0].info.cap_mask) & capability;
+}
+
 static inline struct rfv_sm_node *rfv_sm_local(const struct rfv_sm_subnet *subnet)
 {
 	return list_first_entry(&subnet->nodes, struct rfv_sm_node, entry);
@@ -274,7 +372,9 @@ void rfv_sm_probe(struct rfv_sm_window *window, const struct rfv_sm_node *node, 
 int rfv_sm_wait(struct rfv_sm_window *window);
 
 /* discover.c */
-struct rfv_sm_subnet *rfv_sm_discover(struct rfv_sm_window *window);
+struct rfv_sm_subnet *rfv_sm_discover(struct rfv_sm_window *window, bool master);
+bool rfv_sm_has_unseen_changes(struct rfv_sm_subnet *subnet);
+int rfv_sm_read_hosts(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet);
 bool rfv_sm_subnet_changed(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet);
 struct rfv_sm_node *rfv_sm_find(struct rfv_sm_subnet *subnet, u64 guid);
 void rfv_sm_subnet_intersect(struct rfv_sm_subnet *subnet, struct rfv_sm_subnet *earlier);
@@ -282,6 +382,10 @@ void rfv_sm_subnet_free(struct rfv_sm_subnet *subnet);
 
 /* lids.c */
 int rfv_sm_assign_lids(struct rfv_sm_subnet *subnet, u64 *owners);
+
+/* tree.c */
+void rfv_sm_plan_tree(struct rfv_sm_subnet *subnet, struct rfv_sm_paths *paths,
+		      unsigned int lanes_used);
 
 /* paths.c */
 struct rfv_sm_paths *rfv_sm_route(struct rfv_sm *sm, struct rfv_sm_status *status);
@@ -295,13 +399,27 @@ int rfv_sm_program(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
 int rfv_sm_activate(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
 		    const struct rfv_sm_paths *paths);
 
-/* sa.c */
-u16 rfv_sa_answer(const struct rfv_sm_paths *paths, union rfv_path_mad *mad, u16 requester);
+/* multicast.c */
+int rfv_sm_graft(struct rfv_sm *sm);
+
+/* election.c */
+int rfv_sm_elect(struct rfv_sm *sm, struct rfv_sm_subnet *subnet);
+bool rfv_sm_leader_lives(struct rfv_sm *sm);
+u16 rfv_sm_answer_info(struct rfv_sm *sm, struct ib_smp *smp);
+
+/* sa/records.c */
+struct rfv_sa_records *rfv_sa_records_create(struct rfv_sm_subnet *subnet);
+
+/* sa/groups.c */
+void rfv_sa_fit_groups(struct rfv_sm *sm);
+
+/* sa/server.c */
 struct rfv_mad_agent *rfv_sa_create(const struct rfv_owner *owner, struct rfv_device *device,
 				    bool stand_in);
 int rfv_sa_redirect(struct rfv_sm *sm, struct rfv_device *device, bool by_gid);
 
 /* sweep.c */
+void rfv_sm_init_state(struct rfv_sm *sm);
 int rfv_sm_start(struct rfv_sm *sm);
 void rfv_sm_stop(struct rfv_sm *sm);
 void rfv_sm_put_children(struct rfv_sm *sm);

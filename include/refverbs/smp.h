@@ -110,7 +110,7 @@ struct rfv_notice {
 /**
  * struct rfv_sm_info - the SMInfo attribute, which a subnet manager answers for itself
  * @guid: of its port
- * @key: managers with different keys ignore each other
+ * @key: OpenSM ignores a manager whose key is not its own
  * @activity: grows while it works
  * @priority_state: the two fields below
  */
@@ -119,7 +119,7 @@ struct rfv_sm_info {
 	__be64 key;
 	__be32 activity;
 	u8 priority_state;
-};
+} __packed;
 
 #define RFV_SMI_PRIORITY	GENMASK(7, 4)
 #define RFV_SMI_STATE		GENMASK(3, 0)

@@ -8,12 +8,15 @@ fabric_help() {
 	    host becomes the device NAME.HOST.
 	    --lanes N     data lanes on each link, 1 to 15 (default: 8)
 	    --credits N   each lane's buffer, in 64 bytes, 34 to 2048 (default: 64)
-	rfv fabric manage NAME [--lanes N] [--min-hop] [--grh] [--manager HOST]
+	rfv fabric manage NAME [--lanes N] [--min-hop] [--grh] [--manager HOST] [--priority N]
 	    Start the subnet manager, or start it again.
 	    --lanes N     use no more
 	    --min-hop     shortest paths in one lane, which can deadlock
 	    --grh         have hosts send a global route header
 	    --manager H   where it runs (default: where it was, or the first host)
+	    --priority N  against other managers, 0 to 15 (default: 0)
+	rfv fabric manage NAME --stop
+	    Stop it. The subnet goes on working, and another manager can take over.
 	rfv fabric del NAME
 	rfv fabric show [NAME [--nodes]] [--json]
 	    List the fabrics; or show one's state and deadlocks; or its nodes and links.

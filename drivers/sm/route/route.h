@@ -127,6 +127,7 @@ struct rfv_routes;
 
 struct rfv_routes *rfv_route(const struct rfv_route_request *request,
 			     struct rfv_route_report *report);
+u8 rfv_routes_port(const struct rfv_routes *routes, unsigned int sw, unsigned int lid);
 void rfv_routes_table(const struct rfv_routes *routes, unsigned int sw, u8 *table);
 u8 rfv_routes_lane(const struct rfv_routes *routes, unsigned int slid, unsigned int dlid);
 void rfv_routes_free(struct rfv_routes *routes);

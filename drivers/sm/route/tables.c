@@ -3,31 +3,43 @@
 #include "router.h"
 
 /**
+ * rfv_routes_port() - find the port through which a switch forwards a LID
+ * @routes: a result of rfv_route()
+ * @sw: the switch, as numbered in the request
+ * @lid: below the request's nr_lids
+ *
+ * Context: Any.
+ * Return: The port, or RFV_ROUTE_NO_PORT if the switch cannot reach the LID.
+ */
+u8 rfv_routes_port(const struct rfv_routes *routes, unsigned int sw, unsigned int lid)
+{
+	const struct rfv_route_port *last = &routes->lids[lid];
+	const struct rfv_graph *graph = &routes->graph;
+	u8 arc;
+
+	sw = graph->rank[sw];
+	arc = rfv_exits(routes, lid)[sw];
+	if (last->sw == sw)
+		return last->port;
+	if (last->sw == RFV_ROUTE_NO_SWITCH || arc == RFV_NO_HOP)
+		return RFV_ROUTE_NO_PORT;
+	return graph->arcs[graph->first_arc[sw] + arc].port;
+}
+
+/**
  * rfv_routes_table() - compute a switch's linear forwarding table
  * @routes: a result of rfv_route()
  * @sw: the switch, as numbered in the request
- * @table: the request's nr_lids bytes; gets the output port for each LID, or
- *	RFV_ROUTE_NO_PORT for one that the switch cannot reach
+ * @table: the request's nr_lids bytes; gets rfv_routes_port() of each LID
  *
  * Context: Any.
  */
 void rfv_routes_table(const struct rfv_routes *routes, unsigned int sw, u8 *table)
 {
-	const struct rfv_graph *graph = &routes->graph;
 	unsigned int lid;
 
-	sw = graph->rank[sw];
-	for (lid = 0; lid < routes->nr_lids; lid++) {
-		const struct rfv_route_port *last = &routes->lids[lid];
-		u8 arc = rfv_exits(routes, lid)[sw];
-
-		if (last->sw == sw)
-			table[lid] = last->port;
-		else if (last->sw == RFV_ROUTE_NO_SWITCH || arc == RFV_NO_HOP)
-			table[lid] = RFV_ROUTE_NO_PORT;
-		else
-			table[lid] = graph->arcs[graph->first_arc[sw] + arc].port;
-	}
+	for (lid = 0; lid < routes->nr_lids; lid++)
+		table[lid] = rfv_routes_port(routes, sw, lid);
 }
 
 /**

@@ -40,11 +40,15 @@ def manager_parser() -> Parser:
                         default="lash")
     parser.add_argument("--grh", action="store_true")
     parser.add_argument("--manager")
+    parser.add_argument("--priority", type=between(0, 15), default=0)
     return parser
 
 
 def print_routing(fabric: Fabric) -> None:
     status = fabric.manager_status()
+    if status["role"] != "master":
+        print(f"role {status['role']}\nleader {status['leader']}")
+        return
     print(f"switches {status['switches']}\nhosts {status['hosts']}\nlanes {status['lanes']}")
     if status["longer"] != "0":
         print("longer", status["longer"])
@@ -56,7 +60,8 @@ def manage(fabric: Fabric, args: argparse.Namespace) -> None:
     host, lanes = fabric.host(args.manager), fabric.value("lanes")
     with signals.held():
         fabric.stop_manager()
-        fabric.start_manager(host, args.method, min(lanes, args.lanes or lanes), args.grh)
+        fabric.start_manager(host, args.method, min(lanes, args.lanes or lanes), args.grh,
+                             args.priority)
     fabric.sweep()
     print_routing(fabric)
 
@@ -84,8 +89,14 @@ def add_command(words: list[str]) -> None:
 
 
 def manage_command(words: list[str]) -> None:
-    args = manager_parser().parse_args(words)
-    manage(args.NAME, args)
+    parser = manager_parser()
+    parser.add_argument("--stop", action="store_true")
+    args = parser.parse_args(words)
+    if args.stop:
+        args.NAME.need_manager()
+        args.NAME.stop_manager()
+    else:
+        manage(args.NAME, args)
 
 
 def show_nodes(fabric: Fabric) -> None:
@@ -110,14 +121,17 @@ def describe_nodes(fabric: Fabric) -> list[dict[str, object]]:
 
 
 def status_lines(fabric: Fabric) -> list[str]:
-    lines = fabric.lines("status")
+    lines = [line for line in fabric.lines("status") if not line.startswith("is_sm ")]
+    if others := [name for name in fabric.managers() if name != fabric.manager]:
+        lines.insert(0, " ".join(["other_managers", *others]))
     if not fabric.manager:
-        return ["state unmanaged", *lines]
+        return [f"state {'managed by another' if others else 'unmanaged'}", *lines]
     status = fabric.manager_status()
-    return [f"state {fabric.trouble() or 'up'}", f"manager {fabric.manager}",
-            *(f"{name} {status[name]}"
-              for name in ("method", "switches", "hosts", "load", "longer", "sweeps", "routings",
-                           "traps")),
+    state = fabric.trouble() or ("up" if status["role"] == "master" else "managed by another")
+    return [f"state {state}", f"manager {fabric.manager}",
+            *(f"{name} {status.get(name, 'none')}"
+              for name in ("role", "priority", "method", "switches", "hosts", "load", "longer",
+                           "multicast_lane", "groups", "sweeps", "routings", "traps")),
             f"lanes_used {status['lanes']}", *lines]
 
 

@@ -26,6 +26,7 @@ SWEEP_ERRORS = {
     errno.ENOTUNIQ: "two nodes have the same GUID",
     errno.ETIMEDOUT: "a node does not answer",
     errno.EREMOTEIO: "a node refuses a setting",
+    errno.EBUSY: "another master has yet to hand the subnet over",
     errno.EINPROGRESS: "the first sweep has not ended",
 }
 
@@ -161,6 +162,10 @@ class Fabric:
     def deadlocks(self) -> list[str]:
         return [line for line in self.lines("status") if line.startswith("deadlock ")]
 
+    def managers(self) -> list[str]:
+        """The hosts that say that they have a subnet manager, ours or not."""
+        return [line.split()[1] for line in self.lines("status") if line.startswith("is_sm ")]
+
     def tables(self) -> list[bytes]:
         """Each station's forwarding table, as it is now."""
         return [bytes.fromhex(line) for line in self.lines("tables")]
@@ -210,9 +215,11 @@ class Fabric:
             raise TopologyError(f"{self.name} has no subnet manager; see 'rfv fabric manage'")
         return manager
 
-    def start_manager(self, host: Station, method: str, lanes: int, grh: bool) -> None:
-        write(CONFIGFS / "rfv_sm/control", f"add {host.name} {method} {lanes} {grh:d}",
-              f"cannot start a subnet manager on {host.name}")
+    def start_manager(self, host: Station, method: str, lanes: int, grh: bool,
+                      priority: int) -> None:
+        write(CONFIGFS / "rfv_sm/control", f"add {host.name} {method} {lanes} {grh:d} {priority}",
+              f"cannot start a subnet manager on {host.name}",
+              EBUSY="another runs there; choose a host with --manager")
 
     def stop_manager(self) -> None:
         if self.manager:
@@ -274,7 +281,8 @@ class Fabric:
         levels = bytes.maketrans(b"0123456789abcdef", bytes([*range(15), NONE]))
         rows = (DEBUGFS / "sm" / self.need_manager() / "lanes").read_bytes().split()
         if not rows:
-            raise TopologyError(f"{self.name} is not routed: {self.trouble()}")
+            raise TopologyError(f"{self.name} is not routed: "
+                                f"{self.trouble() or 'our manager is not the master'}")
         return Topology(list(nodes.values())), Tables(
             lids, {node: tables[index] for index, node in nodes.items() if node.is_switch},
             {lid: row.translate(levels) for lid, row in enumerate(rows)})

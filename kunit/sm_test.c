@@ -4,15 +4,22 @@
  * with a router that makes the lane plain to see.
  */
 #include <kunit/test.h>
+#include <linux/prandom.h>
 
 #include "../drivers/sm/discover.c"
 #include "../drivers/sm/lids.c"
 #include "../drivers/sm/paths.c"
-#include "../drivers/sm/sa.c"
+#include "../drivers/sm/sa/groups.c"
+#include "../drivers/sm/sa/path.c"
+#include "../drivers/sm/sa/query.c"
+#include "../drivers/sm/sa/records.c"
+#include "../drivers/sm/sa/server.c"
 #include "../drivers/sm/smp.c"
+#include "../drivers/sm/tree.c"
 
 #define SWITCH_GUID	0x50
 #define REQUESTER	2
+#define GROUPS		3
 
 struct rfv_routes *rfv_route(const struct rfv_route_request *request,
 			     struct rfv_route_report *report)
@@ -23,6 +30,11 @@ struct rfv_routes *rfv_route(const struct rfv_route_request *request,
 u8 rfv_routes_lane(const struct rfv_routes *routes, unsigned int slid, unsigned int dlid)
 {
 	return slid + dlid;
+}
+
+u8 rfv_routes_port(const struct rfv_routes *routes, unsigned int sw, unsigned int lid)
+{
+	return RFV_ROUTE_NO_PORT;
 }
 
 void rfv_routes_free(struct rfv_routes *routes)
@@ -48,10 +60,12 @@ static struct rfv_sm_subnet *star(struct kunit *test, const u64 *guids)
 
 	KUNIT_ASSERT_NOT_NULL(test, subnet);
 	INIT_LIST_HEAD(&subnet->nodes);
+	INIT_LIST_HEAD(&subnet->tree);
 	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, free_subnet, subnet), 0);
 	hub = add_node(subnet, &info);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, hub);
 	hub->switch_info.linear_cap = cpu_to_be16(6);
+	hub->switch_info.multicast_cap = cpu_to_be16(GROUPS);
 
 	info.node_type = RDMA_NODE_IB_CA;
 	for (struct rfv_sm_port *port = &hub->ports[1]; *guids; guids++, port++) {
@@ -75,9 +89,22 @@ static int sm_init(struct kunit *test)
 	static struct rfv_sm sm;
 
 	memset(&sm, 0, sizeof(sm));
+	mutex_init(&sm.lock);
+	for (unsigned int i = 0; i < RFV_SM_GROUPS; i++)
+		xa_init(&sm.groups[i].members);
 	sm.options.max_lanes = RFV_ROUTE_MAX_LANES;
 	test->priv = &sm;
 	return 0;
+}
+
+static void sm_exit(struct kunit *test)
+{
+	struct rfv_sm *sm = test->priv;
+
+	for (unsigned int i = 0; i < RFV_SM_GROUPS; i++)
+		xa_destroy(&sm->groups[i].members);
+	rfv_sm_paths_free(sm->paths);
+	kvfree(sm->records);
 }
 
 static int assign(struct kunit *test, struct rfv_sm_subnet *subnet)
@@ -129,6 +156,43 @@ static void a_node_that_lies_is_refused(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, add_link(subnet, hub, port), -EPROTO);
 }
 
+/* What a sweep leaves for the SA. */
+static void bring_up(struct kunit *test, struct rfv_sm_subnet *subnet)
+{
+	struct rfv_sm *sm = test->priv;
+	struct rfv_sm_status status;
+	struct rfv_sm_paths *paths;
+
+	sm->subnet = subnet;
+	KUNIT_ASSERT_EQ(test, assign(test, subnet), 0);
+	paths = rfv_sm_route(sm, &status);
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, paths);
+	KUNIT_EXPECT_EQ(test, status.lanes_available, 8);
+
+	guard(mutex)(&sm->lock);
+	rfv_sm_paths_free(sm->paths);
+	sm->paths = paths;
+	kvfree(sm->records);
+	sm->records = rfv_sa_records_create(subnet);
+	rfv_sa_fit_groups(sm);
+}
+
+/* Replaces a request with its response. Returns the count of records, or the status negated. */
+static int ask(struct kunit *test, union rfv_path_mad *mad, u8 method, u16 attribute)
+{
+	union rfv_path_mad request = *mad;
+	struct rfv_sm *sm = test->priv;
+	struct rfv_sa_query query;
+
+	request.hdr.method = method;
+	request.hdr.attr_id = cpu_to_be16(attribute);
+	scoped_guard(mutex, &sm->lock)
+		answer(sm, &request, REQUESTER, mad, &query);
+	if (query.table)
+		kvfree(query.records);
+	return mad->hdr.status ? -be16_to_cpu(mad->hdr.status) : query.count;
+}
+
 #define GIDS	(IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_SGID)
 #define MTU	(IB_SA_PATH_REC_MTU | IB_SA_PATH_REC_MTU_SELECTOR)
 
@@ -167,27 +231,15 @@ static void the_sa_answers(struct kunit *test)
 	const struct query *row = test->param_value;
 	struct rfv_sm *sm = test->priv;
 	union rfv_path_mad mad = {};
-	struct rfv_sm_status status;
-	struct rfv_sm_paths *paths;
-	u16 result;
 
-	sm->subnet = STAR(test, 0xc, 0xb, 0xa);
-	KUNIT_ASSERT_EQ(test, assign(test, sm->subnet), 0);
-	paths = rfv_sm_route(sm, &status);
-	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, paths);
-
-	mad.hdr.method = IB_MGMT_METHOD_GET;
-	mad.hdr.attr_id = cpu_to_be16(IB_SA_ATTR_PATH_REC);
+	bring_up(test, STAR(test, 0xc, 0xb, 0xa));
 	mad.sa.comp_mask = row->mask;
 	mad.record = row->record;
-	gid_of(&mad.record.sgid, 0xb);
-	gid_of(&mad.record.dgid, row->destination);
-	result = rfv_sa_answer(paths, &mad, REQUESTER);
-	rfv_sm_paths_free(paths);
-
-	KUNIT_EXPECT_EQ(test, status.lanes_available, 8);
-	KUNIT_ASSERT_EQ(test, result, row->status);
-	if (result)
+	rfv_sa_gid_of(&mad.record.sgid, 0xb);
+	rfv_sa_gid_of(&mad.record.dgid, row->destination);
+	KUNIT_ASSERT_EQ(test, ask(test, &mad, IB_MGMT_METHOD_GET, IB_SA_ATTR_PATH_REC),
+			-row->status ?: 1);
+	if (row->status)
 		return;
 	KUNIT_EXPECT_EQ(test, be16_to_cpu(mad.record.slid), row->slid);
 	KUNIT_EXPECT_EQ(test, be16_to_cpu(mad.record.dlid), row->dlid);
@@ -197,18 +249,123 @@ static void the_sa_answers(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, mad.record.dgid.s6_addr[15], sm->lid_owners[row->dlid]);
 }
 
-static void the_sa_refuses_what_it_cannot_answer(struct kunit *test)
+static int count(struct kunit *test, u8 method, u16 attribute, ib_sa_comp_mask mask,
+		 const void *record, size_t size)
 {
 	union rfv_path_mad mad = {};
 
-	mad.sa.comp_mask = GIDS;
-	mad.hdr.attr_id = cpu_to_be16(IB_SA_ATTR_PATH_REC);
-	mad.hdr.method = IB_SA_METHOD_GET_TABLE;
-	KUNIT_EXPECT_EQ(test, rfv_sa_answer(NULL, &mad, REQUESTER), 0x08);
-	mad.hdr.method = IB_MGMT_METHOD_GET;
-	KUNIT_EXPECT_EQ(test, rfv_sa_answer(NULL, &mad, REQUESTER), IB_MGMT_MAD_STATUS_BUSY);
-	mad.hdr.attr_id = cpu_to_be16(IB_SA_ATTR_NODE_REC);
-	KUNIT_EXPECT_EQ(test, rfv_sa_answer(NULL, &mad, REQUESTER), 0x0c);
+	mad.sa.comp_mask = mask;
+	memcpy((void *)&mad + IB_MGMT_SA_HDR, record, size);
+	return ask(test, &mad, method, attribute);
+}
+
+#define COUNT(method, attribute, mask, record) \
+	count(test, method, IB_SA_ATTR_##attribute, mask, &(record), sizeof(record))
+
+#define GET	IB_MGMT_METHOD_GET
+#define TABLE	IB_SA_METHOD_GET_TABLE
+
+static void the_sa_refuses_what_it_cannot_answer(struct kunit *test)
+{
+	struct rfv_path_record path = {};
+
+	KUNIT_EXPECT_EQ(test, COUNT(IB_SA_METHOD_GET_MULTI, PATH_REC, GIDS, path), -0x08);
+	KUNIT_EXPECT_EQ(test, COUNT(GET, PATH_REC, GIDS, path), -IB_MGMT_MAD_STATUS_BUSY);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, NODE_REC, 0, path), -IB_MGMT_MAD_STATUS_BUSY);
+	KUNIT_EXPECT_EQ(test, COUNT(GET, SERVICE_REC, 0, path), -0x0c);
+	KUNIT_EXPECT_EQ(test, COUNT(IB_MGMT_METHOD_SET, NODE_REC, 0, path), -0x0c);
+}
+
+static void tables_have_the_records_that_match(struct kunit *test)
+{
+	struct rfv_node_record node = { .info.node_type = RDMA_NODE_IB_CA };
+	struct rfv_link_record link = { .to_lid = cpu_to_be16(1) };
+	struct rfv_path_record path = { .slid = cpu_to_be16(3) };
+	struct rfv_port_record port = { .port = 1 };
+
+	bring_up(test, STAR(test, 0xc, 0xb, 0xa));
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, NODE_REC, 0, node), 4);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, NODE_REC, IB_SA_COMP_MASK(4), node), 3);
+	KUNIT_EXPECT_EQ(test, COUNT(GET, NODE_REC, IB_SA_COMP_MASK(4), node), -0x400);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, NODE_REC, IB_SA_COMP_MASK(0), node), 0);
+	KUNIT_EXPECT_EQ(test, COUNT(GET, NODE_REC, IB_SA_COMP_MASK(0), node), -0x300);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, NODE_REC, IB_SA_COMP_MASK(40), node), 0);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, LINK_REC, 0, link), 6);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, LINK_REC, IB_SA_COMP_MASK(3), link), 3);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, PORT_INFO_REC, 0, port), 8);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, PORT_INFO_REC, IB_SA_COMP_MASK(1), port), 4);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, PATH_REC, 0, path), 16);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, PATH_REC, IB_SA_PATH_REC_SLID, path), 4);
+}
+
+#define JOIN		(IB_SA_MCMEMBER_REC_MGID | MEMBERSHIP)
+#define SET		IB_MGMT_METHOD_SET
+#define DELETE		IB_SA_METHOD_DELETE
+
+static struct rfv_member_record member_of(u8 group, u8 guid)
+{
+	struct rfv_member_record record = { .mgid.s6_addr = { 0xff, 0x12, group }, .scope_state = 1 };
+
+	rfv_sa_gid_of(&record.port_gid, guid);
+	return record;
+}
+
+static void a_group_comes_and_goes_with_its_members(struct kunit *test)
+{
+	struct rfv_member_record first = member_of(1, 0xc), second = member_of(2, 0xc);
+	struct rfv_member_record third = member_of(3, 0xc), foreign = member_of(1, 0xb);
+
+	bring_up(test, STAR(test, 0xc, 0xb, 0xa));
+	KUNIT_EXPECT_EQ(test, COUNT(SET, MC_MEMBER_REC, JOIN, first), -0x600);
+	KUNIT_EXPECT_EQ(test, COUNT(SET, MC_MEMBER_REC, JOIN | CREATION, first), -0x200);
+	first.pkey = cpu_to_be16(0xffff);
+	second.pkey = first.pkey;
+	third.pkey = first.pkey;
+	KUNIT_EXPECT_EQ(test, COUNT(SET, MC_MEMBER_REC, JOIN | CREATION, first), 1);
+	KUNIT_EXPECT_EQ(test, COUNT(SET, MC_MEMBER_REC, JOIN, foreign), -0x200);
+	KUNIT_EXPECT_EQ(test, COUNT(SET, MC_MEMBER_REC, JOIN | CREATION, second), 1);
+	KUNIT_EXPECT_EQ(test, COUNT(SET, MC_MEMBER_REC, JOIN | CREATION, third), -0x100);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, MC_MEMBER_REC, 0, first), GROUPS);
+
+	first.qkey = cpu_to_be32(7);
+	KUNIT_EXPECT_EQ(test, COUNT(SET, MC_MEMBER_REC, JOIN | CREATION, first), -0x200);
+	KUNIT_EXPECT_EQ(test, COUNT(DELETE, MC_MEMBER_REC, JOIN, first), 1);
+	KUNIT_EXPECT_EQ(test, COUNT(DELETE, MC_MEMBER_REC, JOIN, first), -0x200);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, MC_MEMBER_REC, 0, first), GROUPS - 1);
+
+	/* Its last member is no longer in the subnet. */
+	bring_up(test, STAR(test, 0xb, 0xa));
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, MC_MEMBER_REC, 0, first), 1);
+}
+
+/* The sanitizers judge, and no request may cost the broadcast group. */
+static void mutated_requests_are_survived(struct kunit *test)
+{
+	static const u8 methods[] = { GET, SET, SET, TABLE, DELETE };
+	struct rfv_member_record record = member_of(0, 0xc);
+	struct rfv_sm *sm = test->priv;
+	unsigned int answered = 0;
+	struct rnd_state random;
+
+	prandom_seed_state(&random, 1);
+	bring_up(test, STAR(test, 0xc, 0xb, 0xa));
+	record.pkey = cpu_to_be16(0xffff);
+	for (unsigned int i = 0; i < 2000; i++) {
+		u32 bits = prandom_u32_state(&random);
+		union rfv_path_mad mad = {};
+
+		mad.sa.comp_mask = bits & 1 ? JOIN | CREATION : 0;
+		memcpy(&mad.record, &record, sizeof(record));
+		for (unsigned int j = 0; j < 2; j++) {
+			u32 damage = prandom_u32_state(&random);
+
+			mad.mad.data[(damage >> 8) % 96] = damage;
+		}
+		answered += ask(test, &mad, methods[(bits >> 1) % ARRAY_SIZE(methods)],
+				kinds[(bits >> 8) % ARRAY_SIZE(kinds)].id) > 0;
+	}
+	KUNIT_EXPECT_GT(test, answered, 100);
+	KUNIT_EXPECT_EQ(test, be16_to_cpu(sm->groups[BROADCAST].record.mlid), 0xc000);
 }
 
 static struct kunit_case sm_cases[] = {
@@ -217,12 +374,16 @@ static struct kunit_case sm_cases[] = {
 	KUNIT_CASE(a_node_that_lies_is_refused),
 	KUNIT_CASE_PARAM(the_sa_answers, query_gen_params),
 	KUNIT_CASE(the_sa_refuses_what_it_cannot_answer),
+	KUNIT_CASE(tables_have_the_records_that_match),
+	KUNIT_CASE(a_group_comes_and_goes_with_its_members),
+	KUNIT_CASE(mutated_requests_are_survived),
 	{}
 };
 
 static struct kunit_suite sm_suite = {
 	.name = "rfv_sm",
 	.init = sm_init,
+	.exit = sm_exit,
 	.test_cases = sm_cases,
 };
 

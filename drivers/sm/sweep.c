@@ -182,7 +182,7 @@ static bool light_sweep(struct rfv_sm *sm, bool hosts_changed, struct rfv_sm_sta
 		return false;
 	if (hosts_changed && (rfv_sm_read_hosts(&sm->window, subnet) || publish_records(sm)))
 		return false;
-	if (rfv_sm_elect(sm, subnet))
+	if (rfv_sm_graft(sm) || rfv_sm_elect(sm, subnet))
 		return false;
 	if (sm->leader) {
 		sm->subnet = NULL;

@@ -9,6 +9,7 @@ import pytest
 
 from rfv_topology import netfile
 from rfv_topology.generate import generate
+from rig.build import TOP
 from rig.machine import Frame
 from rig.nvme import NQN, Target
 from support.export import wait_tcp_listener
@@ -331,3 +332,22 @@ def test_a_fabric_is_deleted_under_a_stopped_opensm(subnet):
     opensm.machine.send(Frame.SIGNAL, opensm.number, signal.SIGSTOP)
     subnet.rfv("del")
     subnet.guest.wait_until(lambda: not subnet.guest.listdir("/sys/class/infiniband"), "no device")
+
+
+@torture
+def test_the_manuals_walk(boot):
+    """A ping or a query may have to wait for the subnet, as a reader's does by being typed."""
+    guest = boot(memory=1024)
+    guest.reusable = False
+    page = (TOP / "Documentation/infiniband.rst").read_text()
+    steps = re.findall(r"(?m)^    # (.*)\n(?:    ([^#].*)\n)?", page)
+    assert len(steps) > 20
+    for command, expected in steps:
+        def as_shown():
+            job = guest.run(command, check=not expected, cwd="/run")
+            return expected in job.stdout + job.stderr
+
+        if "1 received" in expected or command == "sminfo":
+            guest.wait_until(as_shown, command)
+        else:
+            assert as_shown(), command

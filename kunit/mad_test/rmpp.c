@@ -58,7 +58,7 @@ static struct rfv_mad_agent *new_agent(struct fixture *f)
 }
 
 /* A request with so much data, or with 0 an ordinary one. */
-static struct call *ask(struct fixture *f, u32 length)
+static noinline struct call *ask(struct fixture *f, u32 length)
 {
 	struct call *call = rfv_new_call(f, ORIGIN);
 
@@ -70,9 +70,9 @@ static struct call *ask(struct fixture *f, u32 length)
 	return call;
 }
 
-static struct ib_mad with_rmpp(struct ib_mad mad, u8 type, u8 flags, u32 segment, u32 last_word)
+static void set_rmpp(struct ib_mad *mad, u8 type, u8 flags, u32 segment, u32 last_word)
 {
-	u8 *bytes = (u8 *)&mad;
+	u8 *bytes = (u8 *)mad;
 
 	bytes[24] = 1;
 	bytes[25] = type;
@@ -80,34 +80,32 @@ static struct ib_mad with_rmpp(struct ib_mad mad, u8 type, u8 flags, u32 segment
 	bytes[27] = 0;
 	put_unaligned_be32(segment, bytes + 28);
 	put_unaligned_be32(last_word, bytes + 32);
-	return mad;
 }
 
 /* The first segment need not give the whole length, and here does not. */
-static struct ib_mad segment_of(struct ib_mad headers, u32 number, u32 length)
+static void make_segment(struct ib_mad *mad, u32 number, u32 length)
 {
 	u32 offset = (number - 1) * ROOM, carried = min(length - offset, ROOM);
 	bool last = offset + carried == length;
-	struct ib_mad mad = with_rmpp(headers, DATA, (number == 1) * FIRST | last * LAST, number,
-				      last ? 4 + carried : 0);
 
+	set_rmpp(mad, DATA, (number == 1) * FIRST | last * LAST, number, last ? 4 + carried : 0);
 	if (offset < MAX_DATA)
-		memcpy((void *)&mad + HEADERS, pattern + offset, carried);
-	return mad;
+		memcpy((void *)mad + HEADERS, pattern + offset, carried);
 }
 
-static void inject(struct fixture *f, unsigned int host, struct ib_mad mad)
+static void inject(struct fixture *f, unsigned int host, const struct ib_mad *mad)
 {
 	struct rfv_endpoint from = rfv_endpoint_of(f, host, 1);
 
-	rfv_inject(f, 1, &from, &mad);
+	rfv_inject(f, 1, &from, mad);
 }
 
-static void inject_segments(struct fixture *f, struct ib_mad headers, u32 first, u32 last,
-			    u32 length)
+static void inject_segments(struct fixture *f, struct ib_mad *mad, u32 first, u32 last, u32 length)
 {
-	for (u32 number = first; number <= last; number++)
-		inject(f, ORIGIN, segment_of(headers, number, length));
+	for (u32 number = first; number <= last; number++) {
+		make_segment(mad, number, length);
+		inject(f, ORIGIN, mad);
+	}
 }
 
 /* Checks the next packet. @number is the segment's, or for a STOP or an ABORT the status. */
@@ -122,10 +120,12 @@ static const struct packet *expect(struct fixture *f, u8 type, u32 number, u32 l
 	return packet;
 }
 
-static void acknowledge(struct fixture *f, const struct packet *packet, u32 segment, u32 limit)
+static noinline void acknowledge(struct fixture *f, const struct packet *packet, u32 segment,
+				 u32 limit)
 {
-	struct ib_mad ack = with_rmpp(packet->mad, ACK, 0, segment, limit);
+	struct ib_mad ack = packet->mad;
 
+	set_rmpp(&ack, ACK, 0, segment, limit);
 	ack.mad_hdr.method ^= 0x80;
 	rfv_reply(f, packet, &ack);
 }
@@ -143,20 +143,20 @@ static void response_is_put_together_despite_loss(struct kunit *test)
 	struct ib_mad headers = rfv_response_to(rfv_take(f), 0);
 	const u32 length = 69 * ROOM + 5;
 
-	inject_segments(f, headers, 1, 1, length);
+	inject_segments(f, &headers, 1, 1, length);
 	KUNIT_EXPECT_EQ(test, expect(f, ACK, 1, 65)->mad.mad_hdr.method, 0x01);
-	inject_segments(f, headers, 2, 9, length);
-	inject_segments(f, headers, 11, 12, length);
-	inject_segments(f, headers, 2, 2, length);
+	inject_segments(f, &headers, 2, 9, length);
+	inject_segments(f, &headers, 11, 12, length);
+	inject_segments(f, &headers, 2, 2, length);
 	expect(f, ACK, 9, 65);
-	inject_segments(f, headers, 10, 70, length);
+	inject_segments(f, &headers, 10, 70, length);
 	expect(f, ACK, 65, 129);
 	expect(f, ACK, 70, 129);
 	KUNIT_ASSERT_EQ(test, rfv_result(call), 0);
 	expect_data(test, length);
 
 	/* The sender has missed the last ACK. */
-	inject_segments(f, headers, 70, 70, length);
+	inject_segments(f, &headers, 70, 70, length);
 	expect(f, ACK, 70, 129);
 	KUNIT_EXPECT_EQ(test, rfv_counter(f, "drop_rmpp_stray"), 2);
 }
@@ -182,7 +182,9 @@ static void request_keeps_to_its_window_and_follows_a_redirect(struct kunit *tes
 	acknowledge(f, packet, 4, 1000);
 	expect(f, ACK, 0, 1);
 
-	mad = segment_of(rfv_response_to(packet, 0), 1, 10);
+	mad.mad_hdr = packet->mad.mad_hdr;
+	mad.mad_hdr.method = IB_MGMT_METHOD_GET_RESP;
+	make_segment(&mad, 1, 10);
 	rfv_reply(f, packet, &mad);
 	KUNIT_ASSERT_EQ(test, rfv_result(call), 0);
 	expect_data(test, 10);
@@ -195,7 +197,7 @@ static void server_gets_a_request_whole_and_repeats_its_response(struct kunit *t
 	struct ib_mad headers = rfv_get_of(VENDOR);
 	const struct packet *packet;
 
-	inject_segments(f, headers, 1, 2, 2 * ROOM);
+	inject_segments(f, &headers, 1, 2, 2 * ROOM);
 	rfv_await_count(f, &f->received, 1);
 	expect_data(test, 2 * ROOM);
 	expect(f, ACK, 1, 65);
@@ -209,8 +211,11 @@ static void server_gets_a_request_whole_and_repeats_its_response(struct kunit *t
 	expect(f, DATA, 1, 5);
 	packet = expect(f, DATA, 1, 5);
 	acknowledge(f, packet, 1, 1);
-	inject(f, ORIGIN, with_rmpp(rfv_get_of(VENDOR), DATA, FIRST | LAST, 1, 5));
-	inject(f, OTHER, with_rmpp(rfv_get_of(VENDOR), DATA, FIRST | LAST, 1, 5));
+
+	/* The same request again is only acknowledged; from another port, it is a new one. */
+	headers.mad_hdr.method = IB_MGMT_METHOD_GET;
+	inject_segments(f, &headers, 1, 1, 1);
+	inject(f, OTHER, &headers);
 	rfv_await_count(f, &f->received, 2);
 	KUNIT_EXPECT_EQ(test, rfv_host_of(f, &f->request), OTHER);
 	KUNIT_EXPECT_EQ(test, rfv_counter(f, "rmpp_sent"), 1);
@@ -237,9 +242,10 @@ static void bad_packet_ends_its_transaction(struct kunit *test)
 
 	for (unsigned int i = 0; i < ARRAY_SIZE(rows); i++) {
 		struct call *call = ask(f, 3 * ROOM);
+		struct ib_mad mad = rfv_response_to(rfv_take(f), 0);
 
-		inject(f, ORIGIN, with_rmpp(rfv_response_to(rfv_take(f), 0), rows[i].type,
-					    rows[i].flags, rows[i].segment, rows[i].last_word));
+		set_rmpp(&mad, rows[i].type, rows[i].flags, rows[i].segment, rows[i].last_word);
+		inject(f, ORIGIN, &mad);
 		KUNIT_EXPECT_EQ_MSG(test, rfv_result(call), rows[i].error, "row %u", i);
 		if (rows[i].answer)
 			expect(f, rows[i].answer, rows[i].status, 0);
@@ -253,7 +259,7 @@ static void reassembly_is_capped(struct kunit *test)
 	struct ib_mad headers = rfv_get_of(VENDOR);
 
 	new_agent(f);
-	inject_segments(f, headers, 1, 101, 2 * MAX_DATA);
+	inject_segments(f, &headers, 1, 101, 2 * MAX_DATA);
 	expect(f, ACK, 1, 65);
 	expect(f, ACK, 65, 129);
 	expect(f, STOP, 1, 0);
@@ -261,9 +267,10 @@ static void reassembly_is_capped(struct kunit *test)
 	/* One sender that begins many, and ends none, leaves room for another. */
 	for (unsigned int i = 0; i < 65; i++) {
 		headers.mad_hdr.tid = cpu_to_be64(i);
-		inject_segments(f, headers, 1, 1, MAX_DATA);
+		inject_segments(f, &headers, 1, 1, MAX_DATA);
 	}
-	inject(f, OTHER, segment_of(headers, 1, 1));
+	make_segment(&headers, 1, 1);
+	inject(f, OTHER, &headers);
 	rfv_await_count(f, &f->received, 1);
 	KUNIT_EXPECT_EQ(test, rfv_counter(f, "drop_rmpp_limit"), 2);
 }
@@ -274,9 +281,11 @@ static void stranger_cannot_answer_or_abort(struct kunit *test)
 	struct call *call = ask(f, 0);
 	struct ib_mad headers = rfv_response_to(rfv_take(f), 0);
 
-	inject(f, OTHER, segment_of(headers, 1, 7));
-	inject(f, OTHER, with_rmpp(headers, ABORT, 0, 0, 0));
-	inject_segments(f, headers, 1, 1, 9);
+	make_segment(&headers, 1, 7);
+	inject(f, OTHER, &headers);
+	set_rmpp(&headers, ABORT, 0, 0, 0);
+	inject(f, OTHER, &headers);
+	inject_segments(f, &headers, 1, 1, 9);
 	KUNIT_ASSERT_EQ(test, rfv_result(call), 0);
 	expect_data(test, 9);
 	KUNIT_EXPECT_EQ(test, rfv_counter(f, "drop_rmpp_stray"), 2);
@@ -292,12 +301,13 @@ static void mutated_segments_are_survived(struct kunit *test)
 	new_agent(f);
 	for (unsigned int i = 0; i < 2000; i++) {
 		u32 bits = prandom_u32_state(&random);
-		struct ib_mad mad = segment_of(rfv_get_of(VENDOR), 1 + i % 4, 4 * ROOM - 9);
+		struct ib_mad mad = rfv_get_of(VENDOR);
 
+		make_segment(&mad, 1 + i % 4, 4 * ROOM - 9);
 		mad.mad_hdr.tid = cpu_to_be64(i / 8);
 		if (!(bits & 3))
 			mad.data[(bits >> 16) % 12] = (bits >> 8) % 8;
-		inject(f, ORIGIN + i / 8 % 4, mad);
+		inject(f, ORIGIN + i / 8 % 4, &mad);
 	}
 	rfv_await_count(f, &f->received, 100);
 	KUNIT_EXPECT_GT(test, rfv_counter(f, "drop_rmpp_malformed"), 0);

@@ -24,8 +24,9 @@ def test_long_messages_go_between_the_stacks(subnet):
     ask = subnet.umad("host1", "ask", stations["host2"].lid)
     lengths = ["1", "215", "216", "217", "432", "50000"]
     assert subnet.run(ask + lengths).split() == lengths
-    assert "did not come back" in subnet.guest.run(ask + [300000], check=False).stderr
-    assert subnet.counter("host2", "mad", "drop_rmpp_limit") == 1
+    # Linux does not tell a program that its message was refused.
+    subnet.start(ask + [300000])
+    subnet.guest.wait_until(lambda: subnet.counter("host2", "mad", "drop_rmpp_limit"), "a STOP")
 
     request = bytes([1, 0x30, 1, 2]) + bytes(35) + bytes([1]) + bytes(range(250)) * 7
     assert subnet.query(stations["host0"], stations["host1"], request)[4:6] == bytes([0, 0x0c])

@@ -304,7 +304,10 @@ static void tables_have_the_records_that_match(struct kunit *test)
 
 static struct rfv_member_record member_of(u8 group, u8 guid)
 {
-	struct rfv_member_record record = { .mgid.s6_addr = { 0xff, 0x12, group }, .scope_state = 1 };
+	struct rfv_member_record record = {
+		.mgid.s6_addr = { 0xff, 0x12, group },
+		.scope_state = RFV_JOIN_FULL,
+	};
 
 	rfv_sa_gid_of(&record.port_gid, guid);
 	return record;

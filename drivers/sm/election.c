@@ -107,6 +107,7 @@ int rfv_sm_elect(struct rfv_sm *sm, struct rfv_sm_subnet *subnet)
 /* The master may not know of us, or may have looked before we were ready. */
 static void ask_for_handover(struct rfv_sm *sm)
 {
+	const struct rfv_sm_port *own = rfv_sm_local(sm->watched)->ports;
 	struct rfv_endpoint to = { .path.pkey = RFV_DEFAULT_PKEY };
 	struct rfv_port_attr port;
 	struct rfv_notice notice;
@@ -116,8 +117,7 @@ static void ask_for_handover(struct rfv_sm *sm)
 		return;
 	to.path.slid = port.lid;
 	to.path.dlid = port.sm_lid;
-	notice = rfv_capabilities_notice(port.lid,
-					 be32_to_cpu(rfv_sm_local(sm->watched)->ports->info.cap_mask));
+	notice = rfv_capabilities_notice(port.lid, be32_to_cpu(own->info.cap_mask));
 	rfv_smp_make_trap(&trap, &notice, jiffies);
 	rfv_mad_send(sm->traps, &to, (struct ib_mad *)&trap);
 }

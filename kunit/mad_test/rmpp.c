@@ -48,7 +48,9 @@ static void keep_response(struct rfv_mad_transaction *transaction, int status,
 
 static struct rfv_mad_agent *new_agent(struct fixture *f)
 {
-	struct rfv_mad_agent_attr attr = { VENDOR, 1, .receive = keep_request, .max_data = MAX_DATA };
+	struct rfv_mad_agent_attr attr = {
+		VENDOR, 1, .receive = keep_request, .max_data = MAX_DATA,
+	};
 	struct rfv_mad_agent *agent = rfv_try_agent(f, &attr);
 
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(f->test, agent);
@@ -203,7 +205,8 @@ static void server_gets_a_request_whole_and_repeats_its_response(struct kunit *t
 	expect(f, ACK, 1, 65);
 	expect(f, ACK, 2, 65);
 
-	KUNIT_EXPECT_EQ(test, rfv_mad_respond(server, &f->request.to, &headers, pattern, 1), -EINVAL);
+	KUNIT_EXPECT_EQ(test, rfv_mad_respond(server, &f->request.to, &headers, pattern, 1),
+			-EINVAL);
 	rfv_mad_make_response(&headers.mad_hdr, 0);
 	KUNIT_ASSERT_EQ(test, rfv_mad_respond(server, &f->request.to, &headers, pattern, 1), 0);
 	KUNIT_EXPECT_EQ(test, rfv_mad_respond(server, &f->request.to, &headers, pattern, 1),

@@ -78,7 +78,7 @@ link_export() {
 		EALREADY="it is exported already" \
 		EEXIST="Linux has an RDMA device of that name" \
 		ENXIO="only port 1 of an adapter can be exported" \
-		EOPNOTSUPP="only a software adapter that does not scramble addresses can be exported"
+		EOPNOTSUPP="it is not a software adapter, or it scrambles addresses"
 }
 
 link_unexport() {

@@ -23,7 +23,7 @@ torture = pytest.mark.torture
 
 
 def managers(quick):
-    """Both, of which "make test" has time for one."""
+    """Both, of which "make test" has time for one at most."""
     return pytest.mark.parametrize("manager", [
         pytest.param(name, marks=[torture] * (name != quick)) for name in ("ours", "opensm")])
 
@@ -156,7 +156,7 @@ def test_perftest(subnet, manager):
         assert subnet.counter("host3", "soft", "received") >= before + 200
 
 
-@managers(quick="opensm")
+@managers(quick=None)
 def test_linuxs_nvme_host(subnet, manager):
     """Both ends must be in the initial namespace, which is told to take its own packets."""
     guest = subnet.guest
@@ -181,6 +181,7 @@ def test_linuxs_nvme_host(subnet, manager):
     target.remove()
 
 
+@torture
 def test_the_native_stack_gets_a_table_from_opensm(subnet):
     subnet.bring_up(RING, "opensm")
     stations = subnet.stations()
@@ -270,7 +271,7 @@ def await_master(subnet, host):
 
 
 @pytest.mark.parametrize("first, winner", [
-    ("ours", "opensm"), ("opensm", "ours"),
+    ("ours", "opensm"), pytest.param("opensm", "ours", marks=torture),
     pytest.param("ours", "ours", marks=torture), pytest.param("opensm", "opensm", marks=torture)])
 def test_two_managers_elect_a_master_and_the_standby_takes_over(subnet, first, winner):
     subnet.build(RING, None)

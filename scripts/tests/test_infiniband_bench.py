@@ -19,9 +19,9 @@ def ours(subnet):
 
 
 def opensm(subnet, engine):
-    """The time that the program takes to start is left out."""
+    """The time that the program takes to start is left out. Its LASH needs the mesh analysis."""
     subnet.export("host0")
-    job = subnet.opensm("host0", "-R", f"{engine},no_fallback")
+    job = subnet.opensm("host0", "-R", f"{engine},no_fallback", "--do_mesh_analysis")
     job.wait_output("Entering DISCOVERING")
     start = time.monotonic()
     job.wait_output("SUBNET UP", timeout=1800)

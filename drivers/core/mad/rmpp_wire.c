@@ -84,7 +84,7 @@ static u8 check_segment(const struct ib_mad *mad)
 	const struct ib_rmpp_hdr *hdr = rfv_rmpp_hdr(mad);
 	u32 number = be32_to_cpu(hdr->seg_num), payload = be32_to_cpu(hdr->paylen_newwin);
 
-	if (!number || (number == 1) != !!(hdr->rmpp_rtime_flags & FIRST))
+	if (hdr->rmpp_rtime_flags & FIRST ? number != 1 : number <= 1)
 		return IB_MGMT_RMPP_STATUS_BAD_SEG;
 	if (hdr->rmpp_rtime_flags & LAST &&
 	    (payload < overhead_of(mad) || payload > IB_MGMT_RMPP_DATA))
@@ -167,9 +167,10 @@ void rfv_rmpp_refuse(struct rfv_mad_agent *agent, const struct rfv_endpoint *to,
 		     const struct ib_mad *mad, u8 status)
 {
 	bool stop = status == IB_MGMT_RMPP_STATUS_RESX;
+	u8 type = stop ? IB_MGMT_RMPP_TYPE_STOP : IB_MGMT_RMPP_TYPE_ABORT;
 	struct ib_mad refusal;
 
-	set_headers(&refusal, mad, stop ? IB_MGMT_RMPP_TYPE_STOP : IB_MGMT_RMPP_TYPE_ABORT, 0, 0, 0);
+	set_headers(&refusal, mad, type, 0, 0, 0);
 	rfv_rmpp_hdr(&refusal)->rmpp_status = status;
 	rfv_count_drop(&agent->port->counters,
 		       stop ? RFV_MAD_DROP_RMPP_LIMIT : RFV_MAD_DROP_RMPP_MALFORMED, status);

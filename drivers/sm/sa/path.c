@@ -63,8 +63,9 @@ static bool emit_path(const struct rfv_sm_paths *paths, struct rfv_sa_query *que
 	const struct rfv_path_record *wanted = query->wanted;
 	u8 lane = rfv_sm_lane(paths, slid, dlid);
 
-	if (lane == RFV_ROUTE_NO_LANE || (query->mask & IB_SA_PATH_REC_SL &&
-					  be16_get_bits(wanted->qos_sl, RFV_PATH_RECORD_SL) != lane))
+	if (lane == RFV_ROUTE_NO_LANE ||
+	    (query->mask & IB_SA_PATH_REC_SL &&
+	     be16_get_bits(wanted->qos_sl, RFV_PATH_RECORD_SL) != lane))
 		return true;
 	record->slid = cpu_to_be16(slid);
 	record->dlid = cpu_to_be16(dlid);

@@ -13,19 +13,15 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <rdma/ib_user_mad.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define COUNT(array)	(sizeof(array) / sizeof(*(array)))
-#define PICK(array)	((array)[random() % COUNT(array)])
-
 #define MAD_SIZE	256
 #define VENDOR_HEADERS	40
-#define MAX_LENGTH	(1 << 20)
+#define MAX_LENGTH	1000000
 
 enum { BY_LID = 0x01, SA = 0x03, PERF = 0x04, CM = 0x07, VENDOR = 0x30, DIRECTED = 0x81 };
 enum { GET = 0x01, SET = 0x02, RESPONSE = 0x80 };
@@ -36,13 +32,13 @@ enum { CLASS = 1, VERSION, METHOD, HOPS = 7, TID = 12, ATTRIBUTE = 16, MODIFIER 
 
 static struct {
 	struct ib_user_mad_hdr hdr;
-	uint8_t mad[VENDOR_HEADERS + MAX_LENGTH];
+	__u8 mad[VENDOR_HEADERS + MAX_LENGTH];
 } packet;
 
 static int port;
 
 /* The ACKs of a response look like Gets. */
-static unsigned int add_agent(uint8_t class, int rmpp, int serve)
+static unsigned int add_agent(__u8 class, int rmpp, int serve)
 {
 	struct ib_user_mad_reg_req request = {
 		.method_mask = { serve ? 1 << GET | 1 << SET : 0 },
@@ -58,13 +54,13 @@ static unsigned int add_agent(uint8_t class, int rmpp, int serve)
 	return request.id;
 }
 
-static void put32(unsigned int offset, uint32_t value)
+static void put32(unsigned int offset, __u32 value)
 {
 	value = htobe32(value);
 	memcpy(packet.mad + offset, &value, sizeof(value));
 }
 
-static void begin(unsigned int agent, unsigned int lid, uint8_t class, uint8_t method)
+static void begin(unsigned int agent, unsigned int lid, __u8 class, __u8 method)
 {
 	int smp = class == BY_LID || class == DIRECTED;
 
@@ -107,7 +103,7 @@ static void send_long(size_t length)
 
 static void ask(unsigned int agent, unsigned int lid, size_t length)
 {
-	static uint8_t sent[MAX_LENGTH];
+	static __u8 sent[MAX_LENGTH];
 
 	for (size_t i = 0; i < length; i++)
 		sent[i] = random();
@@ -139,12 +135,12 @@ static void serve(void)
 	}
 }
 
-static void make_smp(uint8_t class)
+static void make_smp(__u8 class)
 {
-	static const uint8_t attributes[] = { 2, 0x10, 0x11, 0x12, 0x14, 0x15, 0x16, 0x17, 0x19,
-					      0x1b, 0x20 };
+	static const __u8 attributes[] = { 2, 0x10, 0x11, 0x12, 0x14, 0x15, 0x16, 0x17, 0x19,
+					   0x1b, 0x20 };
 
-	packet.mad[ATTRIBUTE + 1] = PICK(attributes);
+	packet.mad[ATTRIBUTE + 1] = attributes[random() % sizeof(attributes)];
 	for (int i = random() % 8; i; i--)
 		packet.mad[SMP_DATA + random() % 64] = random();
 	if (class == BY_LID)
@@ -158,11 +154,11 @@ static void make_smp(uint8_t class)
 
 static void make_query(void)
 {
-	static const uint8_t attributes[] = { 1, 0x11, 0x12, 0x20, 0x35, 0x38, 0x38 };
-	static const uint8_t methods[] = { GET, SET, 0x12, 0x12, 0x15 };
+	static const __u8 attributes[] = { 1, 0x11, 0x12, 0x20, 0x35, 0x38, 0x38 };
+	static const __u8 methods[] = { GET, SET, 0x12, 0x12, 0x15 };
 
-	packet.mad[METHOD] = PICK(methods);
-	packet.mad[ATTRIBUTE + 1] = PICK(attributes);
+	packet.mad[METHOD] = methods[random() % sizeof(methods)];
+	packet.mad[ATTRIBUTE + 1] = attributes[random() % sizeof(attributes)];
 	put32(SA_MASK + 4, random() & random() & random() & 0x3ffff);
 }
 
@@ -181,15 +177,15 @@ static void make_segment(void)
 
 static void fuzz(unsigned int rounds, unsigned int lids, int may_set)
 {
-	static const uint8_t classes[] = { BY_LID, DIRECTED, SA, PERF, CM, VENDOR };
+	static const __u8 classes[] = { BY_LID, DIRECTED, SA, PERF, CM, VENDOR };
 	struct pollfd ready = { port, POLLIN, 0 };
-	unsigned int agents[COUNT(classes)], sent = 0, refused = 0, answered = 0;
+	unsigned int agents[sizeof(classes)], sent = 0, refused = 0, answered = 0;
 
-	for (size_t i = 0; i < COUNT(classes); i++)
+	for (size_t i = 0; i < sizeof(classes); i++)
 		agents[i] = add_agent(classes[i], 0, 0);
 	while (rounds--) {
-		unsigned int i = random() % COUNT(classes);
-		uint8_t class = classes[i];
+		unsigned int i = random() % sizeof(classes);
+		__u8 class = classes[i];
 		int smp = class == BY_LID || class == DIRECTED;
 
 		begin(agents[i], 1 + random() % lids, class, 1 + random() % 5);

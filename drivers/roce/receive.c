@@ -256,10 +256,9 @@ static void consume_train(struct sk_buff *skb)
 	if (!skb_cloned(skb) && !skb_shared(skb))
 		swap(next, skb_shinfo(skb)->frag_list);
 	napi_consume_skb(skb, 1);
-	skb_list_walk_safe(next, skb, next) {
-		skb_mark_not_on_list(skb);
+	/* A copy of the train may share them, so their links stay as they are. */
+	skb_list_walk_safe(next, skb, next)
 		napi_consume_skb(skb, 1);
-	}
 }
 
 static noinline int receive_train(struct roce_link *link, struct sk_buff *skb,

@@ -252,6 +252,26 @@ static void what_a_peer_can_have_kept_is_capped(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, kept_bytes(b), 0);
 }
 
+static void a_stray_packet_is_not_kept(struct kunit *test)
+{
+	struct host *a = FIXTURE(test), *b = a->peer;
+	struct sk_buff *stray;
+
+	post_recv(b, 0, 8);
+	post_send(a, 0, 8);
+	stray = skb_copy(skb_peek(&a->outbox), GFP_KERNEL);
+	KUNIT_ASSERT_NOT_NULL(test, stray);
+	pass(a, 1);
+	lose(b, 1);
+	put_unaligned_be24(a->psn + 100000, stray->data + 9);
+	deliver(a, stray);
+	KUNIT_EXPECT_EQ(test, kept_bytes(b), 0);
+
+	/* Its NAK serves as the ack that was lost. */
+	deliver(b, expect_ack(b, RFV_NAK_SEQUENCE, 1));
+	expect_wc(a, &a->sends, 0);
+}
+
 static void deliver_marked(struct host *from, struct sk_buff *skb)
 {
 	struct rfv_path path = from->peer->path;
@@ -306,6 +326,7 @@ static struct kunit_case repair_cases[] = {
 	KUNIT_CASE(what_is_kept_never_lands_after_the_stop),
 	KUNIT_CASE(a_kept_write_finds_its_region_invalidated),
 	KUNIT_CASE(what_a_peer_can_have_kept_is_capped),
+	KUNIT_CASE(a_stray_packet_is_not_kept),
 	KUNIT_CASE(a_mark_draws_a_cnp_which_narrows_the_window),
 	KUNIT_CASE(a_marked_response_slows_both_ends),
 	{}

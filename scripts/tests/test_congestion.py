@@ -98,6 +98,25 @@ def test_trains_are_received_whole_and_in_order(cable, version, way):
         assert count(receiver, "roce", "drop_icrc") == count(receiver, "soft", "kept") == 0
 
 
+def test_a_train_may_arrive_twice(cable):
+    """The copies share their packets. A VLAN hides the shaper, and conntrack's hook, which
+    comes after ours, sends the train through UDP."""
+    near, far = cable
+    near.guest.modprobe("sch_netem", "8021q")
+    near.run(f"tc qdisc add dev {near.netdev} root netem duplicate 50%")
+    far.run(["nft", "table inet track { chain in { type filter hook input priority 0; "
+             "ct state new accept; }; }"])
+    for host, end in enumerate(cable, 1):
+        end.ip(f"link add link {end.netdev} name vlan up type vlan id 5",
+               f"address add 198.51.100.{host}/24 dev vlan")
+        end.write(CONFIGFS / "rfv_roce/add", f"vlan{host} vlan")
+    assert verified(near, "write 198.51.100.2 -C 16")
+    far.run("nft delete table inet track")
+    trains, bad = (counter(far.guest, "vlan2", "roce", name)
+                   for name in ("trains_received", "drop_icrc"))
+    assert trains and counter(far.guest, "vlan2", "soft", "drop_duplicate") and not bad
+
+
 def test_a_connection_keeps_little_in_its_own_queue(cable):
     """A READ's responses are asked for far ahead, and 64 MiB may be in flight."""
     near, far = cable

@@ -91,12 +91,8 @@ static void refused(struct rfv_soft_qp *qp, u32 psn, int error)
 static struct rfv_early *note_early(struct rfv_soft_qp *qp, u32 psn)
 {
 	struct rfv_requester *req = &qp->requester;
-	bool opens = !req->early;
-	bool lost = rfv_early_note(qp, &req->early);
 
-	if (req->early && (opens || rfv_psn_before(req->early->answered_psn, psn)))
-		req->early->answered_psn = psn;
-	if (lost)
+	if (rfv_early_note(qp, &req->early, psn))
 		rfv_retry_responses_missing(qp, psn);
 	return req->early;
 }
@@ -238,6 +234,11 @@ static noinline void fill_gap(struct rfv_soft_qp *qp)
 	rfv_early_filled(qp, &req->early);
 }
 
+static bool is_sequence_nak(const struct rfv_packet *packet)
+{
+	return packet->opcode == IB_OPCODE_RC_ACKNOWLEDGE && packet->syndrome == RFV_NAK_SEQUENCE;
+}
+
 void rfv_completer_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 {
 	struct rfv_requester *req = &qp->requester;
@@ -250,6 +251,9 @@ void rfv_completer_receive(struct rfv_soft_qp *qp, const struct rfv_packet *pack
 		/* That is how a keep-alive is answered. */
 		if (!qp->keep_alive.probes)
 			rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
+	} else if (unlikely(psn == req->fresh_psn) && psn != oldest && is_sequence_nak(packet)) {
+		/* The peer has had a stray packet, and all of ours. */
+		receive_ack(qp, psn - 1, RFV_ACK);
 	} else if (!rfv_psn_before(psn, req->fresh_psn)) {
 		rfv_soft_drop(qp, RFV_SOFT_DROP_RESPONSE);
 	} else if (packet->opcode == IB_OPCODE_RC_ACKNOWLEDGE) {
@@ -269,7 +273,7 @@ void rfv_completer_tick(struct rfv_soft_qp *qp)
 	struct rfv_requester *req = &qp->requester;
 
 	if (rfv_early_tick(qp, &req->early))
-		rfv_retry_responses_missing(qp, req->early->answered_psn);
+		rfv_retry_responses_missing(qp, req->early->last_psn);
 	if (!qp->failed)
 		rfv_retry_tick(qp);
 }

@@ -14,6 +14,8 @@
 
 /* In microseconds: the least time between two CNPs, as in DCQCN. */
 #define CNP_INTERVAL	50
+/* The longest round trip that is assumed without a sample. */
+#define MAX_GUESS	USEC_PER_SEC
 /* CNPs that are further apart than this are not a series. */
 #define CNP_SERIES	1000
 
@@ -115,15 +117,20 @@ void rfv_congestion_reset_patience(struct rfv_requester *req)
 /* The answer has come. */
 void rfv_congestion_end_round(struct rfv_requester *req)
 {
+	u32 elapsed = rfv_soft_microseconds() - req->round.began;
 	u32 oldest = req->oldest.psn;
 
 	req->round.running = false;
 	if (req->round.valid) {
-		rfv_rtt_sample(&req->rtt, rfv_soft_microseconds() - req->round.began);
+		rfv_rtt_sample(&req->rtt, elapsed);
 		rfv_congestion_reset_patience(req);
 		if (req->ack_timeout)
 			req->timeout = max(rfv_ack_timeout(req), 2 * req->patience);
 		rfv_window_sampled(&req->window);
+	} else if (!req->rtt.smoothed && req->ack_timeout && !req->window.fixed) {
+		/* Perhaps it is our own haste that spoils every sample. */
+		req->patience = usecs_to_jiffies(min_t(u32, elapsed, MAX_GUESS)) + 2;
+		req->timeout = max(rfv_ack_timeout(req), req->patience + 1);
 	}
 	rfv_recovery_round_ended(&req->recovery, oldest);
 	rfv_window_grow(&req->window, &req->rtt, oldest, oldest - req->round.first_psn);

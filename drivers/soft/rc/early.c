@@ -59,10 +59,10 @@ static struct rb_node **find_link(struct rfv_early *early, u32 psn, struct rb_no
 }
 
 /*
- * A packet has come early. Returns true if the missing one now counts as lost. *@gap is made
- * if it is NULL, and stays so if there is no memory.
+ * The packet @psn has come early. Returns true if the missing one now counts as lost. *@gap is
+ * made if it is NULL, and stays so if there is no memory.
  */
-bool rfv_early_note(struct rfv_soft_qp *qp, struct rfv_early **gap)
+bool rfv_early_note(struct rfv_soft_qp *qp, struct rfv_early **gap, u32 psn)
 {
 	struct rfv_early *early = *gap;
 
@@ -73,9 +73,12 @@ bool rfv_early_note(struct rfv_soft_qp *qp, struct rfv_early **gap)
 		if (!early)
 			return true;
 		early->since = jiffies;
+		early->last_psn = psn;
 		*gap = early;
 		rfv_soft_arm_timer(qp, jiffies + 1);
 	}
+	if (rfv_psn_before(early->last_psn, psn))
+		early->last_psn = psn;
 	early->signs = min(early->signs + 1, SIGNS_OF_LOSS);
 	return early->signs == SIGNS_OF_LOSS;
 }
@@ -138,6 +141,7 @@ struct sk_buff *rfv_early_take(struct rfv_soft_qp *qp, struct rfv_early *early, 
 
 	while ((skb = skb_rb_first(&early->packets)) && !rfv_psn_before(psn, *psn_of(skb))) {
 		take_out(qp, early, skb);
+		early->since = jiffies;
 		if (*psn_of(skb) == psn && !rfv_packet_parse(packet, skb, 0, skb->len))
 			return skb;
 		rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
@@ -173,7 +177,6 @@ void rfv_early_filled(struct rfv_soft_qp *qp, struct rfv_early **gap)
 		return;
 	}
 	early->signs = 0;
-	early->since = jiffies;
 	rfv_soft_arm_timer(qp, jiffies + 1);
 }
 

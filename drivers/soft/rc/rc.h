@@ -75,7 +75,7 @@ static inline u32 rfv_ack_timeout(const struct rfv_requester *req)
 }
 
 /* early.c */
-bool rfv_early_note(struct rfv_soft_qp *qp, struct rfv_early **gap);
+bool rfv_early_note(struct rfv_soft_qp *qp, struct rfv_early **gap, u32 psn);
 void rfv_early_keep(struct rfv_soft_qp *qp, struct rfv_early *early,
 		    const struct rfv_packet *packet, u32 psn);
 u32 rfv_early_next(const struct rfv_early *early, u32 psn, u32 end);

@@ -7,6 +7,9 @@
 
 #include "rc.h"
 
+/* In packets: the longest gap behind which a request is kept. */
+#define EARLY_REACH	1024
+
 /* The @nth oldest reply. */
 static struct rfv_reply *reply_at(struct rfv_responder *resp, unsigned int nth)
 {
@@ -362,6 +365,13 @@ static noinline void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_
 		answer_repair(&qp->responder);
 }
 
+/* A packet that is far beyond all the others is a stray, and must not take a later one's place. */
+static bool is_within_reach(const struct rfv_responder *resp, u32 psn)
+{
+	return psn - resp->psn <= EARLY_REACH ||
+	       (resp->early && rfv_psn_before(psn, resp->early->last_psn + EARLY_REACH));
+}
+
 /*
  * One NAK serves for all the packets that were on their way. If they start over and the
  * expected one is missing again, another spares the peer its timeout.
@@ -369,9 +379,10 @@ static noinline void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_
 static noinline void receive_early(struct rfv_soft_qp *qp, const struct rfv_packet *packet, u32 psn)
 {
 	struct rfv_responder *resp = &qp->responder;
-	bool lost = resp->refusing || rfv_early_note(qp, &resp->early);
+	bool keep = !resp->refusing && is_within_reach(resp, psn);
+	bool lost = !keep || rfv_early_note(qp, &resp->early, psn);
 
-	rfv_early_keep(qp, resp->early, packet, psn);
+	rfv_early_keep(qp, keep ? resp->early : NULL, packet, psn);
 	if (lost && (!resp->nak_sent || rfv_psn_before(psn, resp->gap_psn)))
 		report_gap(resp);
 	resp->gap_psn = psn;

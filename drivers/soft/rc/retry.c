@@ -205,9 +205,9 @@ static void probe(struct rfv_soft_qp *qp)
 
 	rfv_soft_count(qp, RFV_SOFT_PROBES);
 	/* Responses are coming, but not the oldest. Those that are on their way will do. */
-	if (req->early && rfv_psn_before(flight.oldest, req->early->answered_psn) &&
-	    rfv_psn_before(req->early->answered_psn, flight.next))
-		flight.next = req->early->answered_psn;
+	if (req->early && rfv_psn_before(flight.oldest, req->early->last_psn) &&
+	    rfv_psn_before(req->early->last_psn, flight.next))
+		flight.next = req->early->last_psn;
 	rfv_recovery_silence(&req->recovery, &flight);
 	act(qp);
 	req->patience = min(2 * rfv_retry_probe_delay(req), req->timeout);

@@ -87,10 +87,10 @@ struct rfv_position {
 /**
  * struct rfv_early - a gap in what a QP receives, and the packets that have come after it
  * @packets: by PSN
- * @since: when the gap opened or last moved, in jiffies
+ * @since: when the gap opened, or one of @packets was last taken, in jiffies
  * @bytes: the memory that @packets take
  * @count: how many they are
- * @answered_psn: among responses: the peer has answered all before this one
+ * @last_psn: the furthest that has come. Among responses, the peer has answered all before it.
  * @ack_psn: among responses: of the latest acknowledgment, if there is a @syndrome
  * @syndrome: of that, or 0
  * @reported: among requests: a NAK has been sent, for this gap or one that it has moved from
@@ -101,7 +101,7 @@ struct rfv_early {
 	unsigned long since;
 	u32 bytes;
 	u32 count;
-	u32 answered_psn;
+	u32 last_psn;
 	u32 ack_psn;
 	u8 syndrome;
 	bool reported;

@@ -183,6 +183,9 @@ void rfv_export_describe_sender(struct ib_wc *wc, const struct rfv_endpoint *sen
 	}
 	wc->network_hdr_type = ipv6_addr_v4mapped(&sender->path.dgid) ? RDMA_NETWORK_IPV4 :
 									RDMA_NETWORK_IPV6;
+	/* A program cannot see that field. UCX looks for it here, where mlx5 has it. */
+	if (wc->qp->uobject)
+		wc->sl = wc->network_hdr_type == RDMA_NETWORK_IPV4 ? SL_IPV4 : SL_IPV6;
 	wc->vlan_id = to_export(wc->qp->device)->vlan_id;
 	wc->wc_flags |= IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE |
 			(wc->vlan_id < VLAN_N_VID ? IB_WC_WITH_VLAN : 0);

@@ -6,7 +6,7 @@ config_help() {
 		rfv config apply [FILE]
 		    Add the links, connect the disks and serve the subsystems that FILE
 		    (/etc/refverbs.conf) lists and that are missing. A line is a "link add",
-		    "nvme connect" or "nvme serve" command, without the word "rfv".
+		    "link export", "nvme connect" or "nvme serve" command, without the word "rfv".
 		    The systemd unit refverbs.service does this at boot.
 	EOF
 }
@@ -27,9 +27,9 @@ config_read() {
 		read -ra words <<<"${line%%[[:blank:]]#*}"
 		case ${words[*]:0:2} in
 		"") ;;
-		"link add" | "nvme connect" | "nvme serve") commands[number]=${words[*]} ;;
-		*) exit_status=2 die "$1:$number: expected 'link add', 'nvme connect'" \
-			"or 'nvme serve', not '${words[*]:0:2}'" ;;
+		"link add" | "link export" | "nvme connect" | "nvme serve") commands[number]=${words[*]} ;;
+		*) exit_status=2 die "$1:$number: expected 'link add', 'link export'," \
+			"'nvme connect' or 'nvme serve', not '${words[*]:0:2}'" ;;
 		esac
 	done <<<"${text//$'\r'/$'\n'}"
 }
@@ -38,6 +38,7 @@ config_read() {
 config_run() {
 	case "$1 $2" in
 	"link add") "$RFV_HOME/rfv" link show "${3:-}" &>/dev/null || "$RFV_HOME/rfv" "$@" ;;
+	"link export") [[ -d /sys/devices/rfv_export.${3:-} ]] || "$RFV_HOME/rfv" "$@" ;;
 	"nvme "*) "$RFV_HOME/rfv" nvme "$2" --reuse "${@:3}" ;;
 	esac
 }

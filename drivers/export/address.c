@@ -13,6 +13,10 @@
 
 #include "export.h"
 
+/* In the service level of a datagram's completion. */
+#define SL_IPV6	1
+#define SL_IPV4	2
+
 /* A datagram's transport headers and ICRC. */
 #define DATAGRAM_OVERHEAD	(sizeof(struct rfv_bth) + sizeof(struct rfv_deth) + sizeof(u32))
 #define GRH_NEXT_IS_BTH		0x1b

@@ -89,7 +89,7 @@ def test_applying_again_adds_only_what_is_missing(veth, target):
     ours = veth.ours
     ours.write("/run/conf", "\ufeff# Saved on Windows\r\nlink add 0 netdev late\r\n"
                f"\tlink  add rfv0 netdev {ours.netdev}  # storage\r\n\r\n"
-               f"nvme connect 2001:DB8:0::1 {NQN}")
+               f"nvme connect 2001:DB8:0::1 {NQN}\r\nlink export rfv0")
     first = ours.run("rfv config apply /run/conf", check=False)
     assert (first.returncode, first.stdout) == (1, "/dev/rfvnvme0\n")
     assert first.stderr.startswith("rfv: /run/conf:2: cannot add 0: no interface late")
@@ -97,6 +97,7 @@ def test_applying_again_adds_only_what_is_missing(veth, target):
     ours.ip("link add late type veth")
     assert ours.run("rfv config apply /run/conf").stdout == "/dev/rfvnvme0\n"
     assert sorted(link["device"] for link in listing(ours, "link show")) == ["0", "rfv0"]
+    assert "rfv0" in ours.listdir("/sys/class/infiniband")
     assert listing(ours, "nvme show") == [{
         "path": "/dev/rfvnvme0", "state": "live", "target": f"[{target.address}]:4420", "nqn": NQN,
         "nsid": 1, "reconnects": 0}]

@@ -32,7 +32,7 @@ BOOT_MODULES = {"virtio_pci": "VIRTIO_PCI", "virtio_console": "VIRTIO_CONSOLE",
 NO_DEBUG_INFO = ("CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=", "CONFIG_PAHOLE_VERSION=",
                  "PAHOLE_VERSION=")
 # What the end-to-end tests need from kunit/, on a kernel that has no KUnit.
-FIXTURES = {"stock-6.12": "baseline peers/mad_echo peers/opcodes target"}
+FIXTURES = {"stock-6.12": "baseline peers/mad_echo peers/opcodes"}
 
 
 class BuildError(Exception):

@@ -12,6 +12,7 @@ from support.rping import counter, listing
 
 pytestmark = pytest.mark.kernel("stock-6.12", torture=["debug"])
 PEER = Path(__file__).parent / "support/marking_peer.py"
+scripted = pytest.mark.kernel("debug")
 versions = pytest.mark.parametrize("version", [4, 6], ids=["ipv4", "ipv6"])
 
 
@@ -25,6 +26,7 @@ def target(veth):
     return veth
 
 
+@scripted
 def test_marks_draw_cnps_and_cnps_are_obeyed(target):
     with target.capture("cnp") as capture:
         seen = json.loads(target.linux.run(["python3", "-S", PEER, "marks"]).stdout)
@@ -39,6 +41,7 @@ def test_marks_draw_cnps_and_cnps_are_obeyed(target):
     assert not tshark(capture, f"{ours} && (_ws.malformed || _ws.expert.severity >= warning)")
 
 
+@scripted
 def test_gro_may_join_packets_that_have_one_id(target):
     """The queue lets packets go in batches."""
     target.guest.modprobe("sch_netem")

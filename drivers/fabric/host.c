@@ -122,9 +122,12 @@ static int host_send(void *link, const struct rfv_path *path, u32 qpn, struct sk
 static bool host_has_room(void *link, const struct rfv_path *path)
 {
 	struct rfv_node *node = link;
+	bool has_room;
 
-	guard(spinlock)(&node->fabric->lock);
-	return rfv_credits_has_room(node, path->sl);
+	spin_lock(&node->fabric->lock);
+	has_room = rfv_credits_has_room(node, path->sl);
+	spin_unlock(&node->fabric->lock);
+	return has_room;
 }
 
 static int host_ask_node(void *link, void *mad)

@@ -28,43 +28,50 @@ static int room_came(struct wait_queue_entry *entry, unsigned int mode, int flag
 	return 0;
 }
 
+/* Under the lock of the socket's wait queue. Returns false if there is room after all. */
+static bool enlist(struct roce_queue *queue, struct roce_flow *flow)
+{
+	if (list_empty(&queue->entry.entry))
+		__add_wait_queue(&queue->socket->wq.wait, &queue->entry);
+	/* Pairs with skwq_has_sleeper(): either we see the room, or its maker sees us. */
+	smp_mb();
+	hlist_del_init(&flow->waiting);
+	if (sock_writeable(queue->socket->sk))
+		return false;
+	hlist_add_head(&flow->waiting, &queue->flows);
+	return true;
+}
+
 /*
  * Whether a flow may add a chunk. If not, rfv_flow_ready() will be called, and then it may
  * add one in any case: otherwise the first flow to be woken could starve the others.
  */
 bool rfv_roce_queue_admits(struct roce_queue *queue, struct roce_flow *flow)
 {
-	struct sock *sk = queue->socket->sk;
 	struct wait_queue_head *head = &queue->socket->wq.wait;
-	bool admitted;
+	unsigned long flags;
+	bool woken;
 
-	if (likely(!flow->waited && sk_wmem_alloc_get(sk) < QUEUE_BYTES))
+	if (likely(!flow->waited && sk_wmem_alloc_get(queue->socket->sk) < QUEUE_BYTES))
 		return true;
 
-	guard(spinlock_irqsave)(&head->lock);
-	if (flow->waited && hlist_unhashed(&flow->waiting)) {
-		flow->waited = false;
-		return true;
-	}
-	if (list_empty(&queue->entry.entry))
-		__add_wait_queue(head, &queue->entry);
-	/* Pairs with skwq_has_sleeper(): either we see the room, or its maker sees us. */
-	smp_mb();
-	admitted = sock_writeable(sk);
-	hlist_del_init(&flow->waiting);
-	if (!admitted)
-		hlist_add_head(&flow->waiting, &queue->flows);
-	flow->waited = !admitted;
-	return admitted;
+	spin_lock_irqsave(&head->lock, flags);
+	woken = flow->waited && hlist_unhashed(&flow->waiting);
+	flow->waited = !woken && enlist(queue, flow);
+	spin_unlock_irqrestore(&head->lock, flags);
+	return !flow->waited;
 }
 
-/* The flow will not be woken after this. */
+/* The flow will not be woken after this. Interrupts are on. */
 void rfv_roce_queue_forget(struct roce_queue *queue, struct roce_flow *flow)
 {
+	struct wait_queue_head *head = &queue->socket->wq.wait;
+
 	if (!flow->waited)
 		return;
-	guard(spinlock_irqsave)(&queue->socket->wq.wait.lock);
+	spin_lock_irq(&head->lock);
 	hlist_del_init(&flow->waiting);
+	spin_unlock_irq(&head->lock);
 }
 
 /* Packets that are still queued keep their socket, which knows nothing of us. */

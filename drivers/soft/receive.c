@@ -76,33 +76,20 @@ static __always_inline void deliver(struct rfv_soft_qp *qp, const struct rfv_pac
 		deliver_from_peer(qp, packet, from);
 }
 
-static __always_inline struct rfv_soft_qp *lock_qp(struct rfv_adapter *adapter, u32 qpn)
-{
-	struct rfv_soft_qp *qp = enter_qp(adapter, qpn);
-
-	if (likely(qp))
-		spin_lock(&qp->lock);
-	return qp;
-}
-
-static __always_inline void answer_and_unlock(struct rfv_soft_qp *qp)
-{
-	if (qp->connected)
-		rfv_engine_answer(qp);
-	spin_unlock(&qp->lock);
-	rfv_object_leave(&qp->base->object);
-}
-
 /* Returns false if there is no such QP. */
 static __always_inline bool deliver_to(struct rfv_adapter *adapter, u32 qpn,
 				       const struct rfv_packet *packet, const struct rfv_path *from)
 {
-	struct rfv_soft_qp *qp = lock_qp(adapter, qpn);
+	struct rfv_soft_qp *qp = enter_qp(adapter, qpn);
 
 	if (unlikely(!qp))
 		return false;
+	spin_lock(&qp->lock);
 	deliver(qp, packet, from);
-	answer_and_unlock(qp);
+	if (qp->connected)
+		rfv_engine_answer(qp);
+	spin_unlock(&qp->lock);
+	rfv_object_leave(&qp->base->object);
 	return true;
 }
 
@@ -143,28 +130,43 @@ void rfv_adapter_receive(struct rfv_adapter *adapter, struct sk_buff *skb,
 }
 EXPORT_SYMBOL_GPL(rfv_adapter_receive);
 
+/* Parse the next good packet before @end. Returns the arrival after it, or NULL if none is left. */
+static __always_inline const struct rfv_arrival *
+parse_next(struct rfv_adapter *adapter, struct rfv_packet *packet, const struct rfv_arrival *next,
+	   const struct rfv_arrival *end)
+{
+	for (; next != end; next++)
+		if (likely(parse(adapter, packet, next->skb, next->start, next->size)))
+			return next + 1;
+	return NULL;
+}
+
 /* Packets in a row for one QP share its lock, and get one answer. */
 void rfv_adapter_receive_many(struct rfv_adapter *adapter, const struct rfv_arrival *arrivals,
 			      unsigned int count, const struct rfv_path *from)
 {
-	struct rfv_soft_qp *qp = NULL;
+	const struct rfv_arrival *end = arrivals + count, *next;
 	struct rfv_packet packet;
 
 	rfv_count_add(&adapter->counters, RFV_SOFT_RECEIVED, count);
-	for (; count--; arrivals++) {
-		if (!parse(adapter, &packet, arrivals->skb, arrivals->start, arrivals->size))
-			continue;
-		if (unlikely(!qp || qp->base->qpn != packet.qpn)) {
-			if (qp)
-				answer_and_unlock(qp);
-			qp = lock_qp(adapter, packet.qpn);
-		}
-		if (likely(qp))
-			deliver(qp, &packet, from);
-		else
+	for (next = parse_next(adapter, &packet, arrivals, end); next;) {
+		u32 qpn = packet.qpn;
+		struct rfv_soft_qp *qp = enter_qp(adapter, qpn);
+
+		if (unlikely(!qp)) {
 			dispatch(adapter, &packet, from);
+			next = parse_next(adapter, &packet, next, end);
+			continue;
+		}
+		spin_lock(&qp->lock);
+		do {
+			deliver(qp, &packet, from);
+			next = parse_next(adapter, &packet, next, end);
+		} while (next && packet.qpn == qpn);
+		if (qp->connected)
+			rfv_engine_answer(qp);
+		spin_unlock(&qp->lock);
+		rfv_object_leave(&qp->base->object);
 	}
-	if (qp)
-		answer_and_unlock(qp);
 }
 EXPORT_SYMBOL_GPL(rfv_adapter_receive_many);

@@ -16,10 +16,11 @@ static bool note_progress(struct rfv_mad_agent *agent, const struct rfv_endpoint
 {
 	struct rfv_mad_transaction *t;
 
-	guard(spinlock_irq)(&agent->lock);
+	spin_lock_irq(&agent->lock);
 	t = rfv_transaction_awaiting(agent, from, mad);
 	if (t)
 		rfv_transaction_extend(agent, t);
+	spin_unlock_irq(&agent->lock);
 	return t;
 }
 
@@ -38,10 +39,11 @@ static bool abandon(struct rfv_mad_agent *agent, const struct rfv_endpoint *from
 	if (out)
 		rfv_rmpp_close(agent, out);
 
-	guard(spinlock_irq)(&agent->lock);
+	spin_lock_irq(&agent->lock);
 	t = rfv_transaction_awaiting(agent, from, mad);
 	if (t)
 		rfv_transaction_finish(agent, t, error);
+	spin_unlock_irq(&agent->lock);
 	rfv_count_add(&agent->port->counters, RFV_MAD_RMPP_ABANDONED, in || out || t);
 	return in || out || t;
 }

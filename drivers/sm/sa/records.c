@@ -101,9 +101,9 @@ static u32 capabilities_of(const struct rfv_port_record *record)
 /* A request may ask for the ports that have some capabilities, whatever else they have. */
 u16 rfv_sa_get_ports(struct rfv_sm *sm, struct rfv_sa_query *query)
 {
-	bool at_least = query->mask & CAPABILITY_MASK && query->modifier & AT_LEAST_CAPABILITIES;
-	ib_sa_comp_mask exact = at_least ? query->mask & ~CAPABILITY_MASK : query->mask;
-	u32 needed = at_least ? capabilities_of(query->wanted) : 0;
+	bool superset = query->mask & CAPABILITY_MASK && query->modifier & AT_LEAST_CAPABILITIES;
+	ib_sa_comp_mask exact = superset ? query->mask & ~CAPABILITY_MASK : query->mask;
+	u32 needed = superset ? capabilities_of(query->wanted) : 0;
 
 	if (!sm->records)
 		return IB_MGMT_MAD_STATUS_BUSY;

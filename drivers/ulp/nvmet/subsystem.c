@@ -109,7 +109,7 @@ int rfv_nvmet_serve(struct rt_subsystem *subsystem, const struct rfv_place *plac
 }
 
 /* Drops the lock, since the disks may take any time over what they have. */
-static void withdraw_and_unlock(struct rt_subsystem *subsystem) __releases(&rfv_nvmet_lock)
+static void withdraw_and_unlock(struct rt_subsystem *subsystem)
 {
 	rfv_nvmet_port_leave(subsystem->port);
 	subsystem->port = NULL;

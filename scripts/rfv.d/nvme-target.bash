@@ -27,9 +27,17 @@ nvme_lasting_name() {
 		[[ $name != *" -" ]] && echo "file $name $(<"$1/loop/offset")"
 }
 
+# nvme_partition_uuid BLOCKDEV: print the PARTUUID that its disk's table has for it, or fail
+nvme_partition_uuid() {
+	local uuid
+
+	uuid=$(partx --raw --noheadings --output UUID -- "$(realpath -- "$1")" 2>/dev/null) &&
+		[[ $uuid == *[!0-]* ]] && echo "$uuid"
+}
+
 # nvme_examine BLOCKDEV NQN: sets the caller's where, for the kernel, and uuid unless it is set
 nvme_examine() {
-	local number directory start=0 diskseq name digest
+	local number directory start=0 partuuid="" diskseq name digest
 
 	[[ -b $1 ]] || die "cannot serve $1: it is not a block device"
 	number=$(stat -Lc '%t %T' -- "$1")
@@ -41,11 +49,12 @@ nvme_examine() {
 	where="${number/:/ } $diskseq"
 	[[ -z $uuid ]] || return 0
 
-	if ! name=$(nvme_lasting_name "$directory"); then
+	((!start)) || partuuid=$(nvme_partition_uuid "$1") || true
+	if ! name=$(nvme_lasting_name "$directory") || [[ $start != 0 && -z $partuuid ]]; then
 		name="boot $(</proc/sys/kernel/random/boot_id) $diskseq"
 		nameless+=("$1")
 	fi
-	nvme_digest "$2 $name $start"
+	nvme_digest "$2 $name $start${partuuid:+ $partuuid}"
 	# Version 8, whose bits are its maker's own.
 	uuid=${digest:0:8}-${digest:8:4}-8${digest:13:3}-8${digest:17:3}-${digest:20}
 }

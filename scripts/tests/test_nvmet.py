@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import struct
 from contextlib import ExitStack, nullcontext
 
 import pytest
@@ -147,6 +148,48 @@ def test_a_disk_keeps_its_identity_and_number_and_no_other_gets_them(net):
         assert listing(net.guest, "served", nsid="2", uuid=second[1])
 
 
+@pytest.mark.torture
+def test_a_partition_has_its_own_identity_and_needs_its_whole_disk_closed(net):
+    guest = net.guest
+
+    def partition(identifier):
+        entries = b"".join(struct.pack("<4xB3xII", 0x83, start, 512) for start in (512, 1024))
+        table = struct.pack("<440xI2x64sH", identifier, entries, 0xaa55)
+        (guest.share / "table").write_bytes(table)
+        guest.run(f"dd if={guest.share}/table of={whole} conv=fsync; partx -u {whole}")
+        with OurTarget(net.ours, f"{whole}p1"):
+            return listing(guest, "served")[0]["uuid"]
+
+    with loop(guest, "parted", 1, "-P") as whole:
+        assert partition(1) == partition(1) != partition(2)
+        target = OurTarget(net.ours, f"{whole}p1")
+        assert "in use" in net.ours.run(f"exec 3<{whole}; {target.line}", check=False).stderr
+        target.line = f"exec 3<{whole}p2 4<{whole}p2; {target.line}"
+        with target:
+            assert listing(guest, "served")
+
+
+def test_long_zeroes_and_reads_that_the_disk_does_not_fill(net):
+    guest = net.guest
+    guest.run("head -c 2M /dev/zero | tr '\\0' x >/dev/ram0; "
+              "modprobe null_blk nr_devices=1 gb=1 bs=4096")
+    with ExitStack() as stack:
+        stack.callback(guest.rmmod, "null_blk")
+        with OurTarget(net.ours, "/dev/ram0") as target, LinuxHost(net.linux, target) as disk:
+            guest.run(f"nvme write-zeroes {disk.path} -s 1 -c 1999")
+        assert guest.run("head -c 2M /dev/ram0").stdout == (
+            "x" * 512 + "\0" * 2000 * 512).ljust(2 << 20, "x")
+        with OurTarget(net.ours, "/dev/nullb0") as target, LinuxHost(net.linux, target) as disk:
+            guest.run(f"nvme write-zeroes {disk.path} -s 0 -c 8191")
+            job = guest.run(f"nvme write-zeroes {disk.path} -s 0 -c 8192", check=False)
+            assert "Invalid Field" in job.stdout + job.stderr
+            for size, count in (("4k", 300), ("128k", 8)):
+                guest.run(f"dd if=/dev/urandom of={disk.path} bs={size} count={count} oflag=direct")
+                data = guest.run(f"dd if={disk.path} bs={size} count={count} iflag=direct | "
+                                 "tr -d '\\0' | wc -c")
+                assert data.stdout == "0\n"
+
+
 def test_wrong_commands_get_their_status(net, target):
     mock_host(net, "errors").wait()
 
@@ -160,20 +203,64 @@ def test_mutated_commands_are_answered(net, target, count):
         line.split()[0] for line in output.splitlines()}
 
 
-@pytest.mark.torture
-def test_connections_are_capped_and_strangers_are_dropped(net, target):
+@pytest.fixture
+def six_connections(net):
     guest = net.guest
     guest.wait_until(lambda: not listing(guest, "objects", kind="conn"), "earlier connections")
-    usual, timeouts = guest.read(LIMIT), counter(guest, "*", "nvmet", "timeouts")
+    usual = guest.read(LIMIT)
     guest.write(LIMIT, "6")
+    yield
+    guest.write(LIMIT, usual)
+
+
+def test_connections_are_capped(net, target, six_connections):
     hog = mock_host(net, "hog")
     hog.wait_output("connections")
-    guest.write(LIMIT, usual)
     assert hog.stdout == "3 connections, then status 6\n"
-    mock_host(net, "silent").wait()
-    guest.wait_until(lambda: not listing(guest, "objects", kind="stock"), "their memory")
-    assert counter(guest, "*", "nvmet", "timeouts") == timeouts + 4
     hog.stop()
+
+
+def test_strangers_do_not_lock_a_host_out(net, target, six_connections):
+    guest = net.guest
+    room = 2 * (1 + int(guest.run("nproc --all").stdout))
+    full = counter(guest, "*", "nvmet", "drop_full")
+    crowd = mock_host(net, "crowd", room)
+    crowd.wait_output("associated")
+    assert counter(guest, "*", "nvmet", "drop_full") == full + 1
+    crowd.stop()
+
+
+@pytest.mark.torture
+def test_strangers_and_silent_hosts_are_dropped(net, target):
+    guest = net.guest
+    timeouts = counter(guest, "*", "nvmet", "timeouts")
+    strangers = mock_host(net, "crowd", 3)
+    mock_host(net, "silent").wait()
+    strangers.wait_output("associated")
+    guest.wait_until(lambda: counter(guest, "*", "nvmet", "timeouts") == timeouts + 4, "all four")
+    strangers.stop()
+    guest.wait_until(lambda: not listing(guest, "objects", kind="stock"), "their memory")
+
+
+@pytest.mark.parametrize("how", ["close", pytest.param("reset", marks=pytest.mark.torture),
+                                 "shutdown"])
+def test_a_host_waits_for_the_stalled_write_of_a_closed_queue(net, how):
+    """So do its other controller's writes, its next Connect, and the reset or the shutdown."""
+    guest = net.guest
+    guest.modprobe("dm_mod")
+    guest.run("dmsetup create slow --noudevsync --table '0 32 linear /dev/ram1 0'; "
+              "dmsetup mknodes; "
+              "printf '0 32 linear /dev/mapper/slow 0\\n32 32 linear /dev/ram1 32\\n' | "
+              "dmsetup create both --noudevsync; dmsetup mknodes")
+    with ExitStack() as stack:
+        stack.callback(guest.run, "dmsetup remove --noudevsync both slow; dmsetup mknodes")
+        stack.enter_context(OurTarget(net.ours, "/dev/mapper/both"))
+        with ExitStack() as stall:
+            guest.run("dmsetup suspend --noudevsync slow")
+            stall.callback(guest.run, "dmsetup resume --noudevsync slow")
+            host = mock_host(net, "stall", how)
+            host.wait_output("waiting")
+        host.wait()
 
 
 @pytest.mark.parametrize("lost", [pytest.param("disconnected", marks=pytest.mark.torture),

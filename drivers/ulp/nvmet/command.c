@@ -23,6 +23,9 @@ void rfv_nvmet_command_begin(struct rfv_call *call)
 	command->call = call;
 	command->invalidate = false;
 	command->progress = 0;
+	atomic_inc(&rt_queue_of(call)->unanswered);
+	/* Pairs with stop(): it finds this command, or this finds the controller not ready. */
+	smp_mb__after_atomic();
 }
 
 static void answer(struct rfv_call *call, u16 status, u64 result, struct scatterlist *data)
@@ -40,6 +43,7 @@ static void answer(struct rfv_call *call, u16 status, u64 result, struct scatter
 	cqe->sq_id = cpu_to_le16(queue->id);
 	cqe->command_id = sqe->common.command_id;
 	cqe->status = cpu_to_le16(status << 1);
+	atomic_dec(&queue->unanswered);
 	rfv_call_reply(call, &reply);
 }
 
@@ -113,6 +117,7 @@ static bool allocate_pages(struct rt_command *command)
 {
 	unsigned int most = DIV_ROUND_UP(command->length, PAGE_SIZE);
 	unsigned int order = get_order(command->length);
+	gfp_t zero = nvme_is_write(command->call->header) ? 0 : __GFP_ZERO;
 	u32 left = command->length;
 
 	command->sg = kmalloc_array(most, sizeof(*command->sg) + sizeof(*command->vecs), GFP_NOIO);
@@ -122,10 +127,11 @@ static bool allocate_pages(struct rt_command *command)
 	while (left) {
 		struct page *page;
 		u32 length;
+		gfp_t gfp;
 
 		order = min_t(unsigned int, order, ilog2(DIV_ROUND_UP(left, PAGE_SIZE)));
-		page = alloc_pages(order ? GFP_NOWAIT | __GFP_COMP | __GFP_NOWARN : GFP_NOIO,
-				   order);
+		gfp = order ? GFP_NOWAIT | __GFP_COMP | __GFP_NOWARN : GFP_NOIO;
+		page = alloc_pages(gfp | zero, order);
 		if (!page && !order--)
 			return false;
 		if (!page)
@@ -169,7 +175,8 @@ static bool charge(struct rt_queue *queue, struct rt_command *command)
 
 /*
  * Give a command a buffer of @length bytes, which is not 0, with the host's data in it if the
- * command carries any. Then @next runs, unless the command has been refused or has failed.
+ * command carries any, and otherwise zeroes: a disk may complete a read without filling it.
+ * Then @next runs, unless the command has been refused or has failed.
  */
 void rfv_nvmet_with_data(struct rfv_call *call, u64 length, rfv_step_fn next)
 {
@@ -186,6 +193,8 @@ void rfv_nvmet_with_data(struct rfv_call *call, u64 length, rfv_step_fn next)
 		return;
 	}
 	if (length <= RT_BODY_SIZE) {
+		if (!nvme_is_write(call->header))
+			memset(call->body, 0, length);
 		command->sg = &command->one_sg;
 		command->vecs = &command->one_vec;
 		add_piece(command, virt_to_page(call->body), length, offset_in_page(call->body));

@@ -147,7 +147,7 @@ static int __init rfv_nvmet_init(void)
 {
 	int err;
 
-	rfv_nvmet_queues_init();
+	rfv_nvmet_room_init();
 	err = rfv_counters_init(&rfv_nvmet_counters, NULL, "nvmet", counter_names, RT_COUNTERS);
 	if (err)
 		return err;

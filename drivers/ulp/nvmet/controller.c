@@ -7,7 +7,8 @@
  * several controllers at once. So Connect is answered only when each earlier controller of
  * that host has either closed, which follows the end of its last bio, or has shown that the
  * host still has it: the host's adapter has answered a probe that was sent after this Connect.
- * A probe of a lost association fails, and so closes it.
+ * A probe of a lost association fails, and so closes it. The probe speaks only for the admin
+ * queue, so any I/O queue of that controller which has been closed must have drained too.
  */
 #include "nvmet.h"
 
@@ -15,9 +16,6 @@
 #define MAX_ID		0xffef
 #define CHANGE_NOTICE	(NVME_AER_NOTICE | NVME_AER_NOTICE_NS_CHANGED << 8 | \
 			 NVME_LOG_CHANGED_NS << 16)
-
-/* Their groups, by number, until they have closed. It changes only under the lock. */
-DEFINE_XARRAY_ALLOC1(rfv_nvmet_controllers);
 
 /* Close the queue in so many milliseconds from now; with 0, never. */
 void rfv_nvmet_set_deadline(struct rt_queue *queue, u32 ms)
@@ -67,8 +65,7 @@ static void probe(struct rt_controller *controller, u64 serial)
 
 static bool precedes(const struct rt_controller *old, const struct rt_controller *new)
 {
-	return old->subsystem && old->subsystem == new->subsystem && old->serial < new->serial &&
-	       old->admitted && !strcmp(old->hostnqn, new->hostnqn);
+	return rfv_nvmet_are_siblings(old, new) && old->serial < new->serial && old->admitted;
 }
 
 /* Whether no write from an association that the host has lost can land any more. */
@@ -81,8 +78,11 @@ static bool may_admit(const struct rt_controller *new)
 	xa_for_each(&rfv_nvmet_controllers, id, group) {
 		struct rt_controller *old = rfv_context(group);
 
-		if (!precedes(old, new) ||
-		    (old->alive_after >= new->serial && rfv_is_open(old->admin->conn)))
+		if (!precedes(old, new))
+			continue;
+		if (rfv_nvmet_is_draining(old))
+			clear = false;
+		if (old->alive_after >= new->serial && rfv_is_open(old->admin->conn))
 			continue;
 		clear = false;
 		if (!old->probing_after)
@@ -118,6 +118,15 @@ static void probe_done(struct rfv_cqe *cqe, const struct rfv_wc *wc)
 	controller->probing_after = 0;
 	admit_those_due();
 	mutex_unlock(&rfv_nvmet_lock);
+}
+
+/* The queue's connection has closed, and so its last bio has ended. */
+void rfv_nvmet_io_queue_drained(struct rt_queue *queue)
+{
+	lockdep_assert_held(&rfv_nvmet_lock);
+	list_del(&queue->io_node);
+	rfv_nvmet_fence_update(queue->controller);
+	admit_those_due();
 }
 
 /* Its connections have closed, and so every one of its commands has ended. */
@@ -184,6 +193,7 @@ int rfv_nvmet_controller_create(struct rfv_call *call, struct rt_subsystem *subs
 	controller->group = group;
 	controller->hostid = data->hostid;
 	controller->keep_alive_ms = keep_alive_ms;
+	INIT_LIST_HEAD(&controller->io_queues);
 	controller->probed.done = probe_done;
 	strscpy(controller->hostnqn, data->hostnqn, sizeof(controller->hostnqn));
 

@@ -12,6 +12,7 @@
 #define NOT_THERE	NVME_SC_CONNECT_INVALID_PARAM
 #define BAD_HOST	(NVME_SC_CONNECT_INVALID_HOST | RT_FINAL)
 #define PROPERTY_SIZE	GENMASK(2, 0)
+#define LEAVE_WITHIN_MS	5000
 
 /* With BAD_PARAMETER, the result says where that is. */
 #define IN_COMMAND(field)	offsetof(struct nvmf_connect_command, field)
@@ -96,6 +97,8 @@ static u16 join(struct rfv_call *call, struct rt_controller *controller)
 
 	controller->connected |= BIT_ULL(queue->id);
 	queue->controller = controller;
+	list_add_tail(&queue->io_node, &controller->io_queues);
+	rfv_nvmet_fence_update(controller);
 	queue->live = true;
 	rfv_nvmet_set_deadline(queue, 0);
 	rfv_nvmet_set_deadline(controller->admin, controller->keep_alive_ms);
@@ -149,11 +152,96 @@ static void connect(struct rfv_call *call)
 		queue->size = sqe->cattr & NVME_CONNECT_DISABLE_SQFLOW ? 0 :
 			      le16_to_cpu(sqe->sqsize) + 1;
 		mutex_lock(&rfv_nvmet_lock);
-		status = queue->id ? connect_io(call, &where) : connect_admin(call, &where);
+		if (!rfv_nvmet_room_for_member(queue)) {
+			rfv_count_drop(&rfv_nvmet_counters, RT_DROP_FULL, 0);
+			status = NVME_SC_CONNECT_CTRL_BUSY;
+		} else {
+			status = queue->id ? connect_io(call, &where) : connect_admin(call, &where);
+		}
 		mutex_unlock(&rfv_nvmet_lock);
 	}
 	if (status)
 		rfv_nvmet_answer(call, status, (status | RT_FINAL) == BAD_PARAMETER ? where : 0);
+}
+
+static int flush_disks(struct rt_subsystem *subsystem)
+{
+	int err = 0;
+
+	for (unsigned int i = 0; subsystem && i < subsystem->nr_namespaces; i++)
+		if (rfv_nvmet_namespace_is_present(&subsystem->namespaces[i]))
+			err = blkdev_issue_flush(subsystem->namespaces[i].bdev) ?: err;
+	return err;
+}
+
+/* A controller that has had I/O queues does not start again. */
+static void start(struct rt_controller *controller, u32 cc)
+{
+	bool ready;
+
+	mutex_lock(&rfv_nvmet_lock);
+	ready = !controller->connected && !(cc & CC_UNSUPPORTED);
+	WRITE_ONCE(controller->ready, ready);
+	mutex_unlock(&rfv_nvmet_lock);
+	controller->csts = ready ? NVME_CSTS_RDY : NVME_CSTS_CFS;
+	controller->stopping = false;
+}
+
+/*
+ * Begin a reset or a shutdown, by closing the I/O queues. A host that lost one in the course of
+ * an orderly shutdown would take that for a failure. So a shutdown spares the idle ones until it
+ * is over, and they refuse all commands meanwhile.
+ */
+static void stop(struct rt_controller *controller, bool shutdown)
+{
+	struct rt_queue *queue;
+
+	mutex_lock(&rfv_nvmet_lock);
+	WRITE_ONCE(controller->ready, false);
+	/* Pairs with rfv_nvmet_command_begin(). */
+	smp_mb();
+	list_for_each_entry(queue, &controller->io_queues, io_node)
+		if (!shutdown || atomic_read(&queue->unanswered))
+			rfv_close(queue->conn, -ESHUTDOWN);
+	mutex_unlock(&rfv_nvmet_lock);
+	if (shutdown)
+		controller->csts = (controller->csts & NVME_CSTS_RDY) | NVME_CSTS_SHST_OCCUR;
+	controller->stopping = true;
+}
+
+static void finish_shutdown(struct rt_controller *controller)
+{
+	struct rt_queue *queue;
+
+	/* The host cannot be heard while this waits for the disks. */
+	rfv_nvmet_set_deadline(controller->admin, 0);
+	controller->csts &= NVME_CSTS_RDY;
+	controller->csts |= flush_disks(controller->subsystem) ? NVME_CSTS_CFS :
+								 NVME_CSTS_SHST_CMPLT;
+	rfv_nvmet_set_deadline(controller->admin, controller->keep_alive_ms);
+
+	mutex_lock(&rfv_nvmet_lock);
+	list_for_each_entry(queue, &controller->io_queues, io_node)
+		rfv_nvmet_set_deadline(queue, LEAVE_WITHIN_MS);
+	mutex_unlock(&rfv_nvmet_lock);
+}
+
+/* Returns CSTS, in which a reset or a shutdown is over only once the closed queues have drained. */
+static u32 poll_status(struct rt_controller *controller)
+{
+	if (!controller->stopping)
+		return controller->csts;
+	mutex_lock(&rfv_nvmet_lock);
+	controller->stopping = rfv_nvmet_is_draining(controller);
+	mutex_unlock(&rfv_nvmet_lock);
+	if (controller->stopping)
+		return controller->csts;
+
+	if (controller->cc & NVME_CC_ENABLE)
+		finish_shutdown(controller);
+	else
+		controller->csts = 0;
+	return controller->csts;
 }
 
 static void get_property(struct rfv_call *call)
@@ -172,38 +260,9 @@ static void get_property(struct rfv_call *call)
 	else if (offset == NVME_REG_CC)
 		rfv_nvmet_answer(call, 0, controller->cc);
 	else if (offset == NVME_REG_CSTS)
-		rfv_nvmet_answer(call, 0, controller->csts);
+		rfv_nvmet_answer(call, 0, poll_status(controller));
 	else
 		rfv_nvmet_refuse(call, RT_INVALID_FIELD);
-}
-
-static int flush_disks(struct rt_subsystem *subsystem)
-{
-	int err = 0;
-
-	for (unsigned int i = 0; subsystem && i < subsystem->nr_namespaces; i++)
-		if (rfv_nvmet_namespace_is_present(&subsystem->namespaces[i]))
-			err = blkdev_issue_flush(subsystem->namespaces[i].bdev) ?: err;
-	return err;
-}
-
-/* The status after a write to CC. A controller that has had I/O queues does not start again. */
-static u32 configure(struct rt_controller *controller, u32 cc)
-{
-	bool used;
-
-	if (!(cc & NVME_CC_ENABLE))
-		return 0;
-	if (cc & NVME_CC_SHN_MASK)
-		return (controller->csts & NVME_CSTS_RDY) |
-		       (flush_disks(controller->subsystem) ? NVME_CSTS_CFS : NVME_CSTS_SHST_CMPLT);
-	if (controller->cc & NVME_CC_ENABLE)
-		return controller->csts;
-
-	mutex_lock(&rfv_nvmet_lock);
-	used = controller->connected;
-	mutex_unlock(&rfv_nvmet_lock);
-	return used || cc & CC_UNSUPPORTED ? NVME_CSTS_CFS : NVME_CSTS_RDY;
 }
 
 static void set_property(struct rfv_call *call)
@@ -216,11 +275,12 @@ static void set_property(struct rfv_call *call)
 		rfv_nvmet_refuse(call, RT_INVALID_FIELD);
 		return;
 	}
-	/* The host cannot be heard while a shutdown waits for the disks. */
-	rfv_nvmet_set_deadline(controller->admin, 0);
-	WRITE_ONCE(controller->csts, configure(controller, cc));
+	if (!(cc & NVME_CC_ENABLE) || cc & NVME_CC_SHN_MASK)
+		stop(controller, cc & NVME_CC_ENABLE);
+	else if (!(controller->cc & NVME_CC_ENABLE))
+		start(controller, cc);
 	controller->cc = cc;
-	rfv_nvmet_set_deadline(controller->admin, controller->keep_alive_ms);
+	poll_status(controller);
 	rfv_nvmet_answer(call, 0, 0);
 }
 

@@ -16,8 +16,6 @@
 #define SGLS_SUPPORTED		(BIT(0) | BIT(2) | BIT(20))	/* keyed ones; offsets */
 #define NSFEAT_OPTPERF		BIT(4)
 #define KAS_UNIT_MS		100
-/* 4 KiB times two to this power is as many 512-byte blocks as a command can name. */
-#define MAX_ZEROES_POWER	13
 
 static_assert(NVME_IDENTIFY_DATA_SIZE <= RT_BODY_SIZE);
 
@@ -148,7 +146,7 @@ static u16 describe(const struct rt_controller *controller, const struct nvme_id
 			list_names(ns, data);
 		return ns ? 0 : RT_INVALID_NS;
 	case NVME_ID_CNS_CS_CTRL:
-		((struct nvme_id_ctrl_nvm *)data)->wzsl = MAX_ZEROES_POWER;
+		((struct nvme_id_ctrl_nvm *)data)->wzsl = ilog2(RT_MAX_ZEROES / SZ_4K);
 		return what->csi == NVME_CSI_NVM ? 0 : RT_INVALID_FIELD;
 	default:
 		return RT_INVALID_FIELD;
@@ -157,10 +155,8 @@ static u16 describe(const struct rt_controller *controller, const struct nvme_id
 
 static void identify(struct rfv_call *call)
 {
-	u16 status;
+	u16 status = describe(rt_controller_of(call), call->header, call->body);
 
-	memset(call->body, 0, NVME_IDENTIFY_DATA_SIZE);
-	status = describe(rt_controller_of(call), call->header, call->body);
 	if (status)
 		rfv_nvmet_refuse(call, status);
 	else

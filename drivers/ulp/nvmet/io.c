@@ -10,6 +10,8 @@
 #define RW_UNSUPPORTED	(GENMASK(13, 10) | GENMASK(7, 4))
 #define RW_DEALLOCATE	BIT(9)
 #define DSM_RANGES	GENMASK(7, 0)
+/* In one bio, for a disk that must be given its zeroes. */
+#define ZEROES_STEP	SZ_256K
 
 static void finish(struct rfv_call *call)
 {
@@ -50,13 +52,9 @@ static void submit(struct rt_command *command, struct bio *bio, rfv_step_fn next
 	submit_bio(bio);
 }
 
-/* An association that has ended starts nothing more on the disk. */
-static bool abandon_if_lost(struct rfv_call *call)
+static u32 blocks_of(const struct nvme_rw_command *rw)
 {
-	if (likely(rfv_is_open(call->conn)))
-		return false;
-	rfv_call_abort(call, -ESHUTDOWN);
-	return true;
+	return le16_to_cpu(rw->length) + 1;
 }
 
 static sector_t sectors_of(const struct rt_namespace *ns, u64 blocks)
@@ -87,7 +85,7 @@ static void read_or_write(struct rfv_call *call)
 	blk_opf_t op = REQ_OP_READ;
 
 	if (rw->opcode == nvme_cmd_write) {
-		if (abandon_if_lost(call))
+		if (!rfv_nvmet_may_write(call, read_or_write))
 			return;
 		op = REQ_OP_WRITE | REQ_SYNC | REQ_IDLE;
 		if (le16_to_cpu(rw->control) & NVME_RW_FUA)
@@ -108,9 +106,17 @@ static void zeroes_written(struct rfv_call *call)
 	const struct nvme_rw_command *rw = call->header;
 	struct rt_command *command = call->context;
 
-	if (command->error && !bdev_write_zeroes_sectors(command->ns->bdev) && !command->progress++)
+	if (command->error) {
+		if (command->offloaded && !bdev_write_zeroes_sectors(command->ns->bdev))
+			write_zeroes(call);
+		else
+			finish(call);
+		return;
+	}
+	command->progress += command->step;
+	if (command->progress < blocks_of(rw))
 		write_zeroes(call);
-	else if (!command->error && le16_to_cpu(rw->control) & NVME_RW_FUA)
+	else if (le16_to_cpu(rw->control) & NVME_RW_FUA)
 		flush(call);
 	else
 		finish(call);
@@ -121,19 +127,25 @@ static void zeroes_refused(struct rfv_call *call)
 	rfv_nvmet_answer(call, NVME_SC_INTERNAL, 0);
 }
 
+/* One bio at a time, which bounds the memory. */
 static void write_zeroes(struct rfv_call *call)
 {
 	const struct nvme_rw_command *rw = call->header;
 	struct rt_command *command = call->context;
 	bool may_unmap = le16_to_cpu(rw->control) & RW_DEALLOCATE;
 	struct rt_namespace *ns = command->ns;
+	unsigned int most = bdev_write_zeroes_sectors(ns->bdev) >> (ns->shift - SECTOR_SHIFT);
+	u64 first = le64_to_cpu(rw->slba) + command->progress;
 	struct bio *last = NULL;
 	int err;
 
-	if (abandon_if_lost(call))
+	if (!rfv_nvmet_may_write(call, write_zeroes))
 		return;
-	err = __blkdev_issue_zeroout(ns->bdev, sectors_of(ns, le64_to_cpu(rw->slba)),
-				     sectors_of(ns, le16_to_cpu(rw->length) + 1), GFP_NOIO, &last,
+	command->offloaded = most;
+	command->step = min_t(u32, blocks_of(rw) - command->progress,
+			      most ?: ZEROES_STEP >> ns->shift);
+	err = __blkdev_issue_zeroout(ns->bdev, sectors_of(ns, first),
+				     sectors_of(ns, command->step), GFP_NOIO, &last,
 				     may_unmap ? 0 : BLKDEV_ZERO_NOUNMAP);
 	if (last)
 		submit(command, last, err ? zeroes_refused : zeroes_written);
@@ -153,7 +165,7 @@ static void discard_next(struct rfv_call *call)
 	struct rt_namespace *ns = command->ns;
 	struct bio *last = NULL;
 
-	if (abandon_if_lost(call))
+	if (!rfv_nvmet_may_write(call, discard_next))
 		return;
 	if (command->error == BLK_STS_NOTSUPP)
 		command->error = BLK_STS_OK;
@@ -202,7 +214,9 @@ static u16 check(const struct nvme_command *sqe, const struct rt_namespace *ns)
 		return RT_INVALID_NS;
 	if (has_blocks && le16_to_cpu(sqe->rw.control) & RW_UNSUPPORTED)
 		return RT_INVALID_FIELD;
-	if (has_blocks && !is_on_disk(ns, sqe->rw.slba, le16_to_cpu(sqe->rw.length) + 1))
+	if (opcode == nvme_cmd_write_zeroes && blocks_of(&sqe->rw) > RT_MAX_ZEROES >> ns->shift)
+		return RT_INVALID_FIELD;
+	if (has_blocks && !is_on_disk(ns, sqe->rw.slba, blocks_of(&sqe->rw)))
 		return BROKEN_RANGE;
 	if (opcode != nvme_cmd_read && opcode != nvme_cmd_flush && bdev_read_only(ns->bdev))
 		return PROTECTED;
@@ -234,8 +248,7 @@ void rfv_nvmet_io(struct rfv_call *call)
 				    manage_dataset);
 		break;
 	default:
-		rfv_nvmet_with_data(call,
-				    (le16_to_cpu(sqe->rw.length) + 1ULL) << command->ns->shift,
+		rfv_nvmet_with_data(call, (u64)blocks_of(&sqe->rw) << command->ns->shift,
 				    read_or_write);
 	}
 }

@@ -37,7 +37,8 @@ int rfv_nvmet_namespace_open(struct rt_namespace *ns)
 	ns->shift = ilog2(bdev_logical_block_size(ns->bdev));
 
 	/* Those who use a disk without claiming it, as a virtual machine does, count too. */
-	if (atomic_read(&ns->bdev->bd_openers) > 1)
+	if (atomic_read(&ns->bdev->bd_openers) > 1 ||
+	    (bdev_is_partition(ns->bdev) && rfv_disk_is_open_whole(ns->bdev->bd_disk)))
 		return -EBUSY;
 	rfv_nvmet_namespace_refresh(ns);
 	if (!ns->sectors)

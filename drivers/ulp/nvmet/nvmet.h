@@ -29,7 +29,10 @@
 #define RT_MAX_NSID		65535
 #define RT_MAX_QUEUES		32	/* I/O queues of a controller */
 #define RT_MAX_DEPTH		128	/* commands in one queue */
+/* A host may send its next command before we know that the last answer has arrived. */
+#define RT_CALLS_PER_COMMAND	2
 #define RT_MAX_TRANSFER		SZ_1M
+#define RT_MAX_ZEROES		SZ_32M	/* as many 512-byte blocks as a command can name */
 #define RT_BODY_SIZE		SZ_4K	/* data in a capsule; also what needs no other buffer */
 #define RT_QUEUE_DATA		SZ_2M	/* in the other buffers of one queue */
 #define RT_KEEP_ALIVE_STEP_MS	1000
@@ -131,8 +134,12 @@ struct rt_subsystem {
  * @hostid: likewise
  * @cc: the register, which only the admin queue's steps write
  * @csts: likewise
+ * @stopping: likewise: a reset or a shutdown has begun, and @csts does not yet show its end
+ * @ready: likewise: it takes commands
  * @keep_alive_ms: likewise, under the lock: how long the host may be silent; 0 for ever
  * @connected: a bit for each I/O queue that it has had; under the lock, as is all below
+ * @io_queues: those of them that have not yet had their closed callback
+ * @fenced: its writes must wait; also under the fence's lock
  * @admitted: its Connect has been answered
  * @alive_after: its host is known to have outlived the start of the controller with this serial
  * @probing_after: what @alive_after becomes if the probe succeeds; 0 if none is under way
@@ -153,8 +160,12 @@ struct rt_controller {
 	uuid_t hostid;
 	u32 cc;
 	u32 csts;
+	bool stopping;
+	bool ready;
 	u32 keep_alive_ms;
 	u64 connected;
+	struct list_head io_queues;
+	bool fenced;
 	bool admitted;
 	u64 alive_after;
 	u64 probing_after;
@@ -176,6 +187,9 @@ struct rt_controller {
  * @id: 0 for an admin queue
  * @depth: how many commands the host may have in it
  * @controller: NULL until Connect; written under the lock
+ * @io_node: in that one's list of I/O queues
+ * @fenced_writes: the commands that wait at the fence, under its lock
+ * @unanswered: how many commands it has
  * @held: under the lock: a command that waits for the controller, or NULL
  * @deadline: in jiffies: when it is closed, or 0 for never
  * @live: Connect has been answered. Only its steps use this and the fields below.
@@ -193,6 +207,9 @@ struct rt_queue {
 	u16 id;
 	u16 depth;
 	struct rt_controller *controller;
+	struct list_head io_node;
+	struct list_head fenced_writes;
+	atomic_t unanswered;
 	struct rfv_call *held;
 	unsigned long deadline;
 	bool live;
@@ -214,9 +231,11 @@ struct rt_queue {
  * @vecs: the same, for a bio
  * @entries: of each
  * @next: its step once it has that buffer, and the host's data if there is any
- * @node: in its queue's list of those that wait
+ * @node: in one of its queue's lists of those that wait
  * @ns: for I/O
  * @progress: for I/O of several steps
+ * @step: for Write Zeroes: the blocks in its last bio
+ * @offloaded: likewise: the disk was to make the zeroes itself
  * @error: of its last bio
  * @bio: for a read, a write or a flush
  * @one_sg: see @sg
@@ -236,6 +255,8 @@ struct rt_command {
 	struct list_head node;
 	struct rt_namespace *ns;
 	unsigned int progress;
+	unsigned int step;
+	bool offloaded;
 	blk_status_t error;
 	struct bio bio;
 	struct scatterlist one_sg;
@@ -254,7 +275,7 @@ static inline struct rt_controller *rt_controller_of(struct rfv_call *call)
 
 static inline bool rt_is_ready(const struct rt_controller *controller)
 {
-	return READ_ONCE(controller->csts) == NVME_CSTS_RDY;
+	return READ_ONCE(controller->ready);
 }
 
 static inline unsigned int rt_max_queues(void)
@@ -267,9 +288,16 @@ extern struct rfv_client *rfv_nvmet_client;
 extern struct rfv_counters rfv_nvmet_counters;
 extern struct mutex rfv_nvmet_lock;
 extern struct list_head rfv_nvmet_subsystems;
+extern struct xarray rfv_nvmet_controllers;
 extern u64 rfv_nvmet_generation;
 struct rt_subsystem *rfv_nvmet_subsystem_find(const char *nqn);
 bool rfv_nvmet_allows(const struct rt_subsystem *subsystem, const char *hostnqn);
+
+/* room.c */
+void rfv_nvmet_room_init(void);
+bool rfv_nvmet_room_for_member(const struct rt_queue *queue);
+bool rfv_nvmet_room_enter(struct rt_queue *queue);
+void rfv_nvmet_room_leave(struct rt_queue *queue);
 
 /* namespace.c */
 int rfv_nvmet_namespace_open(struct rt_namespace *ns);
@@ -286,14 +314,20 @@ void rfv_nvmet_answer(struct rfv_call *call, u16 status, u64 result);
 void rfv_nvmet_answer_with_data(struct rfv_call *call);
 void rfv_nvmet_refuse(struct rfv_call *call, u16 status);
 
+/* fence.c */
+bool rfv_nvmet_are_siblings(const struct rt_controller *a, const struct rt_controller *b);
+bool rfv_nvmet_is_draining(const struct rt_controller *controller);
+void rfv_nvmet_fence_update(const struct rt_controller *controller);
+bool rfv_nvmet_may_write(struct rfv_call *call, rfv_step_fn again);
+
 /* io.c */
 void rfv_nvmet_io(struct rfv_call *call);
 
 /* controller.c */
-extern struct xarray rfv_nvmet_controllers;
 void rfv_nvmet_set_deadline(struct rt_queue *queue, u32 ms);
 int rfv_nvmet_controller_create(struct rfv_call *call, struct rt_subsystem *subsystem,
 				u32 keep_alive_ms);
+void rfv_nvmet_io_queue_drained(struct rt_queue *queue);
 void rfv_nvmet_request_event(struct rfv_call *call);
 void rfv_nvmet_notify(struct rt_controller *controller);
 void rfv_nvmet_tell_change(struct rt_subsystem *subsystem, u64 changed);
@@ -313,7 +347,6 @@ void rfv_nvmet_fabrics(struct rfv_call *call);
 
 /* queue.c */
 extern const struct rfv_service_attr rfv_nvmet_service;
-void rfv_nvmet_queues_init(void);
 void rfv_nvmet_queue_request(struct rfv_listener *listener, struct rfv_request *request);
 
 /* port.c */

@@ -4,7 +4,7 @@
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
-#include <linux/module.h>
+#include <linux/types.h>
 #include <linux/nvme-rdma.h>
 #include <net/ipv6.h>
 
@@ -12,27 +12,7 @@
 
 #define CONNECT_WITHIN_MS	10000
 #define SEND_SGES		4
-/* A host may send its next command before we know that the last answer has arrived. */
-#define CALLS_PER_COMMAND	2
-/* The most that a queue takes. The stack's and our own part of a call are under 2 KiB. */
-#define QUEUE_BYTES		(CALLS_PER_COMMAND * RT_MAX_DEPTH * (RT_BODY_SIZE + SZ_2K) + \
-				 RT_QUEUE_DATA)
-#define SHARE_OF_MEMORY		4
 #define COMMAND_FLAGS		(NVME_CMD_SGL_ALL | NVME_CMD_FUSE_FIRST | NVME_CMD_FUSE_SECOND)
-
-static unsigned int max_connections;
-module_param(max_connections, uint, 0644);
-MODULE_PARM_DESC(max_connections, "The most queues; one address may have half of them");
-
-static LIST_HEAD(queues);
-
-/* Any address can have two whole controllers. */
-void __init rfv_nvmet_queues_init(void)
-{
-	if (!max_connections)
-		max_connections = max_t(unsigned long, 4 * (1 + rt_max_queues()),
-					totalram_pages() / SHARE_OF_MEMORY / PFN_UP(QUEUE_BYTES));
-}
 
 static void received(struct rfv_call *call)
 {
@@ -102,6 +82,8 @@ static void timer_closed(struct rfv_object *timer, int reason)
 	queue->held = NULL;
 	if (queue->controller && !queue->id)
 		rfv_close(queue->controller->group, reason);
+	if (queue->controller)
+		rfv_nvmet_fence_update(queue->controller);
 	mutex_unlock(&rfv_nvmet_lock);
 }
 
@@ -114,7 +96,8 @@ static void queue_prepare(struct rfv_conn *conn)
 		.closed = timer_closed,
 	};
 
-	queue->conn = conn;
+	/* Pairs with is_open_stranger(). */
+	smp_store_release(&queue->conn, conn);
 	rfv_label(conn, "queue:%u", queue->id);
 	queue->timer = rfv_work_create(&owner, timer_run);
 	if (IS_ERR(queue->timer))
@@ -127,48 +110,38 @@ static void queue_closed(struct rfv_object *conn, int reason)
 {
 	struct rt_queue *queue = rfv_context(conn);
 
-	/* An I/O queue's Connect uses its admin queue's timer, under the lock. */
+	/* A controller's queues use each other's timers, under the lock. */
 	mutex_lock(&rfv_nvmet_lock);
+	if (queue->controller && queue->id)
+		rfv_nvmet_io_queue_drained(queue);
 	rfv_put(queue->timer, RFV_CREATOR);
 	mutex_unlock(&rfv_nvmet_lock);
 }
 
-static void queue_release(void *context)
+static void queue_release(void *queue)
 {
-	struct rt_queue *queue = context;
-
-	mutex_lock(&rfv_nvmet_lock);
-	list_del(&queue->node);
-	mutex_unlock(&rfv_nvmet_lock);
+	rfv_nvmet_room_leave(queue);
 	kfree(queue);
 }
 
-/* Returns NULL if the host, or all of them, have too many. */
+/* Returns NULL if there is no room. */
 static struct rt_queue *queue_create(const struct sockaddr_storage *from)
 {
-	unsigned int all = 0, its = 0, limit = READ_ONCE(max_connections);
-	struct rt_queue *queue = NULL, *other;
-	struct in6_addr peer;
+	struct rt_queue *queue = kzalloc(sizeof(*queue), GFP_KERNEL);
 
+	if (!queue)
+		return NULL;
 	if (from->ss_family == AF_INET)
-		ipv6_addr_set_v4mapped(((const struct sockaddr_in *)from)->sin_addr.s_addr, &peer);
+		ipv6_addr_set_v4mapped(((const struct sockaddr_in *)from)->sin_addr.s_addr,
+				       &queue->peer);
 	else
-		peer = ((const struct sockaddr_in6 *)from)->sin6_addr;
-
-	mutex_lock(&rfv_nvmet_lock);
-	list_for_each_entry(other, &queues, node) {
-		all++;
-		its += ipv6_addr_equal(&other->peer, &peer);
-	}
-	if (all < limit && its < limit / 2)
-		queue = kzalloc(sizeof(*queue), GFP_KERNEL);
-	if (queue) {
-		queue->peer = peer;
-		INIT_LIST_HEAD(&queue->waiting);
-		list_add(&queue->node, &queues);
-	}
-	mutex_unlock(&rfv_nvmet_lock);
-	return queue;
+		queue->peer = ((const struct sockaddr_in6 *)from)->sin6_addr;
+	INIT_LIST_HEAD(&queue->fenced_writes);
+	INIT_LIST_HEAD(&queue->waiting);
+	if (rfv_nvmet_room_enter(queue))
+		return queue;
+	kfree(queue);
+	return NULL;
 }
 
 static int queue_accept(struct rt_queue *queue, struct rfv_request *request)
@@ -183,8 +156,8 @@ static int queue_accept(struct rt_queue *queue, struct rfv_request *request)
 		.qp.send_cq = cq,
 		.qp.recv_cq = cq,
 		/* Depths are one less than a power of two. */
-		.qp.send_depth = min(CALLS_PER_COMMAND * queue->depth - 1U, limits->max_depth),
-		.qp.recv_depth = min(CALLS_PER_COMMAND * queue->depth - 1U, limits->max_depth),
+		.qp.send_depth = min(RT_CALLS_PER_COMMAND * queue->depth - 1U, limits->max_depth),
+		.qp.recv_depth = min(RT_CALLS_PER_COMMAND * queue->depth - 1U, limits->max_depth),
 		.qp.send_sges = min_t(u32, SEND_SGES, limits->max_sges),
 		.prepare = queue_prepare,
 		.private_data = &answer,

@@ -13,6 +13,8 @@ struct rfv_counters rfv_nvmet_counters;
  */
 DEFINE_MUTEX(rfv_nvmet_lock);
 LIST_HEAD(rfv_nvmet_subsystems);
+/* The controllers' groups, by number, until they have closed. It changes only under the lock. */
+DEFINE_XARRAY_ALLOC1(rfv_nvmet_controllers);
 /* Counts the changes to what is served. */
 u64 rfv_nvmet_generation;
 

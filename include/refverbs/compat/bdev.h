@@ -66,4 +66,27 @@ static inline void rfv_bdev_close(void *handle, void *holder)
 }
 #endif
 
+/*
+ * Whether anybody has opened the disk itself; sleeps. Its count of openers includes one for each
+ * opener of a partition or, before Linux 6.5 brought BLK_OPEN_READ, for each open partition.
+ */
+static inline bool rfv_disk_is_open_whole(struct gendisk *disk)
+{
+	struct block_device *part;
+	unsigned long number;
+	int openers;
+
+	mutex_lock(&disk->open_mutex);
+	openers = disk_openers(disk);
+	xa_for_each_start(&disk->part_tbl, number, part, 1) {
+#ifdef BLK_OPEN_READ
+		openers -= atomic_read(&part->bd_openers);
+#else
+		openers -= !!atomic_read(&part->bd_openers);
+#endif
+	}
+	mutex_unlock(&disk->open_mutex);
+	return openers > 0;
+}
+
 #endif /* _REFVERBS_COMPAT_BDEV_H */

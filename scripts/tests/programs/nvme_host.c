@@ -5,6 +5,8 @@
  *   nvme_host ADDRESS NQN errors		the status of each kind of wrong command
  *   nvme_host ADDRESS NQN fuzz SEED COUNT	mutated commands, each of which must be answered
  *   nvme_host ADDRESS NQN hog			connect until refused, and stay
+ *   nvme_host ADDRESS NQN crowd COUNT		associate after so many connections without Connect
+ *   nvme_host ADDRESS NQN stall close|reset|shutdown	end a queue whose write to block 0 stalls
  *   nvme_host ADDRESS NQN silent		wait to be disconnected for want of keep-alives
  *   nvme_host ADDRESS NQN write BYTE wait|stay	fill block 0; await the answer, or do not
  */
@@ -357,10 +359,99 @@ static void hog(void)
 	int count = 0, status;
 	struct queue queue;
 
-	while (!(status = open_queue(&queue, 0, 1, 128)))
+	while (!(status = open_queue(&queue, 0, 0, QUEUE_DEPTH))) {
+		begin_connect(0, 0);
+		check("connect", &queue, 0);
 		count++;
+	}
 	printf("%d connections, then status %d\n", count, status);
 	pause();
+}
+
+/* The first is displaced, and the rest are left to time out. */
+static void crowd(int count)
+{
+	struct queue first, other;
+
+	expect("the first", open_queue(&first, 0, 0, QUEUE_DEPTH), 0);
+	while (--count)
+		expect("another", open_queue(&other, 0, 0, QUEUE_DEPTH), 0);
+	associate(0);
+	queue_await_end(&first);
+	puts("associated");
+	pause();
+}
+
+static void send_write(struct queue *queue, __u32 block)
+{
+	begin(WRITE, 1, 0, block, 0, 0);
+	put_in_capsule(0, 512);
+	queue_send(queue, sizeof(*command) + 512);
+}
+
+static void await_success(const char *what, struct queue *queue)
+{
+	expect(what, queue_receive(queue, &response, sizeof(response)) ?: response.status, 0);
+}
+
+/* Whether a write is overtaken by a read of block 32 that follows it. */
+static int write_waits(struct queue *queue, __u32 block)
+{
+	send_write(queue, block);
+	begin(READ, 1, 512, 32, 0, 0);
+	queue_send(queue, sizeof(*command));
+	await_success("the first answer", queue);
+	if (response.id == command->id)
+		return 1;
+	await_success("the read", queue);
+	return 0;
+}
+
+static int status_of(struct queue *queue)
+{
+	begin(FABRICS, GET_PROPERTY, 0, 0, 0x1c, 0);
+	check("the status", queue, 0);
+	return response.result;
+}
+
+/* Block 0 is stalled until "waiting" has been printed, and block 32 is not. */
+static void stall(const char *how)
+{
+	int reset = !strcmp(how, "reset"), shutdown = !strcmp(how, "shutdown");
+	struct queue old_admin, old_io, new_admin;
+
+	associate(0);
+	old_admin = admin;
+	old_io = io;
+	associate(0);
+	expect("a stalled write waits", write_waits(&old_io, 0), 1);
+	expect("another waits too soon", write_waits(&io, 32), 0);
+	if (reset || shutdown) {
+		begin(FABRICS, SET_PROPERTY, 0, 0, 0x14, reset ? 0x460000 : 0x464001);
+		check(how, &old_admin, 0);
+		queue_await_end(&old_io);
+	} else {
+		queue_close(&old_io);
+	}
+	for (int tries = 0; !write_waits(&io, 32); tries++)
+		if (tries == 1000)
+			errx(1, "the other controller's writes do not wait");
+
+	expect("a third admin queue", open_queue(&new_admin, 0, 0, QUEUE_DEPTH), 0);
+	begin_connect(0, 0);
+	put_in_capsule(0, 1024);
+	memcpy(memory.message + sizeof(*command), memory.data, 1024);
+	queue_send(&new_admin, sizeof(*command) + 1024);
+	/* These also give the probes their time. */
+	for (int i = 0; i < 20; i++)
+		expect("the status while stalled", status_of(&old_admin), shutdown ? 5 : 1);
+	begin(ALIVE, 0, 0, 0, 0, 0);
+	check("before Connect is answered", &new_admin, FINAL | 0xc);
+
+	puts("waiting");
+	await_success("the write that waited", &io);
+	await_success("the Connect that waited", &new_admin);
+	expect("the last status", status_of(&old_admin), reset ? 0 : shutdown ? 9 : 1);
 }
 
 static void write_block(int byte, int wait)
@@ -393,6 +484,10 @@ int main(int argc, char **argv)
 		associate(3000);
 		queue_await_end(&admin);
 		queue_await_end(&io);
+	} else if (argc == 5 && !strcmp(argv[3], "crowd")) {
+		crowd(atoi(argv[4]));
+	} else if (argc == 5 && !strcmp(argv[3], "stall")) {
+		stall(argv[4]);
 	} else if (argc == 6 && !strcmp(argv[3], "fuzz")) {
 		srandom(atoi(argv[4]));
 		fuzz(atol(argv[5]));

@@ -92,11 +92,12 @@ def verified(near, arguments):
 @versions
 @pytest.mark.parametrize("way", ["whole", "gro"])
 def test_trains_are_received_whole_and_in_order(cable, version, way):
+    """With GRO, a veth drops what its ring of 256 packets cannot hold."""
     near, far = cable
     for end in cable if way == "gro" else ():
         end.run(f"ethtool -K {end.netdev} gro on tso off tx-udp-segmentation off")
     for test, receiver in (("write", far), ("read", near)):
-        assert verified(near, f"{test} {far.address(version)} -C 16 -S 65000")
+        assert verified(near, f"{test} {far.address(version)} -C 16 -S 65000 -D 2")
         assert count(receiver, "roce", "trains_received") > 0
         assert count(receiver, "roce", "drop_icrc") == count(receiver, "soft", "kept") == 0
 

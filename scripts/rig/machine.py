@@ -23,6 +23,8 @@ FIND_LEAKS = os.environ.get("LEAKS") != "no"
 HEADER = struct.Struct("<4I")
 KERNEL_ARGUMENTS = (
     "loglevel=5 printk.devkmsg=on panic=-1 oops=panic kasan_multi_shot nokaslr mitigations=off "
+    # QEMU translates a program's code again wherever it is loaded at a new address.
+    "norandmaps "
     # The host may stall an emulated CPU at any time.
     "no_timer_check tsc=reliable rcupdate.rcu_cpu_stall_timeout=120 nowatchdog"
 )

@@ -40,6 +40,14 @@ def vm(*words, **settings):
                           env={**os.environ, **settings})
 
 
+def test_the_options_of_vm_reach_the_guest(tmp_path):
+    (tmp_path / "disk").write_bytes(b"label".ljust(4096))
+    booted = vm("--kernel", "stock-6.12", "--no-load", "--cpus", "1", "--disk", tmp_path / "disk",
+                "--append", "a.word", "--share", tmp_path / "share",
+                "nproc; head -c 6 /dev/vda; grep -o a.word /proc/cmdline")
+    assert booted.stdout.split() == ["1", "label", "a.word"], booted.stderr
+
+
 def test_what_a_tree_lacks_is_named(tmp_path):
     def complaint():
         failed = vm("--kernel", tmp_path, "true")

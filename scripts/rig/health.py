@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .build import call
-from .guest import Guest
+from .guest import STALE_BREAKPOINT, Guest
 from .machine import FIND_LEAKS, GuestError
 
 REPORT = re.compile(r"WARNING:|BUG:|kernel BUG|UBSAN:|Oops|general protection fault|Kernel panic"
@@ -44,6 +44,12 @@ def is_siw_lock_order(report: str) -> bool:
     """Linux's siw takes sk_callback_lock with softirqs on, which lockdep sometimes notices."""
     return bool(re.search(r"(?s)to a SOFTIRQ-irq-unsafe lock:\n[^\n]*clock-AF_INET.*?"
                           r"_raw_read_lock\+\S+\n[^\n]*\[siw\]", report))
+
+
+def is_stale_breakpoint(log: str) -> bool:
+    """Whether a CPU stopped at a breakpoint that is not in memory, which is QEMU's fault."""
+    trap = re.search(rf"(?s){STALE_BREAKPOINT}.*?Code: [^\n]*(\w\w) <", log)
+    return bool(trap and trap[1] != "cc")
 
 
 def unload(guest: Guest, name: str) -> None:

@@ -4,11 +4,13 @@
 import os
 import sys
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
+from _pytest.runner import runtestprotocol
 
 from rig import kunit as ktap
+from rig.health import is_stale_breakpoint
 from rig.machine import GuestError, Hardware
 from rig.network import Network
 from rig.pool import Pool
@@ -85,6 +87,21 @@ def kunit(record_property):
         return cases
 
     return run
+
+
+def pytest_runtest_protocol(item, nextitem):
+    """If the emulator crashed a kernel, run the test once more, with new guests."""
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    if any(is_stale_breakpoint(report.longreprtext) for report in reports):
+        print(f"\nrig: QEMU crashed the guest; running {item.name} again", file=sys.stderr)
+        with suppress(Exception):
+            item.session._setupstate.teardown_exact(item.session)
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from rig import kunit
-from rig.health import is_siw_lock_order, kernel_reports
+from rig.health import is_siw_lock_order, is_stale_breakpoint, kernel_reports
 from rig.machine import GuestError, Machine
 from rig.network import count_pings, tshark
 
@@ -49,6 +49,16 @@ def test_only_siw_is_excused_its_lock_order():
     assert is_siw_lock_order(report)
     assert not is_siw_lock_order(report.replace("[siw]", "[rfv_bridge]"))
     assert not is_siw_lock_order(report.replace("clock-AF_INET", "&qp->lock"))
+
+
+def test_only_a_breakpoint_that_is_gone_is_blamed_on_the_emulator():
+    """Newer kernels fill the code of an unloaded module with real ones."""
+    log = ("[ 1.0] Oops: int3: 0000 [#1] PREEMPT SMP NOPTI\n"
+           "[ 1.0] Code: 24 08 31 c0 66 <90> 89 da\n"
+           "[ 1.0] Code: 00 00 00 0f 05 <48> 3d 00\n")
+    assert is_stale_breakpoint(log)
+    assert not is_stale_breakpoint(log.replace("66 <90>", "cc <cc>"))
+    assert not is_stale_breakpoint(log.replace("int3", "0002"))
 
 
 def test_output_and_status_come_back_apart(guest):

@@ -80,7 +80,7 @@ struct rfv_path_query;
  *	may also be -EMSGSIZE if the response is too long, -ENOBUFS if there is no room for
  *	it, -EBADMSG if the peer breaks the protocol, or -ECONNABORTED if it gives up.
  * @data: optional: makes this a long request, of which @mad has only the headers. It is
- *	lent as the transaction is.
+ *	lent as the transaction is. Like any request, it may arrive once for each try.
  * @data_length: of @data, up to %RFV_MAD_MAX_DATA
  *
  * Zero the structure before its first use.
@@ -111,6 +111,8 @@ struct rfv_mad_transaction {
 	struct rfv_path_query *lookup;	/* the query that it waits for, and owns */
 	struct rfv_mad_transaction *waiter; /* whose @lookup this is */
 	struct rfv_rmpp_window window;	/* of @data, at @target */
+	u32 progress;			/* segments that this try has got through */
+	u32 furthest;			/* the most that any try at @target did */
 	struct ib_mad *long_response;	/* owned; it stands for @response */
 	struct ib_mad response;
 };

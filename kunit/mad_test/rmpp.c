@@ -59,13 +59,14 @@ static struct rfv_mad_agent *new_agent(struct fixture *f)
 	return agent;
 }
 
-/* A request with so much data, or with 0 an ordinary one. */
+/* A request with so much data, or with 0 an ordinary one. It has one retry. */
 static noinline struct call *ask(struct fixture *f, u32 length)
 {
 	struct call *call = rfv_new_call(f, ORIGIN);
 
 	call->transaction.mad = rfv_get_of(VENDOR);
 	call->transaction.done = keep_response;
+	call->transaction.retries = 1;
 	call->transaction.data = length ? pattern : NULL;
 	call->transaction.data_length = length;
 	rfv_start(new_agent(f), call);
@@ -95,11 +96,17 @@ static void make_segment(struct ib_mad *mad, u32 number, u32 length)
 		memcpy((void *)mad + HEADERS, pattern + offset, carried);
 }
 
-static void inject(struct fixture *f, unsigned int host, const struct ib_mad *mad)
+static noinline void inject_from(struct fixture *f, unsigned int host, u32 qpn,
+				 const struct ib_mad *mad)
 {
-	struct rfv_endpoint from = rfv_endpoint_of(f, host, 1);
+	struct rfv_endpoint from = rfv_endpoint_of(f, host, qpn);
 
 	rfv_inject(f, 1, &from, mad);
+}
+
+static void inject(struct fixture *f, unsigned int host, const struct ib_mad *mad)
+{
+	inject_from(f, host, 1, mad);
 }
 
 static void inject_segments(struct fixture *f, struct ib_mad *mad, u32 first, u32 last, u32 length)
@@ -108,6 +115,13 @@ static void inject_segments(struct fixture *f, struct ib_mad *mad, u32 first, u3
 		make_segment(mad, number, length);
 		inject(f, ORIGIN, mad);
 	}
+}
+
+static bool is_segment(const struct packet *packet, u32 number)
+{
+	const u8 *bytes = (const u8 *)&packet->mad;
+
+	return bytes[25] == DATA && get_unaligned_be32(bytes + 28) == number;
 }
 
 /* Checks the next packet. @number is the segment's, or for a STOP or an ABORT the status. */
@@ -163,6 +177,82 @@ static void response_is_put_together_despite_loss(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rfv_counter(f, "drop_rmpp_stray"), 2);
 }
 
+static void response_that_starts_again_replaces_the_first(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct call *call = ask(f, 0);
+	struct ib_mad headers = rfv_response_to(rfv_take(f), 0);
+
+	pattern[0]++;
+	inject_segments(f, &headers, 1, 66, MAX_DATA);
+	expect(f, ACK, 1, 65);
+	expect(f, ACK, 65, 129);
+
+	pattern[0]--;
+	inject_segments(f, &headers, 1, 3, 3 * ROOM);
+	expect(f, ACK, 1, 65);
+	expect(f, ACK, 3, 65);
+	KUNIT_ASSERT_EQ(test, rfv_result(call), 0);
+	expect_data(test, 3 * ROOM);
+}
+
+static void response_that_only_starts_again_times_out(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct call *call = ask(f, 0);
+	struct ib_mad headers = rfv_response_to(rfv_take(f), 0);
+	unsigned long end = jiffies + RFV_PATIENCE;
+
+	WRITE_ONCE(call->transaction.timeout_ms, 20 * SOON_MS);
+	while (!READ_ONCE(call->ended)) {
+		KUNIT_ASSERT_TRUE(test, time_before(jiffies, end));
+		inject_segments(f, &headers, 1, 1, MAX_DATA);
+		rfv_take(f);
+	}
+	KUNIT_EXPECT_EQ(test, rfv_result(call), -ETIMEDOUT);
+}
+
+/* The timeout becomes short only with the last ACK, so that no retry can come before. */
+static void request_goes_on_from_what_was_acknowledged(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct call *call = ask(f, 3 * ROOM);
+	const struct packet *packet = expect(f, DATA, 1, 3 * 220);
+
+	acknowledge(f, packet, 0, 3);
+	expect(f, DATA, 2, 0);
+	expect(f, DATA, 3, 220);
+	WRITE_ONCE(call->transaction.timeout_ms, SOON_MS);
+	acknowledge(f, packet, 1, 3);
+	expect(f, DATA, 2, 0);
+	expect(f, DATA, 3, 220);
+	KUNIT_EXPECT_EQ(test, rfv_result(call), -ETIMEDOUT);
+}
+
+/* As Linux does with a request that it has had already. */
+static void acknowledge_both_segments(struct fixture *f, const struct packet *packet)
+{
+	if (is_segment(packet, 1)) {
+		rfv_note_event(f, &f->received);
+		acknowledge(f, packet, 2, 2);
+	}
+}
+
+static void unanswered_request_starts_again_while_it_has_retries(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct call *call = ask(f, 2 * ROOM);
+	const struct packet *packet = expect(f, DATA, 1, 2 * 220);
+
+	acknowledge(f, packet, 1, 2);
+	expect(f, DATA, 2, 220);
+	WRITE_ONCE(f->script, acknowledge_both_segments);
+	WRITE_ONCE(call->transaction.timeout_ms, 10 * SOON_MS);
+	acknowledge(f, packet, 2, 2);
+	KUNIT_EXPECT_EQ(test, rfv_result(call), -ETIMEDOUT);
+	KUNIT_EXPECT_EQ(test, f->received, 1);
+}
+
 static void request_keeps_to_its_window_and_follows_a_redirect(struct kunit *test)
 {
 	struct fixture *f = test->priv;
@@ -208,20 +298,40 @@ static void server_gets_a_request_whole_and_repeats_its_response(struct kunit *t
 	KUNIT_EXPECT_EQ(test, rfv_mad_respond(server, &f->request.to, &headers, pattern, 1),
 			-EINVAL);
 	rfv_mad_make_response(&headers.mad_hdr, 0);
-	KUNIT_ASSERT_EQ(test, rfv_mad_respond(server, &f->request.to, &headers, pattern, 1), 0);
+	KUNIT_ASSERT_EQ(test, rfv_mad_respond(server, &f->request.to, &headers, pattern, 3 * ROOM),
+			0);
 	KUNIT_EXPECT_EQ(test, rfv_mad_respond(server, &f->request.to, &headers, pattern, 1),
 			-EALREADY);
-	expect(f, DATA, 1, 5);
-	packet = expect(f, DATA, 1, 5);
-	acknowledge(f, packet, 1, 1);
+	packet = expect(f, DATA, 1, 3 * 220);
+	acknowledge(f, packet, 1, 3);
+	for (unsigned int tries = 0; tries < 2;)
+		tries += is_segment(rfv_take(f), 2);
+	acknowledge(f, expect(f, DATA, 3, 220), 3, 3);
 
-	/* The same request again is only acknowledged; from another port, it is a new one. */
+	/* With the same ID from another port, a request is a new one. */
 	headers.mad_hdr.method = IB_MGMT_METHOD_GET;
-	inject_segments(f, &headers, 1, 1, 1);
+	make_segment(&headers, 1, 1);
 	inject(f, OTHER, &headers);
 	rfv_await_count(f, &f->received, 2);
 	KUNIT_EXPECT_EQ(test, rfv_host_of(f, &f->request), OTHER);
 	KUNIT_EXPECT_EQ(test, rfv_counter(f, "rmpp_sent"), 1);
+}
+
+static void retry_reaches_the_server_but_a_repeated_end_does_not(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct ib_mad headers = rfv_get_of(VENDOR);
+
+	new_agent(f);
+	for (unsigned int tries = 1; tries <= 2; tries++) {
+		inject_segments(f, &headers, 1, 2, 2 * ROOM);
+		inject_segments(f, &headers, 2, 2, 2 * ROOM);
+		expect(f, ACK, 1, 65);
+		expect(f, ACK, 2, 65);
+		expect(f, ACK, 2, 65);
+		KUNIT_EXPECT_EQ(test, f->received, tries);
+		expect_data(test, 2 * ROOM);
+	}
 }
 
 static void bad_packet_ends_its_transaction(struct kunit *test)
@@ -267,15 +377,37 @@ static void reassembly_is_capped(struct kunit *test)
 	expect(f, ACK, 65, 129);
 	expect(f, STOP, 1, 0);
 
-	/* One sender that begins many, and ends none, leaves room for another. */
-	for (unsigned int i = 0; i < 65; i++) {
-		headers.mad_hdr.tid = cpu_to_be64(i);
-		inject_segments(f, &headers, 1, 1, MAX_DATA);
-	}
+	/* One host that begins many, from as many QPs, and ends none, leaves room for another. */
+	make_segment(&headers, 1, MAX_DATA);
+	for (u32 qpn = 1; qpn <= 65; qpn++)
+		inject_from(f, ORIGIN, qpn, &headers);
 	make_segment(&headers, 1, 1);
 	inject(f, OTHER, &headers);
 	rfv_await_count(f, &f->received, 1);
 	KUNIT_EXPECT_EQ(test, rfv_counter(f, "drop_rmpp_limit"), 2);
+}
+
+static noinline int respond_in_full(struct fixture *f, struct rfv_mad_agent *server,
+				    unsigned int host, u32 qpn, const void *data)
+{
+	struct rfv_endpoint to = rfv_endpoint_of(f, host, qpn);
+	struct ib_mad headers = rfv_get_of(VENDOR);
+
+	rfv_mad_make_response(&headers.mad_hdr, 0);
+	return rfv_mad_respond(server, &to, &headers, data, RFV_MAD_MAX_DATA);
+}
+
+static void one_host_cannot_take_all_the_memory(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+	struct rfv_mad_agent *server = new_agent(f);
+	void *data = kvzalloc(RFV_MAD_MAX_DATA, GFP_KERNEL);
+
+	KUNIT_ASSERT_NOT_NULL(test, data);
+	KUNIT_EXPECT_EQ(test, respond_in_full(f, server, ORIGIN, 1, data), 0);
+	KUNIT_EXPECT_EQ(test, respond_in_full(f, server, ORIGIN, 2, data), -ENOBUFS);
+	KUNIT_EXPECT_EQ(test, respond_in_full(f, server, OTHER, 1, data), 0);
+	kvfree(data);
 }
 
 static void stranger_cannot_answer_or_abort(struct kunit *test)
@@ -329,10 +461,16 @@ static void only_some_classes_have_long_messages(struct kunit *test)
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE_PARAM(response_is_put_together_despite_loss, rfv_any_link),
+	KUNIT_CASE(response_that_starts_again_replaces_the_first),
+	KUNIT_CASE(response_that_only_starts_again_times_out),
+	KUNIT_CASE(request_goes_on_from_what_was_acknowledged),
+	KUNIT_CASE(unanswered_request_starts_again_while_it_has_retries),
 	KUNIT_CASE_PARAM(request_keeps_to_its_window_and_follows_a_redirect, rfv_any_link),
 	KUNIT_CASE(server_gets_a_request_whole_and_repeats_its_response),
+	KUNIT_CASE(retry_reaches_the_server_but_a_repeated_end_does_not),
 	KUNIT_CASE(bad_packet_ends_its_transaction),
-	KUNIT_CASE(reassembly_is_capped),
+	KUNIT_CASE_PARAM(reassembly_is_capped, rfv_any_link),
+	KUNIT_CASE(one_host_cannot_take_all_the_memory),
 	KUNIT_CASE(stranger_cannot_answer_or_abort),
 	KUNIT_CASE(mutated_segments_are_survived),
 	KUNIT_CASE(only_some_classes_have_long_messages),

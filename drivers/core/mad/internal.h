@@ -115,10 +115,9 @@ struct rfv_rmpp_transfer {
 
 /* An agent's long messages. */
 struct rfv_rmpp {
-	struct mutex lock;		/* the lists, their transfers, and @memory */
+	struct mutex lock;		/* the lists, and their transfers */
 	struct list_head incoming;
 	struct list_head outgoing;
-	size_t memory;			/* of all their messages */
 	struct rfv_timer timer;
 	bool due;			/* the timer has expired */
 };
@@ -251,7 +250,7 @@ void rfv_rmpp_build(struct ib_mad *segment, const struct ib_mad *headers, const 
 		    u32 length, u32 number);
 u8 rfv_rmpp_check(const struct ib_mad *mad);
 u32 rfv_rmpp_carried(const struct ib_mad *segment);
-u32 rfv_rmpp_rewind(struct rfv_rmpp_window *window);
+void rfv_rmpp_rewind(struct rfv_rmpp_window *window);
 u8 rfv_rmpp_take_ack(struct rfv_rmpp_window *window, u32 segments, const struct ib_mad *ack);
 void rfv_rmpp_ack(struct rfv_mad_agent *agent, const struct rfv_endpoint *to,
 		  const struct ib_mad *mad, u32 segment, u32 limit);
@@ -268,11 +267,11 @@ struct rfv_rmpp_transfer *rfv_rmpp_open(struct rfv_mad_agent *agent, struct list
 					const struct ib_mad *headers);
 int rfv_rmpp_append(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer,
 		    const void *data, u32 length);
-struct ib_mad *rfv_rmpp_detach(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer);
+struct ib_mad *rfv_rmpp_detach(struct rfv_rmpp_transfer *transfer);
 void rfv_rmpp_set_deadline(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer,
 			   unsigned int delay_ms);
 bool rfv_rmpp_is_due(struct rfv_mad_agent *agent, const struct rfv_rmpp_transfer *transfer);
-void rfv_rmpp_close(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer);
+void rfv_rmpp_close(struct rfv_rmpp_transfer *transfer);
 
 /* rmpp_send.c */
 bool rfv_rmpp_acked(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
@@ -298,12 +297,14 @@ void rfv_transaction_delist(struct rfv_mad_agent *agent, struct rfv_mad_transact
 void rfv_transaction_begin(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
 void rfv_transaction_aim(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 			 const struct rfv_endpoint *target);
-void rfv_transaction_extend(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t);
+void rfv_transaction_extend(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			    u32 segments);
 void rfv_transaction_set_state(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 			       enum rfv_transaction_state state);
 
 /* transaction.c */
 void rfv_transaction_finish(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t, int status);
+void rfv_transaction_send_window(struct rfv_mad_agent *agent, __be64 id, u32 limit);
 struct rfv_mad_transaction *rfv_transaction_awaiting(struct rfv_mad_agent *agent,
 						     const struct rfv_endpoint *from,
 						     const struct ib_mad *mad);

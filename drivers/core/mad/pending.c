@@ -59,12 +59,24 @@ static void set_target(struct rfv_mad_transaction *t, const struct rfv_endpoint 
 	t->target = *target;
 	t->retries_left = t->retries;
 	t->window = (struct rfv_rmpp_window){ .limit = 1 };
+	t->furthest = 0;
 }
 
-/* A long message has made progress, so its transaction has all its time again. */
-void rfv_transaction_extend(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t)
+/*
+ * So many @segments have got through, the request's and then the response's. A peer can start
+ * again as often as it likes, so only ground that is new to this try restarts the timeout, and
+ * only ground that is new to all of them gives the retries back.
+ */
+void rfv_transaction_extend(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
+			    u32 segments)
 {
-	t->retries_left = t->retries;
+	if (segments <= t->progress)
+		return;
+	t->progress = segments;
+	if (segments > t->furthest) {
+		t->furthest = segments;
+		t->retries_left = t->retries;
+	}
 	rfv_transaction_set_state(agent, t, RFV_TRANSACTION_SENT);
 }
 

@@ -3,23 +3,29 @@
  * Receiving the packets of long messages, and putting their segments together.
  *
  * Segments are taken only in order. One that has come before is answered with an ACK of all
- * that has, which is how a sender that has timed out learns where to go on.
+ * that has, since its sender may have missed the last.
+ *
+ * A first segment always begins its message afresh. A request is then being retried, and must
+ * reach its server again; a response is being made anew, and may not have the same data.
  */
 #include "internal.h"
 
 #define WINDOW		64	/* segments for each ACK */
 #define PATIENCE_MS	10000	/* for the next segment, and for a repeat of the last */
 
-/* Lets the transaction that a response is for wait longer. False if there is none. */
+/* Whether a segment is wanted. If it is of a response, its transaction waits longer. */
 static bool note_progress(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
-			  const struct ib_mad *mad)
+			  const struct ib_mad *segment, u32 number)
 {
 	struct rfv_mad_transaction *t;
 
+	if (!rfv_mad_is_response(&segment->mad_hdr))
+		return true;
 	spin_lock_irq(&agent->lock);
-	t = rfv_transaction_awaiting(agent, from, mad);
+	t = rfv_transaction_awaiting(agent, from, segment);
 	if (t)
-		rfv_transaction_extend(agent, t);
+		rfv_transaction_extend(agent, t,
+				       rfv_rmpp_segments(segment, t->data_length) + number);
 	spin_unlock_irq(&agent->lock);
 	return t;
 }
@@ -34,10 +40,10 @@ static bool abandon(struct rfv_mad_agent *agent, const struct rfv_endpoint *from
 
 	in = rfv_rmpp_find(agent, &agent->rmpp.incoming, from, mad->mad_hdr.tid, response);
 	if (in)
-		rfv_rmpp_close(agent, in);
+		rfv_rmpp_close(in);
 	out = rfv_rmpp_find(agent, &agent->rmpp.outgoing, from, mad->mad_hdr.tid, !response);
 	if (out)
-		rfv_rmpp_close(agent, out);
+		rfv_rmpp_close(out);
 
 	spin_lock_irq(&agent->lock);
 	t = rfv_transaction_awaiting(agent, from, mad);
@@ -83,7 +89,7 @@ static struct ib_mad *add_segment(struct rfv_mad_agent *agent, struct rfv_rmpp_t
 
 	rfv_count(&agent->port->counters, RFV_MAD_RMPP_RECEIVED);
 	rfv_rmpp_hdr(transfer->message)->paylen_newwin = cpu_to_be32(transfer->length);
-	return rfv_rmpp_detach(agent, transfer);
+	return rfv_rmpp_detach(transfer);
 }
 
 /* Returns as add_segment() does; -ENOENT means that the segment is not expected. */
@@ -96,17 +102,20 @@ static struct ib_mad *take_segment(struct rfv_mad_agent *agent, const struct rfv
 
 	transfer = rfv_rmpp_find(agent, &agent->rmpp.incoming, from, segment->mad_hdr.tid,
 				 response);
-	if (transfer && number <= transfer->window.acked) {
+	if (number == 1 && note_progress(agent, from, segment, number)) {
+		if (transfer)
+			rfv_rmpp_close(transfer);
+		transfer = rfv_rmpp_open(agent, &agent->rmpp.incoming, from, segment);
+		if (IS_ERR(transfer))
+			return ERR_CAST(transfer);
+	} else if (transfer && number <= transfer->window.acked) {
 		rfv_rmpp_ack(agent, from, segment, transfer->window.acked, transfer->window.limit);
 		return NULL;
+	} else if (!transfer || !transfer->message || number != transfer->window.acked + 1 ||
+		   !note_progress(agent, from, segment, number)) {
+		return ERR_PTR(-ENOENT);
 	}
-	if (transfer ? !transfer->message || number != transfer->window.acked + 1 : number != 1)
-		return ERR_PTR(-ENOENT);
-	if (response && !note_progress(agent, from, segment))
-		return ERR_PTR(-ENOENT);
-
-	transfer = transfer ?: rfv_rmpp_open(agent, &agent->rmpp.incoming, from, segment);
-	return IS_ERR(transfer) ? ERR_CAST(transfer) : add_segment(agent, transfer, segment);
+	return add_segment(agent, transfer, segment);
 }
 
 /* Returns the message that the packet makes whole, for kvfree(); or NULL. */
@@ -186,7 +195,7 @@ void rfv_rmpp_expire(struct rfv_mad_agent *agent)
 		if (!rfv_rmpp_is_due(agent, transfer))
 			continue;
 		rfv_count_add(&agent->port->counters, RFV_MAD_RMPP_ABANDONED, !!transfer->message);
-		rfv_rmpp_close(agent, transfer);
+		rfv_rmpp_close(transfer);
 	}
 	rfv_rmpp_resend(agent);
 	mutex_unlock(&agent->rmpp.lock);

@@ -10,21 +10,24 @@
 #define ACK_TIMEOUT_MS	1000
 #define RETRIES		5
 
-static void send_segment(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer,
-			 u32 number)
+static void send_window(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer)
 {
-	unsigned int offset = rfv_mad_data_offset(agent->attr.mgmt_class);
+	const void *data = (void *)transfer->message + rfv_mad_data_offset(agent->attr.mgmt_class);
 	struct ib_mad segment;
 
-	rfv_rmpp_build(&segment, &transfer->headers, (void *)transfer->message + offset,
-		       transfer->length, number);
-	rfv_mad_port_send(agent->port, agent->qpn, &transfer->peer, &segment);
+	while (transfer->window.sent < transfer->window.limit) {
+		rfv_rmpp_build(&segment, &transfer->headers, data, transfer->length,
+			       ++transfer->window.sent);
+		rfv_mad_port_send(agent->port, agent->qpn, &transfer->peer, &segment);
+		cond_resched();
+	}
 }
 
 static void try_response(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer)
 {
 	rfv_rmpp_set_deadline(agent, transfer, ACK_TIMEOUT_MS);
-	send_segment(agent, transfer, rfv_rmpp_rewind(&transfer->window));
+	rfv_rmpp_rewind(&transfer->window);
+	send_window(agent, transfer);
 }
 
 static int start_response(struct rfv_mad_agent *agent, const struct rfv_endpoint *to,
@@ -42,7 +45,7 @@ static int start_response(struct rfv_mad_agent *agent, const struct rfv_endpoint
 
 	err = rfv_rmpp_append(agent, transfer, data, length);
 	if (err)
-		rfv_rmpp_close(agent, transfer);
+		rfv_rmpp_close(transfer);
 	else
 		try_response(agent, transfer);
 	return err;
@@ -90,7 +93,7 @@ static bool response_acked(struct rfv_mad_agent *agent, const struct rfv_endpoin
 	if (status || window->acked == segments) {
 		rfv_count(&agent->port->counters,
 			  status ? RFV_MAD_RMPP_ABANDONED : RFV_MAD_RMPP_SENT);
-		rfv_rmpp_close(agent, transfer);
+		rfv_rmpp_close(transfer);
 		return true;
 	}
 
@@ -98,63 +101,42 @@ static bool response_acked(struct rfv_mad_agent *agent, const struct rfv_endpoin
 		transfer->tries = 0;
 		rfv_rmpp_set_deadline(agent, transfer, ACK_TIMEOUT_MS);
 	}
-	while (window->sent < window->limit) {
-		send_segment(agent, transfer, ++window->sent);
-		cond_resched();
-	}
-	return true;
-}
-
-/* The transaction may end whenever the lock is dropped, so it is looked up for each segment. */
-static bool send_more_of_request(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
-				 const struct ib_mad *ack)
-{
-	struct rfv_mad_transaction *t;
-	struct rfv_endpoint to;
-	struct ib_mad segment;
-
-	scoped_guard(spinlock_irq, &agent->lock) {
-		t = rfv_transaction_awaiting(agent, from, ack);
-		if (!t || t->window.sent == t->window.limit)
-			return false;
-		rfv_rmpp_build(&segment, &t->mad, t->data, t->data_length, ++t->window.sent);
-		to = t->target;
-	}
-	rfv_mad_port_send(agent->port, agent->qpn, &to, &segment);
+	send_window(agent, transfer);
 	return true;
 }
 
 static bool request_acked(struct rfv_mad_agent *agent, const struct rfv_endpoint *from,
 			  const struct ib_mad *ack)
 {
-	struct rfv_mad_transaction *t;
-	bool whole = false;
-	u32 segments, before;
+	struct rfv_rmpp_window before = {}, after = {};
+	u32 segments = 0;
 	u8 status = 0;
 
 	scoped_guard(spinlock_irq, &agent->lock) {
-		t = rfv_transaction_awaiting(agent, from, ack);
+		struct rfv_mad_transaction *t = rfv_transaction_awaiting(agent, from, ack);
+
 		if (!t || !t->data)
 			return false;
-		before = t->window.acked;
 		segments = rfv_rmpp_segments(ack, t->data_length);
+		before = t->window;
 		status = rfv_rmpp_take_ack(&t->window, segments, ack);
-		whole = t->window.acked == segments;
+		after = t->window;
 		if (status) {
 			rfv_transaction_finish(agent, t, -EBADMSG);
-		} else if (t->window.acked > before) {
-			rfv_transaction_extend(agent, t);
-			rfv_count_add(&agent->port->counters, RFV_MAD_RMPP_SENT, whole);
+		} else if (after.acked > before.acked) {
+			rfv_transaction_extend(agent, t, after.acked);
+			rfv_count_add(&agent->port->counters, RFV_MAD_RMPP_SENT,
+				      after.acked == segments);
 		}
 	}
 
 	if (status)
 		rfv_rmpp_refuse(agent, from, ack, status);
-	else if (whole)
+	else if (after.acked == segments)
 		/* An ACK of no segment turns the transfer round, for the response. */
 		rfv_rmpp_ack(agent, from, ack, 0, 1);
-	while (send_more_of_request(agent, from, ack))
-		cond_resched();
+	else if (after.limit > before.limit)
+		rfv_transaction_send_window(agent, ack->mad_hdr.tid, after.limit);
 	return true;
 }
 
@@ -183,7 +165,7 @@ void rfv_rmpp_resend(struct rfv_mad_agent *agent)
 			try_response(agent, transfer);
 		} else {
 			rfv_count(&agent->port->counters, RFV_MAD_RMPP_ABANDONED);
-			rfv_rmpp_close(agent, transfer);
+			rfv_rmpp_close(transfer);
 		}
 	}
 }

@@ -2,11 +2,17 @@
 /*
  * The long messages that an agent has in hand, and the bounds on what they may take up.
  */
+#include <net/ipv6.h>
+
 #include "internal.h"
 
 #define MAX_TRANSFERS		256	/* in each direction */
-#define MAX_WITH_ONE_PEER	64	/* of those */
-#define MAX_MEMORY		(4 * RFV_MAD_MAX_DATA)
+#define MAX_WITH_ONE_HOST	64	/* of those */
+#define MAX_MESSAGE		(sizeof(struct ib_mad) + RFV_MAD_MAX_DATA)
+#define MAX_MEMORY		SZ_32M	/* for both directions together */
+#define MAX_MEMORY_OF_ONE_HOST	(10 * SZ_1M)
+
+static_assert(MAX_MESSAGE <= MAX_MEMORY_OF_ONE_HOST);
 
 static void timer_expired(struct rfv_timer *timer)
 {
@@ -31,7 +37,7 @@ void rfv_rmpp_destroy(struct rfv_mad_agent *agent)
 
 	list_splice_init(&agent->rmpp.outgoing, &agent->rmpp.incoming);
 	list_for_each_entry_safe(transfer, next, &agent->rmpp.incoming, node)
-		rfv_rmpp_close(agent, transfer);
+		rfv_rmpp_close(transfer);
 	mutex_destroy(&agent->rmpp.lock);
 }
 
@@ -42,6 +48,16 @@ static bool is_with(struct rfv_mad_agent *agent, const struct rfv_rmpp_transfer 
 	struct rfv_mad_place b = rfv_mad_port_place(agent->port, peer);
 
 	return !memcmp(&a, &b, sizeof(a));
+}
+
+/* A host can have any number of QPs, and on InfiniBand can put any GID in a GRH. */
+static bool is_with_host(struct rfv_mad_agent *agent, const struct rfv_rmpp_transfer *transfer,
+			 const struct rfv_endpoint *peer)
+{
+	const struct rfv_path *a = &transfer->peer.path, *b = &peer->path;
+
+	return rfv_mad_port_is_ib(agent->port) ? a->dlid == b->dlid :
+						 ipv6_addr_equal(&a->dgid, &b->dgid);
 }
 
 /* The transfer of a request or of a response, in one of the agent's two lists; or NULL. */
@@ -66,19 +82,19 @@ static bool make_room(struct rfv_mad_agent *agent, struct list_head *list,
 		      const struct rfv_endpoint *peer)
 {
 	struct rfv_rmpp_transfer *transfer, *ended = NULL;
-	unsigned int all = 0, with_peer = 0;
+	unsigned int all = 0, with_host = 0;
 
 	list_for_each_entry_reverse(transfer, list, node) {
 		all++;
 		if (transfer->message)
-			with_peer += is_with(agent, transfer, peer);
+			with_host += is_with_host(agent, transfer, peer);
 		else
 			ended = transfer;
 	}
-	if (with_peer == MAX_WITH_ONE_PEER || (all == MAX_TRANSFERS && !ended))
+	if (with_host == MAX_WITH_ONE_HOST || (all == MAX_TRANSFERS && !ended))
 		return false;
 	if (all == MAX_TRANSFERS)
-		rfv_rmpp_close(agent, ended);
+		rfv_rmpp_close(ended);
 	return true;
 }
 
@@ -103,13 +119,28 @@ struct rfv_rmpp_transfer *rfv_rmpp_open(struct rfv_mad_agent *agent, struct list
 	return transfer;
 }
 
+static bool has_memory(struct rfv_mad_agent *agent, const struct rfv_endpoint *peer, size_t more)
+{
+	struct list_head *lists[] = { &agent->rmpp.incoming, &agent->rmpp.outgoing };
+	size_t all = more, of_host = more;
+	struct rfv_rmpp_transfer *transfer;
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(lists); i++) {
+		list_for_each_entry(transfer, lists[i], node) {
+			all += transfer->size;
+			of_host += is_with_host(agent, transfer, peer) ? transfer->size : 0;
+		}
+	}
+	return all <= MAX_MEMORY && of_host <= MAX_MEMORY_OF_ONE_HOST;
+}
+
 /* The memory grows with what has come, not with what is promised. It is at least a MAD's. */
 static int grow(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer, size_t needed)
 {
-	size_t size = max3(needed, sizeof(struct ib_mad), 2 * transfer->size);
+	size_t size = clamp(max(needed, 2 * transfer->size), sizeof(struct ib_mad), MAX_MESSAGE);
 	struct ib_mad *message;
 
-	if (agent->rmpp.memory - transfer->size + size > MAX_MEMORY)
+	if (!has_memory(agent, &transfer->peer, size - transfer->size))
 		return -ENOBUFS;
 	message = rfv_alloc_array(1, size);
 	if (!message)
@@ -119,10 +150,9 @@ static int grow(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer,
 		memcpy(message, transfer->message, transfer->size);
 	else
 		*message = transfer->headers;
-	kvfree(rfv_rmpp_detach(agent, transfer));
+	kvfree(transfer->message);
 	transfer->message = message;
 	transfer->size = size;
-	agent->rmpp.memory += size;
 	return 0;
 }
 
@@ -142,11 +172,10 @@ int rfv_rmpp_append(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *trans
 }
 
 /* Take a transfer's message, for kvfree(). */
-struct ib_mad *rfv_rmpp_detach(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer)
+struct ib_mad *rfv_rmpp_detach(struct rfv_rmpp_transfer *transfer)
 {
 	struct ib_mad *message = transfer->message;
 
-	agent->rmpp.memory -= transfer->size;
 	transfer->message = NULL;
 	transfer->size = 0;
 	return message;
@@ -169,9 +198,9 @@ bool rfv_rmpp_is_due(struct rfv_mad_agent *agent, const struct rfv_rmpp_transfer
 	return left <= 0;
 }
 
-void rfv_rmpp_close(struct rfv_mad_agent *agent, struct rfv_rmpp_transfer *transfer)
+void rfv_rmpp_close(struct rfv_rmpp_transfer *transfer)
 {
-	kvfree(rfv_rmpp_detach(agent, transfer));
+	kvfree(transfer->message);
 	list_del(&transfer->node);
 	kfree(transfer);
 }

@@ -121,14 +121,10 @@ u32 rfv_rmpp_carried(const struct ib_mad *segment)
 	       be32_to_cpu(hdr->paylen_newwin) - overhead_of(segment) : room_in(segment);
 }
 
-/*
- * Returns the segment to send at the start, or after a timeout. That is one which the receiver
- * has already, if there is any: it answers by saying how far it has come, and the rest follows.
- */
-u32 rfv_rmpp_rewind(struct rfv_rmpp_window *window)
+/* After a timeout, all that is not acknowledged goes again; if the window is shut, its end does. */
+void rfv_rmpp_rewind(struct rfv_rmpp_window *window)
 {
-	window->sent = max(window->acked, 1U);
-	return window->sent;
+	window->sent = min(window->acked, window->limit - 1);
 }
 
 /* Move a window on by an ACK that is well formed. Returns as rfv_rmpp_check() does. */
@@ -137,7 +133,8 @@ u8 rfv_rmpp_take_ack(struct rfv_rmpp_window *window, u32 segments, const struct 
 	u32 limit = be32_to_cpu(rfv_rmpp_hdr(ack)->paylen_newwin);
 	u32 acked = be32_to_cpu(rfv_rmpp_hdr(ack)->seg_num);
 
-	if (acked > window->limit)
+	/* The receiver may have the whole message from an earlier try. */
+	if (acked > window->limit && acked != segments)
 		return IB_MGMT_RMPP_STATUS_S2B;
 	window->acked = max(window->acked, acked);
 	window->sent = max(window->sent, acked);

@@ -52,21 +52,54 @@ static u32 source_qpn(const struct rfv_mad_agent *agent, const struct ib_mad *ma
 	return agent->qpn ?: rfv_mad_class_qpn(mad->mad_hdr.mgmt_class);
 }
 
+static void stage_segment(struct rfv_mad_transaction *t, struct packet *packet)
+{
+	packet->to = t->target;
+	rfv_rmpp_build(&packet->mad, &t->mad, t->data, t->data_length, ++t->window.sent);
+}
+
 static void stage(struct rfv_mad_agent *agent, struct rfv_mad_transaction *t,
 		  struct packet *packet)
 {
 	rfv_transaction_set_state(agent, t, RFV_TRANSACTION_SENT);
-	packet->to = t->target;
-	if (t->data)
-		rfv_rmpp_build(&packet->mad, &t->mad, t->data, t->data_length,
-			       rfv_rmpp_rewind(&t->window));
-	else
+	t->progress = 0;
+	if (!t->data) {
+		packet->to = t->target;
 		packet->mad = t->mad;
+		return;
+	}
+
+	/* If all has arrived, it is the response that is missing: ask again from the start. */
+	if (t->window.acked == rfv_rmpp_segments(&t->mad, t->data_length))
+		t->window = (struct rfv_rmpp_window){ .limit = 1 };
+	rfv_rmpp_rewind(&t->window);
+	stage_segment(t, packet);
 }
 
 static void transmit(struct rfv_mad_agent *agent, const struct packet *packet)
 {
 	rfv_mad_port_send(agent->port, source_qpn(agent, &packet->mad), &packet->to, &packet->mad);
+}
+
+/*
+ * Sends a long request's segments up to @limit. Whoever moves the window on from there takes
+ * over, so that they stay in order. Call with the agent entered; sleeps.
+ */
+void rfv_transaction_send_window(struct rfv_mad_agent *agent, __be64 id, u32 limit)
+{
+	struct packet packet;
+
+	for (;;) {
+		scoped_guard(spinlock_irq, &agent->lock) {
+			struct rfv_mad_transaction *t = rfv_transaction_find(agent, id);
+
+			if (!t || t->window.limit != limit || t->window.sent == limit)
+				return;
+			stage_segment(t, &packet);
+		}
+		transmit(agent, &packet);
+		cond_resched();
+	}
 }
 
 static int check_request(const struct rfv_mad_agent *agent, const struct rfv_mad_transaction *t)
@@ -284,18 +317,20 @@ void rfv_transaction_expire(struct rfv_timer *timer)
 	spin_lock_irq(&agent->lock);
 	while (rfv_is_open(&agent->object) && (due = rfv_deadlines_take_due(&agent->deadlines))) {
 		struct rfv_mad_transaction *t = container_of(due, typeof(*t), deadline);
-		bool staged = false;
+		u32 limit = 0;	/* a short request is one packet */
 
 		if (t->state == RFV_TRANSACTION_ROUTING) {
 			route(agent, t);
 		} else if (t->state == RFV_TRANSACTION_UNSENT || time_out(agent, t)) {
 			stage(agent, t, &packet);
-			staged = true;
+			limit = t->window.limit;
 		}
 
 		spin_unlock_irq(&agent->lock);
-		if (staged)
+		if (limit)
 			transmit(agent, &packet);
+		if (limit > 1)
+			rfv_transaction_send_window(agent, packet.mad.mad_hdr.tid, limit);
 		cond_resched();
 		spin_lock_irq(&agent->lock);
 	}

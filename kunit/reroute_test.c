@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Sweeps that a failure interrupts, at each SMP in turn. The subnet is a ring of
- * switches with a host on each, and answers at once. The router numbers its
- * routings, and fills a table with that number and the switch that it is for.
+ * Sweeps that a failure interrupts, at each SMP in turn, and sweeps that meet another manager.
+ * The subnet is a ring of switches with a host on each, and answers at once. The router numbers
+ * its routings, and fills a table with that number and the switch that it is for.
  */
 #include <kunit/test.h>
 
@@ -20,6 +20,8 @@
 
 #define RING		4
 #define NODES		(2 * RING)	/* the switches, then their hosts; the first host manages */
+#define RIVAL		(RING + 2)	/* a host whose manager, if it has one, outranks ours */
+#define MFT_BLOCKS	40		/* more than our manager uses */
 
 enum { TO_HOST = 1, CLOCKWISE, ANTICLOCKWISE, PORTS };
 
@@ -32,6 +34,9 @@ struct model_node {
 	u8 states[PORTS];
 	bool changed;
 	u16 lid;
+	u16 sm_lid;
+	u16 top_lid;
+	u64 groups;		/* a bit for each block of the multicast table that is not empty */
 	u8 table[2];		/* the routing's number, and the LID that it takes ours to be */
 	u8 told;		/* the routing that the SA had at the last ClientReregister */
 };
@@ -43,6 +48,8 @@ static struct {
 	int router_error;
 	unsigned int countdown;	/* SMPs until the failure; 0 for none */
 	int error_after;	/* what the router says from then on */
+	enum rfv_sm_state rival;
+	int handover_error;	/* with which the rival turns the subnet down */
 } model;
 
 struct rfv_routes *rfv_route(const struct rfv_route_request *request,
@@ -80,10 +87,10 @@ void rfv_routes_free(struct rfv_routes *routes)
 	kfree(routes);
 }
 
-/* The switches have no multicast tables, and nobody asks the SA. */
-void rfv_sm_plan_tree(struct rfv_sm_subnet *subnet, struct rfv_sm_paths *paths,
-		      unsigned int lanes_used)
+/* Our manager has no multicast groups, and nobody asks the SA. */
+int rfv_sm_plan_tree(struct rfv_sm *sm, struct rfv_sm_paths *paths, unsigned int lanes_used)
 {
+	return 0;
 }
 
 void rfv_sa_fit_groups(struct rfv_sm *sm)
@@ -157,10 +164,13 @@ void rfv_sm_probe(struct rfv_sm_window *window, const struct rfv_sm_node *from, 
 
 static struct ib_port_info port_info(unsigned int node, u8 port)
 {
+	u32 is_sm = node == RIVAL && model.rival ? IB_PORT_SM : 0;
+
 	return (struct ib_port_info) {
 		.lid = cpu_to_be16(model.nodes[node].lid),
+		.sm_lid = cpu_to_be16(model.nodes[node].sm_lid),
 		.linkspeed_portstate = model.nodes[node].states[port],
-		.cap_mask = cpu_to_be32(node < RING ? 0 : IB_PORT_CLIENT_REG_SUP),
+		.cap_mask = cpu_to_be32(node < RING ? 0 : IB_PORT_CLIENT_REG_SUP | is_sm),
 	};
 }
 
@@ -174,9 +184,16 @@ void rfv_sm_get(struct rfv_sm_window *window, const struct rfv_sm_node *to, __be
 		return;
 	if (attribute == IB_SMP_ATTR_PORT_INFO)
 		*(struct ib_port_info *)reply = port_info(node, modifier);
+	else if (attribute == IB_SMP_ATTR_SM_INFO)
+		*(struct rfv_sm_info *)reply = (struct rfv_sm_info) {
+			.guid = cpu_to_be64(node + 1),
+			.priority_state = FIELD_PREP(RFV_SMI_PRIORITY, 1) | model.rival,
+		};
 	else if (attribute == IB_SMP_ATTR_SWITCH_INFO)
 		*(struct rfv_switch_info *)reply = (struct rfv_switch_info) {
 			.linear_cap = cpu_to_be16(RFV_LFT_BLOCK),
+			.multicast_cap = cpu_to_be16(MFT_BLOCKS * RFV_MFT_BLOCK),
+			.linear_top = cpu_to_be16(model.nodes[node].top_lid),
 			.life_state = RFV_SI_WILDCARD_MAPS |
 				      FIELD_PREP(RFV_SI_PORT_CHANGED, model.nodes[node].changed),
 		};
@@ -187,8 +204,10 @@ static void take_port_info(unsigned int index, u8 port, const struct ib_port_inf
 	struct model_node *node = &model.nodes[index];
 	u8 state = FIELD_GET(RFV_PI_STATE, info->linkspeed_portstate);
 
-	if (!port || index >= RING)
+	if (!port || index >= RING) {
 		node->lid = be16_to_cpu(info->lid);
+		node->sm_lid = be16_to_cpu(info->sm_lid);
+	}
 	if (state && state != node->states[port] + 1)
 		model.sm.window.error = -EREMOTEIO;
 	else if (state)
@@ -210,6 +229,14 @@ void rfv_sm_set(struct rfv_sm_window *window, const struct rfv_sm_node *to, __be
 		memcpy(model.nodes[node].table, data, sizeof(model.nodes[node].table));
 	if (attribute == IB_SMP_ATTR_SWITCH_INFO && switch_info->life_state & RFV_SI_PORT_CHANGED)
 		model.nodes[node].changed = false;
+	if (attribute == IB_SMP_ATTR_SWITCH_INFO)
+		model.nodes[node].top_lid = be16_to_cpu(switch_info->linear_top);
+	if (attribute == IB_SMP_ATTR_MCAST_FORWARD_TABLE && !memchr_inv(data, 0, size))
+		model.nodes[node].groups &= ~BIT_ULL(modifier);
+	if (attribute == IB_SMP_ATTR_SM_INFO && model.handover_error)
+		window->error = model.handover_error;
+	else if (attribute == IB_SMP_ATTR_SM_INFO)
+		model.rival = RFV_SM_MASTER;
 	if (attribute == IB_SMP_ATTR_PORT_INFO) {
 		take_port_info(node, modifier, data);
 		*(struct ib_port_info *)reply = port_info(node, modifier);
@@ -244,6 +271,7 @@ static int reroute_init(struct kunit *test)
 
 	memset(&model, 0, sizeof(model));
 	rfv_sm_init_state(&model.sm);
+	model.sm.guid = RING + 1;
 	model.sm.options.max_lanes = 1;
 	model.sm.device = rfv_mock_create(test, &config)->device;
 	owner.client = rfv_test_client(test);
@@ -386,11 +414,75 @@ static void a_routing_is_unfinished_until_the_subnet_can_be_reached(struct kunit
 	KUNIT_EXPECT_EQ(test, model.nodes[1].table[0], 1);
 }
 
+/* Our manager is master, and then finds a rival that will not take the subnet. */
+static void meet_unwilling_rival(struct kunit *test, enum rfv_sm_state state)
+{
+	power_on();
+	KUNIT_ASSERT_EQ(test, sweep_once(), 0);
+	model.rival = state;
+	model.handover_error = -EREMOTEIO;
+	set_cable(1, CLOCKWISE, IB_PORT_DOWN);
+	KUNIT_ASSERT_EQ(test, sweep_once(), 0);
+}
+
+static void a_master_routes_until_its_handover_is_taken(struct kunit *test)
+{
+	meet_unwilling_rival(test, RFV_SM_STANDBY);
+	KUNIT_EXPECT_EQ(test, model.sm.state, RFV_SM_MASTER);
+	KUNIT_EXPECT_EQ(test, model.nodes[0].table[0], 2);
+	assert_one_routing(test, 0);
+
+	/* Each try costs only a light sweep. */
+	KUNIT_EXPECT_EQ(test, sweep_once(), 0);
+	model.handover_error = 0;
+	KUNIT_EXPECT_EQ(test, sweep_once(), 0);
+	KUNIT_EXPECT_EQ(test, model.sm.status.leader, RIVAL + 1);
+	KUNIT_EXPECT_EQ(test, model.routings, 2);
+}
+
+static void a_master_gives_way_to_a_higher_one_that_refuses(struct kunit *test)
+{
+	meet_unwilling_rival(test, RFV_SM_MASTER);
+	KUNIT_EXPECT_EQ(test, model.sm.state, RFV_SM_STANDBY);
+	KUNIT_EXPECT_EQ(test, model.sm.status.leader, RIVAL + 1);
+	KUNIT_EXPECT_EQ(test, model.routings, 1);
+}
+
+static void fill_multicast_tables(void)
+{
+	for (unsigned int i = 0; i < RING; i++)
+		model.nodes[i].groups = GENMASK_ULL(MFT_BLOCKS - 1, 0);
+}
+
+static void only_another_masters_groups_are_emptied(struct kunit *test)
+{
+	power_on();
+	KUNIT_ASSERT_EQ(test, sweep_once(), 0);
+
+	/* One switch has been in another subnet. */
+	fill_multicast_tables();
+	model.nodes[2].sm_lid = 50;
+	model.nodes[2].changed = true;
+	KUNIT_ASSERT_EQ(test, sweep_once(), 0);
+	for (unsigned int i = 0; i < RING; i++)
+		KUNIT_EXPECT_EQ(test, !model.nodes[i].groups, i == 2);
+
+	/* A takeover from an earlier manager on the same port. */
+	rfv_sm_free_state(&model.sm);
+	fill_multicast_tables();
+	KUNIT_ASSERT_EQ(test, sweep_once(), 0);
+	for (unsigned int i = 0; i < RING; i++)
+		KUNIT_EXPECT_EQ(test, model.nodes[i].groups, 0);
+}
+
 static struct kunit_case reroute_cases[] = {
 	KUNIT_CASE_PARAM(no_routing_stays_half_installed, history_gen_params),
 	KUNIT_CASE(a_link_that_the_routing_lacks_stays_inactive),
 	KUNIT_CASE(a_node_that_the_routing_lacks_is_left_alone),
 	KUNIT_CASE(a_routing_is_unfinished_until_the_subnet_can_be_reached),
+	KUNIT_CASE(a_master_routes_until_its_handover_is_taken),
+	KUNIT_CASE(a_master_gives_way_to_a_higher_one_that_refuses),
+	KUNIT_CASE(only_another_masters_groups_are_emptied),
 	{}
 };
 
@@ -402,5 +494,5 @@ static struct kunit_suite reroute_suite = {
 
 kunit_test_suite(reroute_suite);
 
-MODULE_DESCRIPTION("Tests of the subnet manager's interrupted sweeps");
+MODULE_DESCRIPTION("Tests of the subnet manager's sweeps");
 MODULE_LICENSE("GPL");

@@ -17,18 +17,30 @@
 #include "../drivers/sm/smp.c"
 #include "../drivers/sm/tree.c"
 
+#include "fixtures/mock.h"
+
 #define SWITCH_GUID	0x50
 #define REQUESTER	2
 #define GROUPS		3
 
+/* The router's part, as a test may set it. */
+static struct {
+	unsigned int lanes_used;
+	struct rfv_group *to_close;	/* when a lane is looked up */
+	unsigned int lookups;
+} router;
+
 struct rfv_routes *rfv_route(const struct rfv_route_request *request,
 			     struct rfv_route_report *report)
 {
+	report->lanes = router.lanes_used;
 	return ZERO_SIZE_PTR;
 }
 
 u8 rfv_routes_lane(const struct rfv_routes *routes, unsigned int slid, unsigned int dlid)
 {
+	router.lookups++;
+	rfv_close(router.to_close, 0);
 	return slid + dlid;
 }
 
@@ -86,9 +98,12 @@ static struct rfv_sm_subnet *star(struct kunit *test, const u64 *guids)
 
 static int sm_init(struct kunit *test)
 {
+	const struct rfv_owner owner = { .client = rfv_test_client(test) };
 	static struct rfv_sm sm;
 
+	memset(&router, 0, sizeof(router));
 	memset(&sm, 0, sizeof(sm));
+	sm.group = rfv_test_keep(test, rfv_group_create(&owner));
 	mutex_init(&sm.lock);
 	for (unsigned int i = 0; i < RFV_SM_GROUPS; i++)
 		xa_init(&sm.groups[i].members);
@@ -154,6 +169,20 @@ static void a_node_that_lies_is_refused(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, add_link(subnet, hub, port), -ENOTUNIQ);
 	port->probe.port_guid = cpu_to_be64(0xb);
 	KUNIT_EXPECT_EQ(test, add_link(subnet, hub, port), -EPROTO);
+}
+
+/* With no lane free, the search begins with the paths to each node in turn. */
+static void closing_the_manager_ends_the_search_for_a_tree(struct kunit *test)
+{
+	struct rfv_sm *sm = test->priv;
+	struct rfv_sm_status status;
+
+	sm->subnet = STAR(test, 0xa, 0xb, 0xc);
+	KUNIT_ASSERT_EQ(test, assign(test, sm->subnet), 0);
+	router.lanes_used = 8;
+	router.to_close = sm->group;
+	KUNIT_EXPECT_EQ(test, PTR_ERR(rfv_sm_route(sm, &status)), -ECANCELED);
+	KUNIT_EXPECT_EQ(test, router.lookups, 1);
 }
 
 /* What a sweep leaves for the SA. */
@@ -298,6 +327,21 @@ static void tables_have_the_records_that_match(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, COUNT(TABLE, PATH_REC, IB_SA_PATH_REC_SLID, path), 4);
 }
 
+/* A search through all LIDs would take a long time, and would find the bait. */
+static void a_table_of_paths_skips_the_unused_lids(struct kunit *test)
+{
+	struct rfv_sm_subnet *subnet = STAR(test, 0xc, 0xb, 0xa);
+	struct rfv_path_record path = { .slid = cpu_to_be16(2) };
+	struct rfv_sm *sm = test->priv;
+
+	rfv_sm_find(subnet, SWITCH_GUID)->switch_info.linear_cap = cpu_to_be16(RFV_FIRST_MLID);
+	rfv_sm_find(subnet, 0xa)->ports[0].info.lid = cpu_to_be16(RFV_MAX_UNICAST_LID - 0x10);
+	bring_up(test, subnet);
+	sm->paths->guids[100] = 0xd;
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, PATH_REC, 0, path), 16);
+	KUNIT_EXPECT_EQ(test, COUNT(TABLE, PATH_REC, IB_SA_PATH_REC_SLID, path), 4);
+}
+
 #define JOIN		(IB_SA_MCMEMBER_REC_MGID | MEMBERSHIP)
 #define SET		IB_MGMT_METHOD_SET
 #define DELETE		IB_SA_METHOD_DELETE
@@ -375,9 +419,11 @@ static struct kunit_case sm_cases[] = {
 	KUNIT_CASE(a_lid_waits_for_its_node),
 	KUNIT_CASE(an_earlier_managers_lid_is_kept_if_sound),
 	KUNIT_CASE(a_node_that_lies_is_refused),
+	KUNIT_CASE(closing_the_manager_ends_the_search_for_a_tree),
 	KUNIT_CASE_PARAM(the_sa_answers, query_gen_params),
 	KUNIT_CASE(the_sa_refuses_what_it_cannot_answer),
 	KUNIT_CASE(tables_have_the_records_that_match),
+	KUNIT_CASE(a_table_of_paths_skips_the_unused_lids),
 	KUNIT_CASE(a_group_comes_and_goes_with_its_members),
 	KUNIT_CASE(mutated_requests_are_survived),
 	{}

@@ -48,25 +48,29 @@ static struct rfv_sm_info ask(struct rfv_sm *sm, const struct rfv_sm_node *node)
 	return info;
 }
 
-/* The winner looks round at once, and must not find a master still here. */
-static int hand_over(struct rfv_sm *sm, struct rfv_sm_node *winner, const struct rfv_sm_info *own)
+/*
+ * The winner looks round at once, and must not find a master still here. If it refuses, or
+ * does not answer, the subnet stays ours unless the winner is a master all the same.
+ */
+static void hand_over(struct rfv_sm *sm, struct rfv_sm_node *winner, const struct rfv_sm_info *own)
 {
-	int err;
-
 	set_state(sm, RFV_SM_STANDBY);
 	rfv_sm_set(&sm->window, winner, IB_SMP_ATTR_SM_INFO, RFV_SMI_HANDOVER, own, NULL,
 		   sizeof(*own));
-	err = rfv_sm_wait(&sm->window);
-	if (err)
-		set_state(sm, RFV_SM_MASTER);
-	else
-		sm->leader = winner;
-	return err;
+	if (rfv_sm_wait(&sm->window)) {
+		struct rfv_sm_info info = ask(sm, winner);
+
+		if (state_of(&info) != RFV_SM_MASTER) {
+			set_state(sm, RFV_SM_MASTER);
+			return;
+		}
+	}
+	sm->leader = winner;
 }
 
 /*
- * Ask the subnet's other managers, and become master or set @sm->leader. Returns 0; -EBUSY if
- * another master has yet to hand over, so that nothing may be written; or an SMP's error.
+ * Ask the subnet's other managers, and become master or set @sm->leader. Returns 0, or
+ * -EBUSY if another master has yet to hand over, so that nothing may be written.
  */
 int rfv_sm_elect(struct rfv_sm *sm, struct rfv_sm_subnet *subnet)
 {
@@ -100,8 +104,8 @@ int rfv_sm_elect(struct rfv_sm *sm, struct rfv_sm_subnet *subnet)
 		}
 	}
 	if (winner && state_of(&best) != RFV_SM_DISCOVERING)
-		return hand_over(sm, winner, &own);
-	return master ? -EBUSY : 0;
+		hand_over(sm, winner, &own);
+	return master && !sm->leader ? -EBUSY : 0;
 }
 
 /* The master may not know of us, or may have looked before we were ready. */

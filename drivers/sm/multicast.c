@@ -18,7 +18,8 @@ static unsigned int positions(const struct rfv_sm_node *sw)
 
 static bool has_block(const struct rfv_sm_node *node, unsigned int block)
 {
-	return block * RFV_MFT_BLOCK < be16_to_cpu(node->switch_info.multicast_cap);
+	return block <= FIELD_MAX(RFV_MFT_NUMBER) &&
+	       block * RFV_MFT_BLOCK < be16_to_cpu(node->switch_info.multicast_cap);
 }
 
 static void add_port(struct rfv_sm_node *sw, unsigned int number)
@@ -95,6 +96,14 @@ static void shape_group(struct rfv_sm *sm, unsigned int index)
 	}
 }
 
+static void set_masks(struct rfv_sm *sm, const struct rfv_sm_node *sw, unsigned int block,
+		      unsigned int position, const __be16 *masks)
+{
+	rfv_sm_set(&sm->window, sw, IB_SMP_ATTR_MCAST_FORWARD_TABLE,
+		   FIELD_PREP(RFV_MFT_POSITION, position) | block, masks, NULL,
+		   RFV_MFT_BLOCK * sizeof(*masks));
+}
+
 static int write_block(struct rfv_sm *sm, unsigned int block)
 {
 	struct rfv_sm_node *node;
@@ -102,10 +111,8 @@ static int write_block(struct rfv_sm *sm, unsigned int block)
 
 	list_for_each_entry(node, &sm->subnet->nodes, entry) {
 		for_each_set_bit(i, &node->branch.unwritten, positions(node))
-			rfv_sm_set(&sm->window, node, IB_SMP_ATTR_MCAST_FORWARD_TABLE,
-				   FIELD_PREP(RFV_MFT_POSITION, i) | block,
-				   node->branch.table[block * positions(node) + i], NULL,
-				   sizeof(*node->branch.table));
+			set_masks(sm, node, block, i,
+				  node->branch.table[block * positions(node) + i]);
 		node->branch.unwritten = 0;
 	}
 	return rfv_sm_wait(&sm->window);
@@ -177,4 +184,33 @@ int rfv_sm_graft(struct rfv_sm *sm)
 			err = graft_block(sm, block);
 	}
 	return err;
+}
+
+/* A blank switch has no top LID. Any other is ours only if it names us, and we have routed. */
+static bool was_anothers(struct rfv_sm *sm, const struct rfv_sm_node *node, u16 own_lid)
+{
+	return node->switch_info.linear_top &&
+	       (!sm->paths || be16_to_cpu(node->ports[0].info.sm_lid) != own_lid);
+}
+
+/*
+ * Empty the whole table of each switch that another master has had, before it is given our
+ * routing. That master's groups may be at any LID, and their trees know nothing of our lanes.
+ */
+int rfv_sm_uproot(struct rfv_sm *sm, struct rfv_sm_subnet *subnet)
+{
+	static const __be16 empty[RFV_MFT_BLOCK];
+	struct rfv_sm_node *node;
+
+	lockdep_assert_held(&sm->sweep_lock);
+	list_for_each_entry(node, &subnet->nodes, entry) {
+		if (!was_anothers(sm, node, rfv_sm_local(subnet)->lid))
+			continue;
+		for (unsigned int block = 0; has_block(node, block); block++) {
+			for (unsigned int i = 0; i < positions(node); i++)
+				set_masks(sm, node, block, i, empty);
+		}
+		cond_resched();
+	}
+	return rfv_sm_wait(&sm->window);
 }

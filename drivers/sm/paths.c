@@ -174,17 +174,18 @@ struct rfv_sm_paths *rfv_sm_route(struct rfv_sm *sm, struct rfv_sm_status *statu
 	struct rfv_sm_paths *paths = paths_alloc(sm->subnet, &sm->options);
 	struct rfv_route_report report = { .lanes = 1 };
 	struct rfv_routes *routes = NULL;
+	int err;
 
 	if (!paths)
 		return ERR_PTR(-ENOMEM);
 	if (sm->subnet->nr_switches)
 		routes = run_router(sm, paths->lanes, &report);
-	if (IS_ERR(routes)) {
+	paths->routes = IS_ERR(routes) ? NULL : routes;
+	err = PTR_ERR_OR_ZERO(routes) ?: rfv_sm_plan_tree(sm, paths, report.lanes);
+	if (err) {
 		rfv_sm_paths_free(paths);
-		return ERR_CAST(routes);
+		return ERR_PTR(err);
 	}
-	paths->routes = routes;
-	rfv_sm_plan_tree(sm->subnet, paths, report.lanes);
 	status->lanes = report.lanes;
 	status->lanes_available = paths->lanes;
 	status->load = report.load;

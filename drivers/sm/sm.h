@@ -384,8 +384,7 @@ void rfv_sm_subnet_free(struct rfv_sm_subnet *subnet);
 int rfv_sm_assign_lids(struct rfv_sm_subnet *subnet, u64 *owners);
 
 /* tree.c */
-void rfv_sm_plan_tree(struct rfv_sm_subnet *subnet, struct rfv_sm_paths *paths,
-		      unsigned int lanes_used);
+int rfv_sm_plan_tree(struct rfv_sm *sm, struct rfv_sm_paths *paths, unsigned int lanes_used);
 
 /* paths.c */
 struct rfv_sm_paths *rfv_sm_route(struct rfv_sm *sm, struct rfv_sm_status *status);
@@ -401,6 +400,7 @@ int rfv_sm_activate(struct rfv_sm_window *window, struct rfv_sm_subnet *subnet,
 
 /* multicast.c */
 int rfv_sm_graft(struct rfv_sm *sm);
+int rfv_sm_uproot(struct rfv_sm *sm, struct rfv_sm_subnet *subnet);
 
 /* election.c */
 int rfv_sm_elect(struct rfv_sm *sm, struct rfv_sm_subnet *subnet);

@@ -46,7 +46,8 @@ static int install(struct rfv_sm *sm, struct rfv_sm_subnet *subnet, struct rfv_s
 	int err;
 
 	mutex_lock(&sm->install_lock);
-	err = rfv_sm_program(&sm->window, subnet, sm->next_paths ?: sm->paths);
+	err = rfv_sm_uproot(sm, subnet) ?:
+	      rfv_sm_program(&sm->window, subnet, sm->next_paths ?: sm->paths);
 	if (!err && sm->next_paths) {
 		publish(sm);
 		status->routings++;
@@ -80,6 +81,7 @@ static void forget_subnet(struct rfv_sm *sm)
 	replace_subnet(&sm->subnet, NULL);
 	replace_subnet(&sm->unfinished, NULL);
 	replace_subnet(&sm->watched, NULL);
+	sm->used_blocks = 0;
 	memset(sm->lid_owners, 0, sizeof(sm->lid_owners));
 	rfv_sm_paths_free(sm->next_paths);
 	sm->next_paths = NULL;

@@ -12,17 +12,26 @@
 
 /**
  * struct planner - a search for a tree
- * @subnet: gets it
+ * @group: the manager's; closing it ends the search
+ * @subnet: gets the tree
  * @paths: its routing
  * @shared: the lane carries paths, whose turns are in the ports
  * @walks: how many have begun; each marks the ports that it visits with its number
  */
 struct planner {
+	struct rfv_group *group;
 	struct rfv_sm_subnet *subnet;
 	const struct rfv_sm_paths *paths;
 	bool shared;
 	u32 walks;
 };
+
+/* Call between steps. A search for a large subnet is long. */
+static bool may_go_on(const struct planner *planner)
+{
+	cond_resched();
+	return rfv_is_open(planner->group);
+}
 
 static bool leads_to_switch(const struct rfv_sm_port *port)
 {
@@ -68,8 +77,8 @@ static void find_turns(struct planner *planner, u8 lane)
 			bitmap_zero(port->turns, RFV_SM_MAX_PORTS + 1);
 	}
 	list_for_each_entry(node, &planner->subnet->nodes, entry) {
-		add_turns(planner, node->lid, lane);
-		cond_resched();
+		if (may_go_on(planner))
+			add_turns(planner, node->lid, lane);
 	}
 }
 
@@ -142,12 +151,11 @@ static bool grow(struct planner *planner, struct rfv_sm_node *root)
 		reached++;
 		for (struct rfv_sm_port *port = sw->ports; port < rfv_ports_end(sw); port++) {
 			if (!leads_to_switch(port) || port->peer == root || port->peer->branch.up ||
-			    !try_link(planner, port))
+			    !may_go_on(planner) || !try_link(planner, port))
 				continue;
 			port->peer->branch.up = rfv_sm_far_end(port);
 			list_add_tail(&port->peer->branch.entry, &subnet->tree);
 		}
-		cond_resched();
 	}
 	if (reached < subnet->nr_switches)
 		clear_tree(subnet);
@@ -177,25 +185,27 @@ static unsigned int room_for_groups(struct rfv_sm_subnet *subnet)
 }
 
 /*
- * Give a subnet that has just been routed its tree, and say in @paths what groups there can be.
- * The highest lane is tried first, so that theirs seldom changes with the routing.
+ * Give the manager's subnet, which has just been routed, its tree, and say in @paths what groups
+ * there can be. The highest lane is tried first, so that theirs seldom changes with the routing.
+ * Returns 0, even if there is no tree, or -ECANCELED if the manager has closed.
  */
-void rfv_sm_plan_tree(struct rfv_sm_subnet *subnet, struct rfv_sm_paths *paths,
-		      unsigned int lanes_used)
+int rfv_sm_plan_tree(struct rfv_sm *sm, struct rfv_sm_paths *paths, unsigned int lanes_used)
 {
 	struct planner planner = {
-		.subnet = subnet,
+		.group = sm->group,
+		.subnet = sm->subnet,
 		.paths = paths,
 		.shared = paths->routes && !paths->may_deadlock && lanes_used >= paths->lanes,
 	};
 
-	for (int lane = paths->lanes - 1; lane >= 0; lane--) {
+	for (int lane = paths->lanes - 1; lane >= 0 && may_go_on(&planner); lane--) {
 		if (planner.shared)
 			find_turns(&planner, lane);
 		if (grow_from_some_root(&planner)) {
 			paths->multicast_lane = lane;
-			paths->nr_groups = room_for_groups(subnet);
-			return;
+			paths->nr_groups = room_for_groups(sm->subnet);
+			break;
 		}
 	}
+	return may_go_on(&planner) ? 0 : -ECANCELED;
 }

@@ -63,6 +63,16 @@ def test_opensm_routes_and_reroutes_for_native_ulps(subnet, engine, topology, ca
     subnet.stop_traffic()
 
 
+@torture
+def test_opensm_needs_no_option(subnet):
+    subnet.add(RING, "--no-manager")
+    subnet.guest.run("rfv link export f.host0")
+    subnet.await_output(subnet.start("opensm"), "Entering MASTER")
+    subnet.guest.wait_until(lambda: subnet.run("iblinkinfo").count("Active/") == 20, "the links")
+    assert "state managed by another" in subnet.rfv("show").stdout
+    subnet.rfv("del")
+
+
 def cables(topology):
     return {frozenset((port.node.guid, port.node.description, port.number) for port in cable)
             for cable in topology.cables()}
@@ -301,13 +311,35 @@ def test_two_managers_elect_a_master_and_the_standby_takes_over(subnet, first, w
         await_master(subnet, "host3")
         shown = pairs(subnet.rfv("show").stdout)
         assert (shown["role"], shown["other_managers"]) == ("standby", "f.host3")
+        stations = subnet.stations()
+        for member in ("host2", "host4"):
+            assert subnet.membership(stations[member], stations["host3"], SET)[0] == 0
+        subnet.guest.wait_until(subnet.group_ports, "OpenSM's multicast tree")
         opensm.stop(signal.SIGKILL)
         await_master(subnet, "host0")
         subnet.manager("sweep")
+        assert not subnet.group_ports()
 
     assert subnet.lids() == lids
     subnet.start_traffic()
     subnet.await_progress()
+
+
+@torture
+def test_ipoib_joins_its_groups_again_after_a_takeover(subnet):
+    opensm = subnet.bring_up(RING, "opensm", "host1", "host3")
+    one, other = subnet.ipoib("host1", "10.0.0.1"), subnet.ipoib("host3", "10.0.0.3")
+    send_over_tcp(subnet, one, other, "10.0.0.3")
+
+    opensm.stop(signal.SIGKILL)
+    subnet.guest.wait_until(lambda: "is_sm" not in subnet.status(), "OpenSM's port")
+    subnet.manager("add", "lash", 8, 0)
+    subnet.manager("sweep")
+    for node in (one, other):
+        node.ip("neigh flush all")
+    one.wait_until(lambda: not one.run("ping -c 1 -W 1 10.0.0.3", check=False).returncode, "a pong")
+    send_over_tcp(subnet, other, one, "10.0.0.1")
+    assert set(subnet.group_ports()) >= {"sw1", "sw3"} and subnet.status()["loops"] == 0
 
 
 def test_a_port_has_one_manager_and_only_the_first_is_exported(subnet):

@@ -8,25 +8,29 @@
 
 #define SOURCE		(IB_SA_PATH_REC_SGID | IB_SA_PATH_REC_SLID)
 #define DESTINATION	(IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_DLID)
+#define ANY_LID		UINT_MAX
 
-/* The LIDs that one end of a path may have. */
-struct lid_range {
-	unsigned int first;
-	unsigned int last;
-};
-
-/* What is not given is NULL. If the two disagree, or name no port, that is LID 0. */
-static struct lid_range named_by(const struct rfv_sm_paths *paths, const struct in6_addr *gid,
-				 const __be16 *lid)
+/* The LID of one end. What is not given is NULL. If the two disagree, or name no port, it is 0. */
+static unsigned int named_by(const struct rfv_sm_paths *paths, const struct in6_addr *gid,
+			     const __be16 *lid)
 {
 	unsigned int found;
 
-	if (!gid && !lid)
-		return (struct lid_range){ 1, paths->nr_lids - 1 };
-	found = gid ? rfv_sa_find_lid(paths, gid) : be16_to_cpu(*lid);
-	if (lid && be16_to_cpu(*lid) != found)
-		found = 0;
-	return (struct lid_range){ found, found };
+	if (!gid)
+		return lid ? be16_to_cpu(*lid) : ANY_LID;
+	found = rfv_sa_find_lid(paths, gid);
+	return !lid || be16_to_cpu(*lid) == found ? found : 0;
+}
+
+/* The LIDs in use may lie far apart, so an end that is not named goes through the ports. */
+static unsigned int nr_choices(const struct rfv_sm_paths *paths, unsigned int end)
+{
+	return end == ANY_LID ? paths->nr_endports : 1;
+}
+
+static unsigned int choice(const struct rfv_sm_paths *paths, unsigned int end, unsigned int index)
+{
+	return end == ANY_LID ? paths->endports[index].lid : end;
 }
 
 /* Fill in what all of a query's paths have alike. False if none can be as it wants. */
@@ -82,7 +86,7 @@ u16 rfv_sa_get_paths(struct rfv_sm *sm, struct rfv_sa_query *query)
 	const struct rfv_sm_paths *paths = sm->paths;
 	ib_sa_comp_mask mask = query->mask;
 	struct rfv_path_record record;
-	struct lid_range from, to;
+	unsigned int from, to;
 
 	if (!query->table && !(mask & DESTINATION))
 		return RFV_SA_STATUS_INSUFFICIENT_COMPONENTS;
@@ -100,13 +104,15 @@ u16 rfv_sa_get_paths(struct rfv_sm *sm, struct rfv_sa_query *query)
 	to = named_by(paths, mask & IB_SA_PATH_REC_DGID ? &wanted->dgid : NULL,
 		      mask & IB_SA_PATH_REC_DLID ? &wanted->dlid : NULL);
 	if (!query->table && !(mask & SOURCE))
-		from = (struct lid_range){ query->requester, query->requester };
+		from = query->requester;
 
-	for (unsigned int slid = from.first; slid <= from.last && slid < paths->nr_lids; slid++) {
-		for (unsigned int dlid = to.first; paths->guids[slid] && dlid <= to.last; dlid++) {
-			if (!emit_path(paths, query, &record, slid, dlid))
+	for (unsigned int i = 0; i < nr_choices(paths, from); i++) {
+		for (unsigned int j = 0; j < nr_choices(paths, to); j++) {
+			if (!emit_path(paths, query, &record, choice(paths, from, i),
+				       choice(paths, to, j)))
 				return 0;
 		}
+		cond_resched();
 	}
 	return 0;
 }

@@ -8,7 +8,8 @@ import pytest
 from rfv_topology.generate import generate
 from support.infiniband import Infiniband
 
-pytestmark = [pytest.mark.bench, pytest.mark.kernel("plain"), pytest.mark.hardware(memory=2048)]
+pytestmark = [pytest.mark.bench, pytest.mark.kernel("stock-6.12"),
+              pytest.mark.hardware(memory=2048)]
 
 
 def ours(subnet):

@@ -4,6 +4,7 @@
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/cpu.h>
 #include <linux/module.h>
 #include <refverbs/compat.h>
 
@@ -109,9 +110,26 @@ static void rfv_client_report_stuck(struct rfv_client *client)
 	mutex_unlock(&client->objects_lock);
 }
 
+static long rfv_do_nothing(void *unused)
+{
+	return 0;
+}
+
+/* An RCU grace period does not imply this on a kernel with CONFIG_PREEMPT_COUNT. */
+static void rfv_switch_tasks_on_each_cpu(void)
+{
+	unsigned int cpu;
+
+	cpus_read_lock();
+	for_each_online_cpu(cpu)
+		work_on_cpu(cpu, rfv_do_nothing, NULL);
+	cpus_read_unlock();
+}
+
 /*
  * Every call has ended, but a callback that resumed one may not have returned. It does not
  * sleep again, so it is gone once each task has slept, and each CPU has left its interrupts.
+ * <refverbs/service.h> sees to it that a preemptible kernel with a service has Tasks RCU.
  */
 static void rfv_client_await_backends(struct rfv_client *client)
 {
@@ -119,6 +137,8 @@ static void rfv_client_await_backends(struct rfv_client *client)
 		return;
 	if (IS_ENABLED(CONFIG_PREEMPTION))
 		synchronize_rcu_tasks();
+	else
+		rfv_switch_tasks_on_each_cpu();
 	synchronize_rcu();
 }
 

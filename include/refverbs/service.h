@@ -61,6 +61,13 @@ struct rfv_service_attr {
 	void (*ended)(struct rfv_call *call);
 };
 
+/* Where tasks are preempted, only Tasks RCU can tell that a backend's callback has returned. */
+#if defined(CONFIG_PREEMPTION) && !defined(CONFIG_TASKS_RCU)
+#define __rfv_serves __compiletime_error("on a preemptible kernel, a server needs CONFIG_TASKS_RCU")
+#else
+#define __rfv_serves
+#endif
+
 /**
  * rfv_service_create() - make what turns messages into calls, on any device
  * @owner: its owner
@@ -69,11 +76,13 @@ struct rfv_service_attr {
  * Name it in &rfv_conn_attr.service. It then closes that connection when it closes itself,
  * and is released after it. An SRQ holds it too, so a put alone may not end it.
  *
+ * A call of this does not compile for a preemptible kernel without %CONFIG_TASKS_RCU.
+ *
  * Context: Process context; sleeps.
  * Return: The service, with the caller's %RFV_CREATOR reference, or an ERR_PTR().
  */
 struct rfv_service *rfv_service_create(const struct rfv_owner *owner,
-				       const struct rfv_service_attr *attr);
+				       const struct rfv_service_attr *attr) __rfv_serves;
 
 /**
  * rfv_call_fetch() - READ a call's data from the peer

@@ -65,6 +65,15 @@ void rfv_nvmet_refuse(struct rfv_call *call, u16 status)
 	answer(call, status, 0, NULL);
 }
 
+/* How long a command's descriptor says that its data is. */
+u32 rfv_nvmet_described_length(const struct nvme_command *sqe)
+{
+	const union nvme_data_ptr *pointer = &sqe->common.dptr;
+
+	return pointer->sgl.type == SGL_IN_CAPSULE ? le32_to_cpu(pointer->sgl.length) :
+						     get_unaligned_le24(pointer->ksgl.length);
+}
+
 static u16 read_capsule(struct rfv_call *call, const struct nvme_sgl_desc *sgl)
 {
 	u32 room = call->length - sizeof(struct nvme_command);

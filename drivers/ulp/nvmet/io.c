@@ -158,6 +158,14 @@ static unsigned int ranges_in(const struct nvme_dsm_cmd *dsm)
 	return (le32_to_cpu(dsm->nr) & DSM_RANGES) + 1;
 }
 
+/* Linux's host sends room for the most ranges, however few it uses. */
+static u32 length_of_ranges(const struct nvme_command *sqe)
+{
+	return clamp_t(u32, rfv_nvmet_described_length(sqe),
+		       ranges_in(&sqe->dsm) * sizeof(struct nvme_dsm_range),
+		       NVME_DSM_MAX_RANGES * sizeof(struct nvme_dsm_range));
+}
+
 /* One range at a time, which bounds the bios. A discard is advice, so a disk may ignore it. */
 static void discard_next(struct rfv_call *call)
 {
@@ -244,8 +252,7 @@ void rfv_nvmet_io(struct rfv_call *call)
 		write_zeroes(call);
 		break;
 	case nvme_cmd_dsm:
-		rfv_nvmet_with_data(call, ranges_in(&sqe->dsm) * sizeof(struct nvme_dsm_range),
-				    manage_dataset);
+		rfv_nvmet_with_data(call, length_of_ranges(sqe), manage_dataset);
 		break;
 	default:
 		rfv_nvmet_with_data(call, (u64)blocks_of(&sqe->rw) << command->ns->shift,

@@ -309,6 +309,7 @@ struct rt_namespace *rfv_nvmet_namespace_find(struct rt_subsystem *subsystem, __
 /* command.c */
 void rfv_nvmet_command_begin(struct rfv_call *call);
 void rfv_nvmet_command_ended(struct rfv_call *call);
+u32 rfv_nvmet_described_length(const struct nvme_command *sqe);
 void rfv_nvmet_with_data(struct rfv_call *call, u64 length, rfv_step_fn next);
 void rfv_nvmet_answer(struct rfv_call *call, u16 status, u64 result);
 void rfv_nvmet_answer_with_data(struct rfv_call *call);

@@ -149,6 +149,8 @@ nvme_serve() {
 
 	while (($#)); do
 		[[ $1 == -- ]] && words+=("${@:2}") && break
+		# After the disks, one --allow may name several hosts.
+		((${#hosts[@]} && ${#words[@]} > 2)) && [[ $1 == nqn.* ]] && set -- --allow "$@"
 		[[ $1 != -* ]] && words+=("$1") && shift && continue
 		[[ $1 == --reuse ]] && reuse=1 && shift && continue
 		need_value "$@"

@@ -6,7 +6,7 @@ import os
 import re
 import signal
 import struct
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import pytest
 
@@ -53,7 +53,7 @@ def test_nvme_cli_discovers_connects_and_lists(net):
         large = stack.enter_context(loop(guest, "large", 8, "-b 4096"))
         stack.enter_context(OurTarget(net.ours, f"/dev/ram0 {large}", f"--allow {ALICE}",
                                       address="::"))
-        stack.enter_context(OurTarget(net.ours, "/dev/ram1", f"--allow {ALICE} --allow {BOB}",
+        stack.enter_context(OurTarget(net.ours, "/dev/ram1", f"--allow {ALICE} {BOB}",
                                       f"{NQN}2", "::"))
         stack.callback(guest.run, "nvme disconnect-all")
         assert discover(ALICE) == [(NQN, address, "4420"), (f"{NQN}2", address, "4420")]
@@ -84,11 +84,12 @@ def test_flush_fua_discard_zeroes_and_a_resize(net):
         guest.write(f"{TRACING}/events/block/block_bio_queue/enable", "1")
         guest.run(f"dd if=/dev/zero of={disk.path} bs=4k count=1 oflag=direct,dsync; "
                   f"nvme flush {disk.path}; nvme dsm {disk.path} -d -s 2,5 -b 2,1; "
+                  f"blkdiscard -f -o 45056 -l 4096 {disk.path}; "
                   f"blkdiscard -f -z -o 32768 -l 8192 {disk.path}")
         guest.write(f"{TRACING}/events/block/block_bio_queue/enable", "0")
         bios = re.findall(r"bio_queue: 7,\d+ (\w+ \d+ \+ \d+)", guest.read(f"{TRACING}/trace"))
-        assert {"WFS 0 + 8", "FWS 0 + 0", "D 16 + 16", "D 40 + 8"} <= {*bios}
-        assert guest.read("/run/store")[:11 * 4096:4096] == "\0x\0\0x\0xx\0\0x"
+        assert {"WFS 0 + 8", "FWS 0 + 0", "D 16 + 16", "D 40 + 8", "D 88 + 8"} <= {*bios}
+        assert guest.read("/run/store")[:13 * 4096:4096] == "\0x\0\0x\0xx\0\0x\0x"
 
         for megabytes in (3, 2):
             guest.run(f"truncate -s {megabytes}M /run/store; losetup -c {store}")
@@ -146,27 +147,6 @@ def test_a_disk_keeps_its_identity_and_number_and_no_other_gets_them(net):
     assert third[0] == "3" and third[1] not in (first[1], second[1])
     with OurTarget(net.ours, f"/dev/ram0 --uuid {second[1].upper()}"):
         assert listing(net.guest, "served", nsid="2", uuid=second[1])
-
-
-@pytest.mark.torture
-def test_a_partition_has_its_own_identity_and_needs_its_whole_disk_closed(net):
-    guest = net.guest
-
-    def partition(identifier):
-        entries = b"".join(struct.pack("<4xB3xII", 0x83, start, 512) for start in (512, 1024))
-        table = struct.pack("<440xI2x64sH", identifier, entries, 0xaa55)
-        (guest.share / "table").write_bytes(table)
-        guest.run(f"dd if={guest.share}/table of={whole} conv=fsync; partx -u {whole}")
-        with OurTarget(net.ours, f"{whole}p1"):
-            return listing(guest, "served")[0]["uuid"]
-
-    with loop(guest, "parted", 1, "-P") as whole:
-        assert partition(1) == partition(1) != partition(2)
-        target = OurTarget(net.ours, f"{whole}p1")
-        assert "in use" in net.ours.run(f"exec 3<{whole}; {target.line}", check=False).stderr
-        target.line = f"exec 3<{whole}p2 4<{whole}p2; {target.line}"
-        with target:
-            assert listing(guest, "served")
 
 
 def test_long_zeroes_and_reads_that_the_disk_does_not_fill(net):
@@ -242,24 +222,45 @@ def test_strangers_and_silent_hosts_are_dropped(net, target):
     guest.wait_until(lambda: not listing(guest, "objects", kind="stock"), "their memory")
 
 
-@pytest.mark.parametrize("how", ["close", pytest.param("reset", marks=pytest.mark.torture),
-                                 "shutdown"])
-def test_a_host_waits_for_the_stalled_write_of_a_closed_queue(net, how):
-    """So do its other controller's writes, its next Connect, and the reset or the shutdown."""
+@contextmanager
+def stalling_target(net, sectors):
+    """Serves a disk whose first sectors stall until the ExitStack that is given is closed."""
     guest = net.guest
     guest.modprobe("dm_mod")
-    guest.run("dmsetup create slow --noudevsync --table '0 32 linear /dev/ram1 0'; "
-              "dmsetup mknodes; "
-              "printf '0 32 linear /dev/mapper/slow 0\\n32 32 linear /dev/ram1 32\\n' | "
+    guest.run(f"dmsetup create slow --noudevsync --table '0 {sectors} linear /dev/ram1 0'; "
+              f"dmsetup mknodes; printf '0 {sectors} linear /dev/mapper/slow 0\\n"
+              f"{sectors} 32 linear /dev/ram1 {sectors}\\n' | "
               "dmsetup create both --noudevsync; dmsetup mknodes")
     with ExitStack() as stack:
         stack.callback(guest.run, "dmsetup remove --noudevsync both slow; dmsetup mknodes")
         stack.enter_context(OurTarget(net.ours, "/dev/mapper/both"))
-        with ExitStack() as stall:
-            guest.run("dmsetup suspend --noudevsync slow")
-            stall.callback(guest.run, "dmsetup resume --noudevsync slow")
-            host = mock_host(net, "stall", how)
-            host.wait_output("waiting")
+        stall = stack.enter_context(ExitStack())
+        guest.run("dmsetup suspend --noudevsync slow")
+        stall.callback(guest.run, "dmsetup resume --noudevsync slow")
+        yield stall
+
+
+@pytest.mark.torture
+def test_a_queue_gets_only_so_much_memory(net):
+    seed = os.environ.get("SEED", "1")
+    with stalling_target(net, 2048) as stall:
+        host = mock_host(net, "flood", seed)
+        host.wait_output("fit")
+        disk = listing(net.guest, "served")[0]["disk"]
+        reads = net.guest.read(f"/sys/block/{disk}/inflight").split()[0]
+        assert host.stdout == f"{reads} fit\n", f"seed {seed}"
+        stall.close()
+        host.wait()
+
+
+@pytest.mark.parametrize("how", ["close", pytest.param("reset", marks=pytest.mark.torture),
+                                 "shutdown"])
+def test_a_host_waits_for_the_stalled_write_of_a_closed_queue(net, how):
+    """So do its other controller's writes, its next Connect, and the reset or the shutdown."""
+    with stalling_target(net, 32) as stall:
+        host = mock_host(net, "stall", how)
+        host.wait_output("waiting")
+        stall.close()
         host.wait()
 
 
@@ -312,3 +313,31 @@ def test_the_port_comes_back_with_its_device(net, target):
     net.add_rfv()
     net.guest.wait_until(lambda: listing(net.guest, "served", state="listening"), "the port")
     mock_host(net, "write", "a", "wait").wait()
+
+
+@pytest.mark.torture
+@pytest.mark.kernel("stock-6.12", "debug", "stock-6.1")
+def test_a_partitions_identity_and_when_it_or_its_disk_is_in_use(net):
+    """Older kernels count those who open a partition differently."""
+    guest = net.guest
+
+    def partition(identifier):
+        entries = b"".join(struct.pack("<4xB3xII", 0x83, start, 512) for start in (512, 1024))
+        table = struct.pack("<440xI2x64sH", identifier, entries, 0xaa55)
+        (guest.share / "table").write_bytes(table)
+        guest.run(f"dd if={guest.share}/table of={whole} conv=fsync; partx -u {whole}")
+        with OurTarget(net.ours, f"{whole}p1"):
+            return listing(guest, "served")[0]["uuid"]
+
+    with loop(guest, "parted", 1, "-P") as whole:
+        assert partition(1) == partition(1) != partition(2)
+        for opened, wanted in (("", "p1"), ("p1", "p1"), ("p2", "")):
+            line = OurTarget(net.ours, whole + wanted).line
+            assert "in use" in net.ours.run(f"exec 3<{whole}{opened}; {line}", check=False).stderr
+        with OurTarget(net.ours, f"{whole}p2"):
+            line = OurTarget(net.ours, whole, nqn=f"{NQN}2").line
+            assert "in use" in net.ours.run(line, check=False).stderr
+        target = OurTarget(net.ours, f"{whole}p1")
+        target.line = f"exec 3<{whole}p2 4<{whole}p2; {target.line}"
+        with target:
+            assert listing(guest, "served")

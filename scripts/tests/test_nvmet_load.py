@@ -1,27 +1,35 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Our NVMe target under load and failures, through Linux's host and ours, and on the bridge."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 
 from rig.machine import Hardware
+from rig.network import BridgedNetwork
+from rig.nvme import NQN
 from rig.topology import bridged, software
 from support import storage
-from support.target import LinuxHost, OurTarget, add_host, host_disk
+from support.target import OurTarget, add_host, host_disk, loop
 
 pytestmark = pytest.mark.kernel("stock-6.12", torture=["debug"])
 JOBS = [(512, 32, 64), (4096, 32, 64), (65536 + 512, 32, 34), (1 << 20, 4, 4)]
+# Side by side: writes whose data is in their capsules, and writes whose data the target fetches
+TROUBLED_JOBS = [(4096, 16, 256), (8192 + 512, 16, 256)]
 hosts = pytest.mark.parametrize("kind", ["linux", "ours"])
 
 
 @pytest.fixture(scope="class")
-def net(pool, kernel):
-    """The target's addresses are scrambled."""
-    with pool.borrow(kernel, Hardware(), "nvmet") as guest, software(guest, True) as network:
+def net(request, pool, kernel):
+    """On the software adapter, the target's addresses are scrambled. Linux's siw needs one CPU."""
+    driver = request.cls.driver
+    with pool.borrow(kernel, Hardware(cpus=1 if driver == "siw" else 2), "nvmet") as guest, \
+            bridged(guest, driver) if driver else software(guest, True) as network:
         guest.reusable = False
         guest.run("modprobe brd rd_nr=1 rd_size=32768")
-        network.host = add_host(network)
+        # Without multipath, Linux's host counts each reconnect against a request.
+        guest.run("modprobe nvme_core max_retries=255")
+        add_host(network)
         yield network
 
 
@@ -31,37 +39,71 @@ def target(net):
         yield made
 
 
-@contextmanager
-def netem(net, options):
-    """On the links of both hosts."""
-    with ExitStack() as stack:
-        stack.enter_context(net.netem(options))
-        for node, netdev in ((net.host, "veth-host"), (net.ours, "veth-target")):
-            node.run(f"tc qdisc add dev {netdev} root netem {options}")
-            stack.callback(node.run, f"tc qdisc del dev {netdev} root")
-        yield
-
-
 def interruptions(net, target, kind):
     """Pairs of functions that break an association and that let a new one be made."""
-    device, netdev = ("rfv0", net.ours.netdev) if kind == "linux" else ("rfv-target", "veth-target")
+    if kind == "linux" or isinstance(net, BridgedNetwork):
+        return [(target.stop, target.start), (net.remove_rfv, net.add_rfv)]
     return [(target.stop, target.start),
-            (lambda: net.ours.run(f"rfv link del {device}"),
-             lambda: net.ours.run(f"rfv link add {device} netdev {netdev}"))]
+            (lambda: net.ours.run("rfv link del rfv-target"),
+             lambda: net.ours.run("rfv link add rfv-target netdev veth-target"))]
+
+
+def wait_lost(net, disk):
+    net.guest.wait_until(lambda: disk.state() != "live", "the host to notice")
 
 
 def interrupt(net, disk, cut, mend):
     cut()
-    net.guest.wait_until(lambda: disk.state() != "live", "the host to notice")
+    wait_lost(net, disk)
     mend()
     disk.wait_state("live")
 
 
-class TestSoftwareAdapter:
+def set_netem(net, options):
+    for node, netdev in net.queues():
+        node.run(f"tc qdisc change dev {netdev} root netem {options}")
+
+
+class AnyAdapter:
     @hosts
     def test_fio_verifies(self, net, target, kind):
         with host_disk(kind, net, target, keep_alive=120) as disk:
             storage.fio_verify(net, target, disk, JOBS)
+
+    @hosts
+    @pytest.mark.torture
+    def test_fio_verifies_through_failures(self, net, target, kind):
+        """Each failure has its own region, so that no earlier write can stand for a lost one."""
+        guest = net.guest
+        offsets = iter(range(0, 32 << 20, 4 << 20))
+        silence = (lambda: set_netem(net, "loss 100%"), lambda: set_netem(net, "loss 0%"))
+
+        def written():
+            return int(guest.read(disk.queue_sysfs / "stat").split()[6]) * 512
+
+        def verify(netem, failure=None):
+            offset, before, reconnects = next(offsets), written(), disk.reconnects()
+            with net.netem(netem):
+                fio = storage.Fio(guest, disk.path, TROUBLED_JOBS, "--verify_backlog=64",
+                                  offset=offset)
+                if failure:
+                    cut, mend = failure
+                    guest.wait_until(lambda: written() > before, "the first writes")
+                    cut()
+                    wait_lost(net, disk)
+                    assert fio.job.returncode is None
+                    mend()
+                    set_netem(net, "delay 0")
+                fio.wait()
+            assert not failure or disk.reconnects() > reconnects
+            storage.Fio(guest, target.backing, TROUBLED_JOBS, "--verify_only", offset=offset).wait()
+
+        guest.run(f"dd if=/dev/zero of={target.backing} bs=4M count=4 oflag=direct")
+        with host_disk(kind, net, target, keep_alive=10) as disk:
+            verify("loss 2%")
+            # The delay keeps fio busy for long enough.
+            for failure in (silence, *interruptions(net, target, kind)):
+                verify("delay 200ms", failure)
 
     @hosts
     @pytest.mark.torture
@@ -75,13 +117,14 @@ class TestSoftwareAdapter:
         with host_disk(kind, net, target, keep_alive=5) as disk:
             guest.run(f"mkfs.ext4 -qF -b 4096 {disk.path}; mount {disk.path} /mnt")
             writer = guest.start(["python3", "-IS", "-c", storage.WRITER])
-            with netem(net, "loss 2%"):
+            with net.netem("loss 2%"):
                 wait_files()
             for cut, mend in interruptions(net, target, kind):
                 interrupt(net, disk, cut, mend)
                 wait_files()
             writer.stop()
             assert disk.reconnects() >= 2
+            guest.run("fstrim /mnt")
 
             # With the target stopped before the unmount, its store is what a crash would leave.
             target.stop()
@@ -89,6 +132,21 @@ class TestSoftwareAdapter:
             target.start()
             guest.run(f"umount /mnt; e2fsck -f -n {disk.path}")
         storage.check_image(image, len(writer.stdout.split()))
+
+
+class TestSoftwareAdapter(AnyAdapter):
+    driver = None
+
+    @pytest.mark.torture
+    def test_two_hosts_share_a_namespace(self, net, target):
+        """Both write at once, and then each verifies what the other wrote."""
+        net.guest.run(f"dd if=/dev/zero of={target.backing} bs=4M count=2 oflag=direct")
+        with host_disk("linux", net, target) as linux, host_disk("ours", net, target) as ours:
+            for disks, options in (((linux, ours), []), ((ours, linux), ["--verify_only"])):
+                runs = [storage.Fio(net.guest, disk.path, TROUBLED_JOBS, *options, offset=n << 22)
+                        for n, disk in enumerate(disks)]
+                for run in runs:
+                    run.wait()
 
     @hosts
     @pytest.mark.torture
@@ -100,21 +158,56 @@ class TestSoftwareAdapter:
                 reader.wait_progress()
             assert reader.failures() == 0
 
+    @hosts
+    @pytest.mark.torture
+    def test_a_host_follows_a_resize_and_takes_no_other_disk(self, net, kind):
+        """The target comes back with another disk, while the host has a write for the first."""
+        guest = net.guest
+        with ExitStack() as stack:
+            first, other = (
+                OurTarget(net.ours, stack.enter_context(loop(guest, f"{kind}-{name}", 1)),
+                          address="0.0.0.0") for name in ("first", "other"))
+            stack.enter_context(first)
+            disk = stack.enter_context(host_disk(kind, net, first))
+            guest.run(f"truncate -s 2M /run/{kind}-first; losetup -c {first.backing}")
+            guest.wait_until(lambda: disk.read("size") == "4096", "the new size")
+
+            since = guest.log_position()
+            first.stop()
+            wait_lost(net, disk)
+            writer = guest.start(f"printf %512s y | dd of={disk.path} conv=nocreat oflag=direct")
+            other.start()
+            if kind == "linux":
+                assert writer.wait(check=False).returncode
+            else:
+                guest.wait_log("cannot reconnect: -(ENXIO|6)$", since)
+            other.stop()
+            assert not guest.read(f"/run/{kind}-other").strip("\0")
+            if kind == "ours":
+                first.start()
+                writer.wait()
+                assert guest.read(f"/run/{kind}-first")[511] == "y"
+
     @pytest.mark.torture
     def test_deleting_its_network_namespace_unserves(self, net):
         net.guest.run("unshare -n rfv nvme serve :: nqn.2020-01.org.example /dev/ram0 --allow any")
         net.guest.wait_until(lambda: not net.guest.run("rfv nvme served").stdout, "it to go")
 
 
-@pytest.mark.torture
-def test_over_the_bridge(boot):
-    """A second controller has the first one probed."""
-    guest = boot()
-    guest.run("modprobe brd rd_nr=1 rd_size=32768")
-    with bridged(guest, "rxe") as net, OurTarget(net.ours, "/dev/ram0") as target:
-        options = f"keep_alive_tmo=120,host_traddr={net.linux.ipv4}"
-        with LinuxHost(net.linux, target, options) as disk:
-            guest.write("/dev/nvme-fabrics", f"transport=rdma,traddr={target.address},"
-                        f"nqn={target.nqn},duplicate_connect,{options}")
-            guest.write("/sys/class/nvme/nvme1/delete_controller", "1")
+class AnyBridge:
+    def test_a_second_controller_has_the_first_one_probed(self, net, target):
+        with host_disk("linux", net, target, keep_alive=120) as disk:
+            net.guest.write("/dev/nvme-fabrics", f"transport=rdma,traddr={target.address},"
+                            f"host_traddr={net.linux.ipv4},nqn={NQN},duplicate_connect")
+            net.guest.write("/sys/class/nvme/nvme1/delete_controller", "1")
             storage.fio_verify(net, target, disk, JOBS)
+
+
+@pytest.mark.torture
+class TestBridgeOnRxe(AnyBridge, AnyAdapter):
+    driver = "rxe"
+
+
+@pytest.mark.torture
+class TestBridgeOnSiw(AnyBridge):
+    driver = "siw"

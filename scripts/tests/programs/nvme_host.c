@@ -4,6 +4,7 @@
  *
  *   nvme_host ADDRESS NQN errors		the status of each kind of wrong command
  *   nvme_host ADDRESS NQN fuzz SEED COUNT	mutated commands, each of which must be answered
+ *   nvme_host ADDRESS NQN flood SEED		long reads, of a disk whose first MiB stalls
  *   nvme_host ADDRESS NQN hog			connect until refused, and stay
  *   nvme_host ADDRESS NQN crowd COUNT		associate after so many connections without Connect
  *   nvme_host ADDRESS NQN stall close|reset|shutdown	end a queue whose write to block 0 stalls
@@ -194,6 +195,8 @@ static void errors(void)
 		{ "round the end", &io, WRITE, 1, 1024, { ~0U, ~0U, 1 }, 0x80 },
 		{ "zeroes past it", &io, ZEROES, 1, 0, { 0, 1 }, 0x80 },
 		{ "a discard past it", &io, DSM, 1, 16, { 0, 4 }, 0x80 },
+		{ "too few ranges", &io, DSM, 1, 16, { 1, 4 }, 0xf },
+		{ "too many ranges", &io, DSM, 1, 4112, { 0, 4 }, 0xf },
 		{ "too long", &io, READ, 1, (1 << 20) + 512, { 0, 0, 2048 }, 2 },
 		{ "two lengths", &io, WRITE, 1, 512, { 0, 0, 1 }, 0xf },
 	};
@@ -407,6 +410,28 @@ static int write_waits(struct queue *queue, __u32 block)
 	return 0;
 }
 
+/* Prints how many fit in a queue's 2 MiB, once a small read that follows them all has ended. */
+static void flood(void)
+{
+	int count = 16, fit = 0;
+	long total = 0;
+
+	associate(0);
+	for (int i = 0; i < count; i++) {
+		__u32 length = (32 + random() % 225) * 4096;
+
+		begin(READ, 1, length, 0, 0, length / 512 - 1);
+		queue_send(&io, sizeof(*command));
+		total += length;
+		fit += total <= 2 << 20;
+	}
+	begin(READ, 1, 512, 2048, 0, 0);
+	check("the small read", &io, 0);
+	printf("%d fit\n", fit);
+	while (count--)
+		await_success("a long read", &io);
+}
+
 static int status_of(struct queue *queue)
 {
 	begin(FABRICS, GET_PROPERTY, 0, 0, 0x1c, 0);
@@ -488,6 +513,9 @@ int main(int argc, char **argv)
 		crowd(atoi(argv[4]));
 	} else if (argc == 5 && !strcmp(argv[3], "stall")) {
 		stall(argv[4]);
+	} else if (argc == 5 && !strcmp(argv[3], "flood")) {
+		srandom(atoi(argv[4]));
+		flood();
 	} else if (argc == 6 && !strcmp(argv[3], "fuzz")) {
 		srandom(atoi(argv[4]));
 		fuzz(atol(argv[5]));

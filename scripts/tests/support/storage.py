@@ -41,25 +41,32 @@ def mock_target(net, quirk):
             mock.stop()
 
 
+class Fio:
+    """Writes and verifies a region for each (size, depth, count), from an offset on."""
+
+    def __init__(self, guest, path, jobs, *options, offset=0):
+        words = ["fio", "--output-format=json", "--ioengine=libaio", "--direct=1", "--rw=randwrite",
+                 "--verify=crc32c", "--verify_fatal=1", "--verify_state_save=0", "--thread",
+                 f"--filename={path}", *options]
+        for size, depth, count in jobs:
+            words += [f"--name={size}x{depth}", f"--bs={size}", f"--iodepth={depth}",
+                      f"--offset={offset}", f"--size={size * count}"]
+            offset += size * count
+        self.jobs = jobs
+        self.job = guest.start(words)
+
+    def wait(self):
+        results = json.loads(self.job.wait(timeout=1800).stdout)["jobs"]
+        assert [(job["error"], job["read"]["io_bytes"]) for job in results] == [
+            (0, size * count) for size, _, count in self.jobs]
+        return results
+
+
 def fio_verify(net, target, disk, jobs):
-    """Write and verify a region for each (size, depth, count); verify the target's store too."""
-    common = ["fio", "--output-format=json", "--ioengine=libaio", "--direct=1", "--rw=randwrite",
-              "--verify=crc32c", "--verify_fatal=1", "--verify_state_save=0", "--thread"]
-    sections, offset = [], 0
-    for size, depth, count in jobs:
-        sections += [f"--name={size}x{depth}", "--stonewall", f"--bs={size}", f"--iodepth={depth}",
-                     f"--offset={offset}", f"--size={size * count}"]
-        offset += size * count
-
-    def run(*words):
-        results = json.loads(net.guest.run([*common, *words, *sections], timeout=1800).stdout)
-        assert [(job["error"], job["read"]["io_bytes"]) for job in results["jobs"]] == [
-            (0, size * count) for size, _, count in jobs]
-        return results["jobs"]
-
-    for (_, depth, _), job in zip(jobs, run(f"--filename={disk.path}")):
+    """One job after the other, with no reconnect; verify the target's store too."""
+    for (_, depth, _), job in zip(jobs, Fio(net.guest, disk.path, jobs, "--stonewall").wait()):
         assert job["iodepth_level"][str(depth)] > 0
-    run(f"--filename={target.backing}", "--verify_only")
+    Fio(net.guest, target.backing, jobs, "--stonewall", "--verify_only").wait()
     assert disk.reconnects() == 0
 
 

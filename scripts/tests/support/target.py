@@ -4,8 +4,7 @@
 import json
 from contextlib import contextmanager
 
-from rig.guest import Node
-from rig.network import End
+from rig.network import BridgedNetwork, End
 from rig.nvme import NQN, Disk, LinuxDisk
 from rig.topology import compile_program
 
@@ -56,37 +55,42 @@ def mock_host(net, *words):
 
 
 def add_host(net):
-    """A third end, with our stack. It reaches the target through a veth and a device of its own,
-    and the initial namespace is not involved."""
-    host = End(net.guest, "host", "veth-host", "rfv-host", 0)
+    """Gives the network an end for our host, with the options that it needs and its target."""
+    if isinstance(net, BridgedNetwork):
+        net.linux.run(f"rfv link add rfv-host ibdev {net.linux.device}")
+        net.host, net.host_target = net.linux, net.ours.ipv4
+        net.host_options = f"--dev rfv-host --source {net.linux.ipv4}"
+        return
+    # It has a veth to the target, and a device at each end of that.
+    net.host, net.host_target = End(net.guest, "host", "veth-host", "rfv-host", 0), "198.51.100.2"
+    net.host_options = ""
     net.guest.ip("netns add host",
                  "link add veth-host netns host type veth peer name veth-target netns ours")
-    for node, netdev, number in ((host, "veth-host", 1), (net.ours, "veth-target", 2)):
+    for node, netdev, number in ((net.host, "veth-host", 1), (net.ours, "veth-target", 2)):
         node.ip(f"address add 198.51.100.{number}/24 dev {netdev}",
                 f"link set {netdev} mtu 9000 up")
         node.run(f"rfv link add rfv-{netdev[5:]} netdev {netdev}")
-    host.target = "198.51.100.2"
-    return host
+    queues = [*net.queues(), (net.host, "veth-host"), (net.ours, "veth-target")]
+    net.queues = lambda: queues
 
 
 class LinuxHost(LinuxDisk):
     """Linux's disk, which counts its reconnects as ours does."""
 
-    def __init__(self, node: Node, target, options="keep_alive_tmo=30"):
+    def __init__(self, node: End, target, options="keep_alive_tmo=30"):
         self.since = target.end.guest.log_position()
         self.guest = target.end.guest
-        super().__init__(node, target, f"reconnect_delay=1,{options}")
+        super().__init__(node, target, f"reconnect_delay=1,host_traddr={node.ipv4},{options}")
 
     def reconnects(self):
         return self.guest.log(self.since).count("Successfully reconnected")
 
 
-@contextmanager
 def host_disk(kind, net, target, keep_alive=30):
     """A disk from "linux" or from "ours", for a target that listens on a wildcard."""
-    with (LinuxHost(net.linux, target, f"keep_alive_tmo={keep_alive}") if kind == "linux" else
-          Disk(net.host, net.host.target, f"--keep-alive {keep_alive}")) as disk:
-        yield disk
+    if kind == "linux":
+        return LinuxHost(net.linux, target, f"keep_alive_tmo={keep_alive}")
+    return Disk(net.host, net.host_target, f"{net.host_options} --keep-alive {keep_alive}")
 
 
 @contextmanager

@@ -119,8 +119,10 @@ static void a_read_asks_again_for_just_its_holes(struct kunit *test)
 	struct host *a = FIXTURE(test), *b = a->peer;
 	struct rfv_region region = expose(b, 0, 16 * 256, RFV_ACCESS_REMOTE_READ);
 
-	post_rdma(a, RFV_OP_READ, 0, region.length, region, 0);
-	pass_read_request(a, region, 0, 16);
+	post_rdma(a, RFV_OP_READ, 0, 7 * 256, region, 0);
+	post_rdma(a, RFV_OP_READ, 7 * 256, 9 * 256, region, 7 * 256);
+	pass_read_request(a, region, 0, 7);
+	pass_read_request(a, region, 7, 9);
 	pass(b, 2);
 	lose(b, 1);
 	pass(b, 5);
@@ -137,7 +139,36 @@ static void a_read_asks_again_for_just_its_holes(struct kunit *test)
 	carry(b);
 	local_bh_enable();
 	expect_wc(a, &a->sends, 0);
+	expect_wc(a, &a->sends, 0);
 	KUNIT_EXPECT_EQ(test, waiting(a), 0);
+	expect_copy(a, 0, b, 0, region.length);
+	check_memory(a);
+}
+
+/* rxe would never answer for the first hole again, once it had been asked for the second. */
+static void no_read_is_repeated_from_beyond_its_first_hole(struct kunit *test)
+{
+	struct host *a = FIXTURE(test), *b = a->peer;
+	struct rfv_region region = expose(b, 0, 24 * 256, RFV_ACCESS_REMOTE_READ);
+
+	post_rdma(a, RFV_OP_READ, 0, 8 * 256, region, 0);
+	post_rdma(a, RFV_OP_READ, 8 * 256, 16 * 256, region, 8 * 256);
+	pass(a, 2);
+	for (int hole = 0; hole < 6; hole++) {
+		pass(b, hole ? 3 : 1);
+		lose(b, 1);
+	}
+	pass(b, 2);
+
+	/* Responses 1 and 5 are missing, and 9, 13, 17 and 21. */
+	pass_read_request(a, region, 1, 1);
+	pass_read_request(a, region, 1, 7);
+	pass_read_request(a, region, 9, 1);
+	pass_read_request(a, region, 9, 15);
+	KUNIT_EXPECT_EQ(test, waiting(a), 0);
+	exchange(a);
+	expect_wc(a, &a->sends, 0);
+	expect_wc(a, &a->sends, 0);
 	expect_copy(a, 0, b, 0, region.length);
 	check_memory(a);
 }
@@ -321,6 +352,7 @@ static struct kunit_case repair_cases[] = {
 	KUNIT_CASE(all_is_sent_again_to_a_peer_that_discards),
 	KUNIT_CASE(kept_requests_are_carried_out_in_order),
 	KUNIT_CASE(a_read_asks_again_for_just_its_holes),
+	KUNIT_CASE(no_read_is_repeated_from_beyond_its_first_hole),
 	KUNIT_CASE(a_repair_does_not_cut_a_reply_short),
 	KUNIT_CASE(a_fence_waits_for_the_repair_of_a_read),
 	KUNIT_CASE(what_is_kept_never_lands_after_the_stop),

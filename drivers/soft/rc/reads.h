@@ -29,14 +29,28 @@ static inline u32 *rfv_reads_at(const struct rfv_reads *reads, unsigned int nth)
 	return &reads->ends[(reads->first + nth) & (RFV_SOFT_MAX_READS - 1)];
 }
 
-/* The end of the request that the response @psn belongs to. There must be one. */
-static inline u32 rfv_reads_end(const struct rfv_reads *reads, u32 psn)
+/* Which request the response @psn belongs to. There must be one. */
+static inline unsigned int rfv_reads_find(const struct rfv_reads *reads, u32 psn)
 {
 	unsigned int nth = 0;
 
 	while (nth + 1 < reads->count && !rfv_psn_before(psn, *rfv_reads_at(reads, nth)))
 		nth++;
-	return *rfv_reads_at(reads, nth);
+	return nth;
+}
+
+/* The end of that request. */
+static inline u32 rfv_reads_end(const struct rfv_reads *reads, u32 psn)
+{
+	return *rfv_reads_at(reads, rfv_reads_find(reads, psn));
+}
+
+/* The end of the one before it, or else @oldest. */
+static inline u32 rfv_reads_previous_end(const struct rfv_reads *reads, u32 psn, u32 oldest)
+{
+	unsigned int nth = rfv_reads_find(reads, psn);
+
+	return nth ? *rfv_reads_at(reads, nth - 1) : oldest;
 }
 
 static inline void rfv_reads_add(struct rfv_reads *reads, u32 end)

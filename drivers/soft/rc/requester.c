@@ -220,33 +220,80 @@ static void fail_next(struct rfv_soft_qp *qp, int error)
 		req->draining = true;
 }
 
-/* Send or ask for the next of what a repair covers, or pass over it. Counts it in @resent. */
-static int repair_step(struct rfv_soft_qp *qp, u32 *resent, struct sk_buff_head *chunk)
+/**
+ * struct repair_count - what a chunk of a repair stands for, in packets
+ * @sent: all that it sends or asks for
+ * @lost: those of them that are taken for lost
+ */
+struct repair_count {
+	u32 sent;
+	u32 lost;
+};
+
+/* The first response that is missing, of the request in which the repair has found a hole. */
+static u32 first_hole(const struct rfv_requester *req)
+{
+	u32 psn = rfv_reads_previous_end(&req->reads, req->repair.psn, req->oldest.psn);
+
+	if (rfv_psn_before(psn, req->repair.first_psn))
+		psn = req->repair.first_psn;
+	while (rfv_early_next(req->early, psn, psn + 1) == psn)
+		psn++;
+	return psn;
+}
+
+/*
+ * rxe forgets all of a request that precedes the place from which it is repeated, so an earlier
+ * hole could never be asked for again. A second hole therefore repeats all from the first on.
+ */
+static int repair_fetch(struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
+			struct repair_count *count, struct sk_buff_head *chunk)
+{
+	struct rfv_requester *req = &qp->requester;
+	struct rfv_position *at = &req->repair, from = *at;
+	u32 end = rfv_reads_end(&req->reads, at->psn);
+	u32 hole = rfv_early_next(req->early, at->psn, end) - at->psn;
+	int error;
+
+	if (!hole) {
+		step(qp, at, wqe, 1);
+		return 0;
+	}
+	from.psn = first_hole(req);
+	if (from.psn == at->psn)
+		end = at->psn + hole;
+	error = rfv_request_build_fetch(qp, &from, end - from.psn, chunk);
+	if (error)
+		return error;
+	count->sent += end - from.psn;
+	count->lost += hole;
+	step(qp, at, wqe, end - at->psn);
+	return 0;
+}
+
+/* Send or ask for the next of what a repair covers, or pass over it. */
+static int repair_step(struct rfv_soft_qp *qp, struct repair_count *count,
+		       struct sk_buff_head *chunk)
 {
 	struct rfv_requester *req = &qp->requester;
 	struct rfv_position *at = &req->repair;
 	const struct rfv_send_wqe *wqe = &qp->base->sq.send[at->slot];
-	u32 count = skb_queue_len(chunk);
-	int error = 0;
+	u32 before = skb_queue_len(chunk), added;
+	int error;
 
-	if (rfv_wqe_fetches(wqe)) {
-		count = rfv_early_next(req->early, at->psn, rfv_reads_end(&req->reads, at->psn)) -
-			at->psn;
-		if (count)
-			error = rfv_request_build_fetch(qp, at, count, chunk);
-		if (!error) {
-			step(qp, at, wqe, count ?: 1);
-			*resent += count;
-		}
-	} else if (req->recovery.run && !rfv_wqe_is_local(wqe)) {
-		error = rfv_request_build_data(qp, at, min3(req->recovery.end - at->psn,
-							    req->window.burst - *resent,
-							    RFV_CHUNK_PACKETS - count), chunk);
-		step(qp, at, wqe, skb_queue_len(chunk) - count);
-		*resent += skb_queue_len(chunk) - count;
-	} else {
+	if (rfv_wqe_fetches(wqe))
+		return repair_fetch(qp, wqe, count, chunk);
+	if (!req->recovery.run || rfv_wqe_is_local(wqe)) {
 		step(qp, at, wqe, at->first_psn + rfv_wqe_packets(qp, wqe) - at->psn);
+		return 0;
 	}
+	error = rfv_request_build_data(qp, at, min3(req->recovery.end - at->psn,
+						    req->window.burst - count->sent,
+						    RFV_CHUNK_PACKETS - before), chunk);
+	added = skb_queue_len(chunk) - before;
+	step(qp, at, wqe, added);
+	count->sent += added;
+	count->lost += added;
 	return error;
 }
 
@@ -254,19 +301,19 @@ static noinline int stage_repair(struct rfv_soft_qp *qp, struct sk_buff_head *ch
 {
 	struct rfv_requester *req = &qp->requester;
 	unsigned int steps = RFV_MAX_BURST;
-	u32 resent = 0;
+	struct repair_count count = {};
 	int error = 0;
 
 	if (!rfv_psn_before(req->oldest.psn, req->repair.psn))
 		req->repair = req->oldest;
-	while (!error && steps-- && rfv_requester_must_repair(req) && resent < req->window.burst &&
-	       skb_queue_len(chunk) < RFV_CHUNK_PACKETS)
-		error = repair_step(qp, &resent, chunk);
+	while (!error && steps-- && rfv_requester_must_repair(req) &&
+	       count.sent < req->window.burst && skb_queue_len(chunk) < RFV_CHUNK_PACKETS)
+		error = repair_step(qp, &count, chunk);
 
-	if (resent) {
+	if (count.sent) {
 		rfv_packet_ask_for_ack(skb_peek_tail(chunk));
-		rfv_retry_resent(qp, resent);
-		pace(qp, resent);
+		rfv_retry_resent(qp, count.lost);
+		pace(qp, count.sent);
 	}
 	if (error && error != -ENOMEM)
 		rfv_soft_fail_send(qp, req->repair.slot, error);

@@ -9,6 +9,7 @@
  */
 #include <linux/module.h>
 #include <linux/prandom.h>
+#include <net/inet_ecn.h>
 #include <rdma/ib_cm.h>
 #include <rdma/ib_pack.h>
 #include <rdma/ib_pma.h>
@@ -50,7 +51,8 @@ MODULE_PARM_DESC(burst, "How many mutants each end gets in a wave");
 /* The counters of the checks that a run must reach. */
 static const char *const drops[] = { "drop_length", "drop_opcode", "drop_no_qp", "drop_pkey",
 				     "drop_sequence", "drop_duplicate", "drop_key",
-				     "drop_response", "kept", "gaps", "cnps_received" };
+				     "drop_response", "kept", "gaps", "cnps_sent",
+				     "cnps_received" };
 
 /* A packet, less its ICRC. */
 struct sample {
@@ -283,6 +285,7 @@ static struct rfv_cm_view choose_record(struct rfv_device *device, unsigned int 
 static void send_burst(struct fuzzer *fuzzer, unsigned int target, const struct rfv_cm_view *view)
 {
 	struct tap *from = &fuzzer->taps[!target];
+	struct rfv_path path = from->path;
 	struct sk_buff *skb;
 	int i;
 
@@ -293,9 +296,10 @@ static void send_burst(struct fuzzer *fuzzer, unsigned int target, const struct 
 		else
 			aim_at_qp(fuzzer, target);
 		skb = mutate(fuzzer);
+		path.traffic_class = roll(fuzzer, 8) ? 0 : INET_ECN_CE;
 		spin_unlock(&fuzzer->lock);
 		if (skb)
-			rfv_adapter_send(from->adapter, &from->path, 1, skb);
+			rfv_adapter_send(from->adapter, &path, 1, skb);
 		local_bh_enable();
 	}
 }

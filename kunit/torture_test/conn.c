@@ -268,6 +268,7 @@ static void link_open(struct tenant *tenant, struct rfv_request *request, struct
 	struct sockaddr_storage address;
 	struct rfv_destination to = {
 		.remote = server_address(FIRST_PORT + roll(PORTS), false, &address),
+		.traffic_class = any_traffic_class(),
 	};
 	struct rfv_owner owner = {};
 	struct link *link = actor_create(tenant, sizeof(*link), &owner);

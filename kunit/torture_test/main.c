@@ -12,6 +12,7 @@
 #include <linux/jhash.h>
 #include <linux/kthread.h>
 #include <linux/module.h>
+#include <net/inet_ecn.h>
 #include <refverbs/compat/kunit.h>
 #include <refverbs/diag.h>
 #include <refverbs/pair.h>
@@ -37,6 +38,10 @@ MODULE_PARM_DESC(removals, "How often to remove a device, and to unregister a cl
 static char *address;
 module_param(address, charp, 0);
 MODULE_PARM_DESC(address, "Connect to this address of our own, and leave its device to the caller");
+
+/* What a run on the pair must reach, and how often its devices have counted that. */
+static const char *const transport_events[] = { "kept", "gaps", "cnps_sent", "cnps_received" };
+static long transport_counts[ARRAY_SIZE(transport_events)];
 
 atomic_t tallies[TALLIES];
 
@@ -90,6 +95,12 @@ struct sockaddr *server_address(u16 port, bool listening, struct sockaddr_storag
 	memset(storage, 0, sizeof(*storage));
 	inet_pton_with_scope(&init_net, AF_UNSPEC, address, service, storage);
 	return (struct sockaddr *)storage;
+}
+
+/* The pair delivers the ECN field as it is, so some connections have all their packets marked. */
+u8 any_traffic_class(void)
+{
+	return pair && !roll(4) ? INET_ECN_CE : 0;
 }
 
 static struct tenant *any_tenant(void)
@@ -175,6 +186,7 @@ static void tenant_replace(struct kunit *test, struct tenant *tenant)
 
 static void add_faults(struct kunit *test, unsigned int end)
 {
+	static const char *const gap_openers[] = { "WRITE_FIRST", "READ_RESPONSE_FIRST" };
 	struct rfv_device *device = rfv_pair_device(pair, end);
 	struct rfv_fault fault = { .rate = RFV_FAULT_PERCENT / 2 };
 
@@ -184,11 +196,39 @@ static void add_faults(struct kunit *test, unsigned int end)
 		fault.delay_ms = fault.action == RFV_FAULT_DELAY ? 8 : 0;
 		KUNIT_EXPECT_EQ(test, rfv_fault_add(device, &fault), 0);
 	}
+	/* Connections are short, so it takes more to have them close amid a repair. */
+	for (int i = 0; i < ARRAY_SIZE(gap_openers); i++) {
+		fault = (struct rfv_fault){ RFV_FAULT_DROP, gap_openers[i],
+					    .rate = 25 * RFV_FAULT_PERCENT, .seed = roll(U32_MAX) };
+		KUNIT_EXPECT_EQ(test, rfv_fault_add(device, &fault), 0);
+	}
 	rfv_device_put(device);
+}
+
+static void count_transport_events(struct kunit *test, unsigned int end)
+{
+	struct rfv_device *device = rfv_pair_device(pair, end);
+
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, device);
+	for (int i = 0; i < ARRAY_SIZE(transport_events); i++)
+		transport_counts[i] += rfv_counter_read(rfv_device_attr_of(device)->name, "soft",
+							transport_events[i]);
+	rfv_device_put(device);
+}
+
+static void expect_transport_events(struct kunit *test)
+{
+	count_transport_events(test, 0);
+	count_transport_events(test, 1);
+	for (int i = 0; i < ARRAY_SIZE(transport_events); i++) {
+		kunit_info(test, "%s %ld\n", transport_events[i], transport_counts[i]);
+		KUNIT_EXPECT_GT_MSG(test, transport_counts[i], 0, "seed %u", seed);
+	}
 }
 
 static void device_replace(struct kunit *test, unsigned int end)
 {
+	count_transport_events(test, end);
 	rfv_pair_remove(pair, end);
 	atomic_inc(&tallies[REMOVALS]);
 	KUNIT_ASSERT_EQ(test, rfv_pair_add(pair, end), 0);
@@ -278,6 +318,8 @@ static void the_contract_holds_under_torture(struct kunit *test)
 	KUNIT_EXPECT_EQ_MSG(test, tally(BREACHES), 0, "seed %u", seed);
 	KUNIT_EXPECT_EQ_MSG(test, tally(LIVE_CONNS), 0, "seed %u", seed);
 	KUNIT_EXPECT_GT_MSG(test, tally(ESTABLISHED), lifetimes / 20, "seed %u", seed);
+	if (pair)
+		expect_transport_events(test);
 }
 
 static struct kunit_case torture_cases[] = {

@@ -50,6 +50,7 @@ u32 roll(u32 sides);
 bool is_driver_thread(void);
 void lifetime_ended(void);
 struct sockaddr *server_address(u16 port, bool listening, struct sockaddr_storage *address);
+u8 any_traffic_class(void);
 void check_contract(bool holds, const char *rule, const char *function);
 #define CONTRACT(rule) check_contract(rule, #rule, __func__)
 

@@ -30,6 +30,7 @@ struct sim {
 	u32 length;		/* the packets that it holds in that time */
 	u32 queue;		/* in packets */
 	u32 noise;		/* random loss, in thousandths */
+	u32 jitter;		/* random delay, at most, in microseconds */
 	u64 now;		/* in microseconds */
 	u32 sent;
 	u32 lost;
@@ -99,6 +100,8 @@ static void run(struct sim *sim, u32 milliseconds)
 			total += sim->senders[i].window.packets;
 		held = min(total, sim->length + sim->queue);
 		rtt = mul_u64_u32_div(sim->delay, max(held, sim->length), sim->length);
+		if (sim->jitter)
+			rtt += prandom_u32_state(&sim->random) % sim->jitter;
 		for (unsigned int i = 0; i < sim->count; i++)
 			send_window(sim, &sim->senders[i], rtt, total - held, total);
 		sim->now += rtt;
@@ -130,6 +133,16 @@ static void noise_does_not_empty_the_path(struct kunit *test)
 	sim->noise = 10;
 	run(sim, 3000);
 	KUNIT_EXPECT_GE(test, share(sim, 0, 3000), 90);
+}
+
+static void a_busy_host_does_not_keep_the_window_small(struct kunit *test)
+{
+	struct sim *sim = sim_create(test, 500, 500, 1000);
+
+	run(sim, 1);
+	sim->jitter = 30000;
+	run(sim, 500);
+	KUNIT_EXPECT_GE(test, sim->senders[0].window.packets, RFV_FIXED_WINDOW);
 }
 
 static void a_short_queue_is_not_taken_for_noise(struct kunit *test)
@@ -235,7 +248,8 @@ static void pacing_spreads_a_window_over_its_round_trip(struct kunit *test)
 {
 	struct rfv_rtt far = { .latest = 60000, .least = 60000, .smoothed = 60000 };
 	struct rfv_window window = window_of(100);
-	u64 start = NSEC_PER_SEC, due = start;
+	u64 start = NSEC_PER_SEC;
+	struct rfv_pacer pacer = { start };
 
 	KUNIT_EXPECT_FALSE(test, rfv_pacing_applies(&window, &queued, 100, false));
 	KUNIT_EXPECT_TRUE(test, rfv_pacing_applies(&window, &queued, 100, true));
@@ -244,17 +258,40 @@ static void pacing_spreads_a_window_over_its_round_trip(struct kunit *test)
 
 	/* Each burst leaves a little late, which costs nothing. */
 	for (int i = 0; i < 25; i++)
-		due = rfv_pacing_next(&window, &far, due, due + RFV_PACING_SLACK, 4, false);
-	KUNIT_EXPECT_EQ(test, due - start, 50 * NSEC_PER_MSEC);
+		rfv_pacer_sent(&pacer, &window, &far, pacer.due + RFV_PACING_SLACK, 4, false);
+	KUNIT_EXPECT_EQ(test, pacer.due - start, 50 * NSEC_PER_MSEC);
 
 	/* An idle time earns no burst. */
-	due = rfv_pacing_next(&window, &far, due, 2 * start, 4, false);
-	KUNIT_EXPECT_GT(test, due, 2 * start + NSEC_PER_MSEC);
+	rfv_pacer_sent(&pacer, &window, &far, 2 * start, 4, false);
+	KUNIT_EXPECT_GT(test, pacer.due, 2 * start + NSEC_PER_MSEC);
 
 	resize(&window, &queued, UNIT / 4);
 	KUNIT_EXPECT_TRUE(test, rfv_pacing_applies(&window, &queued, 1, false));
-	KUNIT_EXPECT_EQ(test, rfv_pacing_next(&window, &queued, start, start, 1, false) - start,
-			4 * queued.smoothed * NSEC_PER_USEC);
+	pacer.due = start;
+	rfv_pacer_sent(&pacer, &window, &queued, start, 1, false);
+	KUNIT_EXPECT_EQ(test, pacer.due - start, 4 * queued.smoothed * NSEC_PER_USEC);
+}
+
+/* How many packets leave at once, after a timer that was so many @milliseconds late. */
+static u32 packets_after_late_timer(u32 milliseconds)
+{
+	struct rfv_rtt far = { .latest = 60000, .least = 60000, .smoothed = 60000 };
+	struct rfv_window window = window_of(100);
+	struct rfv_pacer pacer = { NSEC_PER_SEC };
+	u64 now = pacer.due + (u64)milliseconds * NSEC_PER_MSEC;
+	u32 packets;
+
+	rfv_pacer_woken(&pacer, &far, now);
+	for (packets = 0; pacer.due <= now; packets++)
+		rfv_pacer_sent(&pacer, &window, &far, now, 1, false);
+	return packets;
+}
+
+static void a_late_timer_is_made_up_for_within_bounds(struct kunit *test)
+{
+	KUNIT_EXPECT_EQ(test, packets_after_late_timer(0), 1);
+	KUNIT_EXPECT_EQ(test, packets_after_late_timer(10), 21);
+	KUNIT_EXPECT_EQ(test, packets_after_late_timer(1000), 61);
 }
 
 /* A window of 1000 packets from the @nth on, after so many round trips of 1 ms. */
@@ -321,6 +358,7 @@ static void an_answer_that_comes_too_soon_shows_reordering(struct kunit *test)
 static struct kunit_case congestion_cases[] = {
 	KUNIT_CASE(a_long_path_is_filled_but_not_its_deep_queue),
 	KUNIT_CASE(noise_does_not_empty_the_path),
+	KUNIT_CASE(a_busy_host_does_not_keep_the_window_small),
 	KUNIT_CASE(a_short_queue_is_not_taken_for_noise),
 	KUNIT_CASE(many_senders_share_a_queue_and_lose_little),
 	KUNIT_CASE(a_newcomer_learns_that_it_stands_in_a_queue),
@@ -329,6 +367,7 @@ static struct kunit_case congestion_cases[] = {
 	KUNIT_CASE(a_needless_cut_is_undone),
 	KUNIT_CASE(patience_follows_the_round_trip),
 	KUNIT_CASE(pacing_spreads_a_window_over_its_round_trip),
+	KUNIT_CASE(a_late_timer_is_made_up_for_within_bounds),
 	KUNIT_CASE(repairs_grow_where_holes_are_close),
 	KUNIT_CASE(a_peer_that_discards_is_remembered_for_a_while),
 	KUNIT_CASE(an_answer_that_comes_too_soon_shows_reordering),

@@ -23,13 +23,13 @@
  * struct rfv_alarm - wakes a QP between ticks. Most never need one.
  * @timer: armed only with the QP entered
  * @qp: its owner
- * @paced_until: when the next burst of requests is due
+ * @pacer: when requests may go
  * @paused_until: when the pause that a CNP has asked for ends
  */
 struct rfv_alarm {
 	struct hrtimer timer;
 	struct rfv_soft_qp *qp;
-	u64 paced_until;
+	struct rfv_pacer pacer;
 	u64 paused_until;
 };
 
@@ -57,17 +57,22 @@ static void hold_until_due(struct rfv_soft_qp *qp, u64 now)
 	struct rfv_alarm *alarm = qp->alarm;
 
 	qp->engine.throttled = alarm->paused_until > now;
-	qp->engine.paced = alarm->paced_until > now;
+	qp->engine.paced = alarm->pacer.due > now;
 	if (qp->engine.throttled || qp->engine.paced)
 		hrtimer_start(&alarm->timer,
-			      qp->engine.throttled ? alarm->paused_until : alarm->paced_until,
+			      qp->engine.throttled ? alarm->paused_until : alarm->pacer.due,
 			      HRTIMER_MODE_ABS);
 }
 
 /* The QP is held back, and its timer has expired, for this reason or another. */
 void rfv_congestion_wake(struct rfv_soft_qp *qp)
 {
-	hold_until_due(qp, ktime_get_ns());
+	struct rfv_pacer *pacer = &qp->alarm->pacer;
+	u64 now = ktime_get_ns();
+
+	if (qp->engine.paced && !qp->engine.throttled && now >= pacer->due)
+		rfv_pacer_woken(pacer, &qp->requester.rtt, now);
+	hold_until_due(qp, now);
 }
 
 /* So many @packets have been sent, or asked for, and pacing applies. */
@@ -79,8 +84,8 @@ void rfv_congestion_pace(struct rfv_soft_qp *qp, u32 packets)
 
 	if (!alarm)
 		return;
-	alarm->paced_until = rfv_pacing_next(&req->window, &req->rtt, alarm->paced_until, now,
-					     packets, req->recovery.state == RFV_REPAIRING);
+	rfv_pacer_sent(&alarm->pacer, &req->window, &req->rtt, now, packets,
+		       req->recovery.state == RFV_REPAIRING);
 	hold_until_due(qp, now);
 }
 
@@ -88,7 +93,7 @@ void rfv_congestion_pace(struct rfv_soft_qp *qp, u32 packets)
 void rfv_congestion_hurry(struct rfv_soft_qp *qp)
 {
 	if (qp->alarm)
-		qp->alarm->paced_until = 0;
+		qp->alarm->pacer = (struct rfv_pacer){};
 	qp->engine.paced = false;
 }
 

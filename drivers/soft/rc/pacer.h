@@ -10,7 +10,7 @@
 
 #include "window.h"
 
-/* So much of a late start is made up for. */
+/* So much of a late start is always made up for. */
 #define RFV_PACING_SLACK	(100 * NSEC_PER_USEC)
 
 /*
@@ -27,19 +27,36 @@ static inline bool rfv_pacing_applies(const struct rfv_window *window, const str
 	return repairing || window->size < RFV_WINDOW_UNIT || in_flight >= RFV_INITIAL_WINDOW;
 }
 
+/**
+ * struct rfv_pacer - a requester's place in its schedule
+ * @due: when the next burst may leave
+ * @late: by how much its latest wait was too long
+ */
+struct rfv_pacer {
+	u64 due;
+	u64 late;
+};
+
+/* A wait has ended. On a busy host, the timer can be late by many bursts. */
+static inline void rfv_pacer_woken(struct rfv_pacer *pacer, const struct rfv_rtt *rtt, u64 now)
+{
+	pacer->late = min(now - pacer->due, (u64)rtt->smoothed * NSEC_PER_USEC / 2);
+}
+
 /*
- * When the next burst may follow one of so many @packets, which was @due and has left @now.
+ * A burst of so many @packets has left @now. Time that was lost to the timer is made up for.
  * While acks come, the pace is a little above the window's, which so remains the limit.
  */
-static inline u64 rfv_pacing_next(const struct rfv_window *window, const struct rfv_rtt *rtt,
-				  u64 due, u64 now, u32 packets, bool repairing)
+static inline void rfv_pacer_sent(struct rfv_pacer *pacer, const struct rfv_window *window,
+				  const struct rfv_rtt *rtt, u64 now, u32 packets, bool repairing)
 {
 	u64 round_trip = repairing ? max(rtt->smoothed, rtt->latest) : rtt->smoothed;
 	u64 spacing = div_u64(round_trip * NSEC_PER_USEC * RFV_WINDOW_UNIT, window->size);
+	u64 slack = max_t(u64, pacer->late, RFV_PACING_SLACK);
 
 	if (window->size >= RFV_WINDOW_UNIT && !repairing)
 		spacing -= spacing / 6;
-	return max(due + RFV_PACING_SLACK, now) - RFV_PACING_SLACK + packets * spacing;
+	pacer->due = max(pacer->due + slack, now) - slack + packets * spacing;
 }
 
 #endif /* _RFV_SOFT_RC_PACER_H */

@@ -27,6 +27,8 @@
 #define DOUBLING_PACKETS	256
 /* In microseconds: it takes at least so much more delay to end slow start. */
 #define START_DELAY	4000
+/* A busy host at either end adds as much. So in a smaller window, delay only slows the start. */
+#define START_PACKETS	128
 /* After so many calm round trips a small window is out of date, and starts again. */
 #define CALM_ROUNDS	16
 
@@ -36,7 +38,7 @@ static u32 burst_of(const struct rfv_window *window, const struct rfv_rtt *rtt)
 
 	if (!rfv_rtt_is_long(rtt))
 		return window->packets / (window->starting ? 2 : 4);
-	per_millisecond = window->packets * (u32)USEC_PER_MSEC / rtt->smoothed;
+	per_millisecond = window->packets * (u32)USEC_PER_MSEC / rtt->least;
 	return min(window->packets / 8, max(per_millisecond, 2U));
 }
 
@@ -106,10 +108,13 @@ static u32 grown_size(struct rfv_window *window, const struct rfv_rtt *rtt, u32 
 
 		return window->size + (hurry ? window->size : min(acked * UNIT, window->size));
 	}
+	if (window->packets < START_PACKETS)
+		return window->size + min(acked * UNIT, window->size) / 2;
 
 	/* The packets that met this queue were sent before the latest step. */
 	window->starting = false;
-	window->peak = clamp(acked * UNIT, window->size / 2, window->size);
+	window->peak = clamp(max_t(u32, acked, START_PACKETS) * UNIT, window->size / 2,
+			     window->size);
 	return window->peak;
 }
 

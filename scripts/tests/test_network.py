@@ -147,7 +147,7 @@ def switch():
     """The process that has a network namespace with two taps on a bridge, and nothing else."""
     commands = ["ip link add switch up type bridge"] + [
         f"ip tuntap add tap{n} mode tap multi_queue vnet_hdr; "
-        f"ip link set tap{n} master switch txqueuelen 100000 up" for n in (1, 2)]
+        f"ip link set tap{n} master switch txqueuelen 10000 up" for n in (1, 2)]
     with subprocess.Popen(["unshare", "-rn", "sh", "-ec", "; ".join([*commands, "echo", "cat"])],
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline(), "cannot make the taps"

@@ -24,6 +24,7 @@
 #define WAVES		4
 #define CM_KINDS	8
 #define OPCODE_CNP	0x81
+#define NAK_SEQUENCE	0x60
 #define OVERTIME	25000	/* further mutants, while something is unreached */
 
 /* Offsets in a packet; those of a MAD follow the BTH and the DETH. */
@@ -261,6 +262,10 @@ static void aim_at_qp(struct fuzzer *fuzzer, unsigned int target)
 	if (!roll(fuzzer, 16)) {
 		mutant->bytes[0] = OPCODE_CNP;
 		mutant->length = RFV_BTH_SIZE + 16;
+	} else if (!roll(fuzzer, 16)) {
+		mutant->bytes[0] = IB_OPCODE_RC_ACKNOWLEDGE;
+		mutant->bytes[RFV_BTH_SIZE] = NAK_SEQUENCE;
+		mutant->length = RFV_BTH_SIZE + 4;
 	}
 	psn = fuzzer->taps[is_response(mutant->bytes[0]) ? target : !target].psn;
 	put_unaligned_be24(psn + (roll(fuzzer, 2) ? 0 : roll(fuzzer, 12) - 8),

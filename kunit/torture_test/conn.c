@@ -10,7 +10,7 @@
 #include "torture.h"
 
 #define DEPTH		4
-#define WINDOW		600
+#define WINDOW		1100	/* enough packets for the loss of the first to draw a NAK */
 
 struct request {
 	struct rfv_cqe cqe;

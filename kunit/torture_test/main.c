@@ -22,6 +22,7 @@
 #define TENANTS		3
 #define DRIVERS		2
 #define MAX_LIVE_CONNS	40
+#define OVERTIME	2000	/* further lifetimes, while something is unreached */
 
 static unsigned int seed = 1;
 module_param(seed, uint, 0);
@@ -39,9 +40,9 @@ static char *address;
 module_param(address, charp, 0);
 MODULE_PARM_DESC(address, "Connect to this address of our own, and leave its device to the caller");
 
-/* What a run on the pair must reach, and how often its devices have counted that. */
+/* What a run on the pair must reach, and how often the removed devices counted that. */
 static const char *const transport_events[] = { "kept", "gaps", "cnps_sent", "cnps_received" };
-static long transport_counts[ARRAY_SIZE(transport_events)];
+static long removed_counts[ARRAY_SIZE(transport_events)];
 
 atomic_t tallies[TALLIES];
 
@@ -205,30 +206,27 @@ static void add_faults(struct kunit *test, unsigned int end)
 	rfv_device_put(device);
 }
 
-static void count_transport_events(struct kunit *test, unsigned int end)
+static long device_count(struct kunit *test, unsigned int end, const char *event)
 {
 	struct rfv_device *device = rfv_pair_device(pair, end);
+	long count;
 
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, device);
-	for (int i = 0; i < ARRAY_SIZE(transport_events); i++)
-		transport_counts[i] += rfv_counter_read(rfv_device_attr_of(device)->name, "soft",
-							transport_events[i]);
+	count = rfv_counter_read(rfv_device_attr_of(device)->name, "soft", event);
 	rfv_device_put(device);
+	return count;
 }
 
-static void expect_transport_events(struct kunit *test)
+static long transport_count(struct kunit *test, unsigned int nth)
 {
-	count_transport_events(test, 0);
-	count_transport_events(test, 1);
-	for (int i = 0; i < ARRAY_SIZE(transport_events); i++) {
-		kunit_info(test, "%s %ld\n", transport_events[i], transport_counts[i]);
-		KUNIT_EXPECT_GT_MSG(test, transport_counts[i], 0, "seed %u", seed);
-	}
+	return removed_counts[nth] + device_count(test, 0, transport_events[nth]) +
+	       device_count(test, 1, transport_events[nth]);
 }
 
 static void device_replace(struct kunit *test, unsigned int end)
 {
-	count_transport_events(test, end);
+	for (int i = 0; i < ARRAY_SIZE(transport_events); i++)
+		removed_counts[i] += device_count(test, end, transport_events[i]);
 	rfv_pair_remove(pair, end);
 	atomic_inc(&tallies[REMOVALS]);
 	KUNIT_ASSERT_EQ(test, rfv_pair_add(pair, end), 0);
@@ -292,6 +290,19 @@ static void await_lifetimes(struct kunit *test, unsigned int goal)
 	}
 }
 
+/* Timing decides how much traffic a connection lives to see, so a short run may need more. */
+static void await_transport_events(struct kunit *test)
+{
+	unsigned int limit = tally(LIFETIMES) + OVERTIME;
+
+	for (int i = 0; i < ARRAY_SIZE(transport_events); i++) {
+		while (!transport_count(test, i) && tally(LIFETIMES) < limit && !tally(BREACHES))
+			await_lifetimes(test, tally(LIFETIMES) + MAX_LIVE_CONNS);
+		kunit_info(test, "%s %ld\n", transport_events[i], transport_count(test, i));
+		KUNIT_EXPECT_GT_MSG(test, transport_count(test, i), 0, "seed %u", seed);
+	}
+}
+
 static void the_contract_holds_under_torture(struct kunit *test)
 {
 	unsigned int round, rounds = max(removals, 1U);
@@ -310,6 +321,8 @@ static void the_contract_holds_under_torture(struct kunit *test)
 		else if (pair && removals)
 			device_replace(test, roll(2));
 	}
+	if (pair)
+		await_transport_events(test);
 	kunit_release_action(test, torture_stop, NULL);
 
 	kunit_info(test, "lifetimes %u established %u completions %u removals %u unregisters %u\n",
@@ -318,8 +331,6 @@ static void the_contract_holds_under_torture(struct kunit *test)
 	KUNIT_EXPECT_EQ_MSG(test, tally(BREACHES), 0, "seed %u", seed);
 	KUNIT_EXPECT_EQ_MSG(test, tally(LIVE_CONNS), 0, "seed %u", seed);
 	KUNIT_EXPECT_GT_MSG(test, tally(ESTABLISHED), lifetimes / 20, "seed %u", seed);
-	if (pair)
-		expect_transport_events(test);
 }
 
 static struct kunit_case torture_cases[] = {

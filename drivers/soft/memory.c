@@ -140,17 +140,39 @@ static __always_inline int visit_buffers(struct rfv_soft_qp *qp, const struct rf
 	return 0;
 }
 
+/*
+ * Whether that part lies within the first buffer, which is mapped; @span is then set to it. This
+ * is the usual case, and its copy of visit_span() needs neither a loop nor a lock.
+ */
+static __always_inline bool is_plain(const struct rfv_soft_qp *qp, const struct rfv_sge *sge,
+				     u32 offset, u32 length, struct rfv_sge *span)
+{
+	*span = (struct rfv_sge){ .length = length, .key = RFV_MAPPED_KEY };
+	return length && sge->key == RFV_MAPPED_KEY && qp->may_map &&
+	       (u64)offset + length <= sge->length &&
+	       !check_add_overflow(sge->addr, (u64)offset, &span->addr);
+}
+
+static noinline int gather_buffers(struct rfv_soft_qp *qp, const struct rfv_sge *sges, u32 offset,
+				   struct rfv_builder *builder)
+{
+	return visit_buffers(qp, sges, offset, builder->left, 0, rfv_packet_append, builder);
+}
+
 /* Fill a new packet's payload from the send request in @slot, starting at @offset. */
 int rfv_memory_gather(struct rfv_soft_qp *qp, u32 slot, u32 offset, struct rfv_builder *builder)
 {
 	const struct rfv_wq *sq = &qp->base->sq;
 	struct rfv_sge *sges = rfv_wq_sges(sq, slot);
+	struct rfv_sge span;
 
 	if (sq->send[slot].flags & RFV_WR_INLINE) {
 		builder->flags &= ~RFV_BUILD_LEND;
 		return rfv_packet_append(builder, (void *)sges + offset, builder->left);
 	}
-	return visit_buffers(qp, sges, offset, builder->left, 0, rfv_packet_append, builder);
+	if (is_plain(qp, sges, offset, builder->left, &span))
+		return visit_span(qp, &span, 0, rfv_packet_append, builder);
+	return gather_buffers(qp, sges, offset, builder);
 }
 
 /* Fill a new packet's payload with @source, for a peer's READ. */
@@ -212,14 +234,25 @@ static __always_inline int copy_payload(void *data, void *bytes, u32 length)
 	return 0;
 }
 
-/* Copy a packet's payload into a request's buffers, starting at @offset in them. */
-int rfv_memory_scatter(struct rfv_soft_qp *qp, const struct rfv_sge *sges, u32 offset,
-		       const struct rfv_packet *packet)
+static noinline int scatter_buffers(struct rfv_soft_qp *qp, const struct rfv_sge *sges, u32 offset,
+				    const struct rfv_packet *packet)
 {
 	struct payload payload = { packet->skb, packet->offset };
 
 	return visit_buffers(qp, sges, offset, packet->length, RFV_ACCESS_LOCAL_WRITE,
 			     copy_payload, &payload);
+}
+
+/* Copy a packet's payload into a request's buffers, starting at @offset in them. */
+int rfv_memory_scatter(struct rfv_soft_qp *qp, const struct rfv_sge *sges, u32 offset,
+		       const struct rfv_packet *packet)
+{
+	struct payload payload = { packet->skb, packet->offset };
+	struct rfv_sge span;
+
+	if (is_plain(qp, sges, offset, packet->length, &span))
+		return visit_span(qp, &span, RFV_ACCESS_LOCAL_WRITE, copy_payload, &payload);
+	return scatter_buffers(qp, sges, offset, packet);
 }
 
 /* Copy the payload of a peer's WRITE to the start of @target. */

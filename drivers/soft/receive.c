@@ -27,6 +27,8 @@ static inline bool is_from_peer(const struct rfv_soft_qp *qp, const struct rfv_p
 {
 	const struct rfv_path *path = &qp->flow.path;
 
+	if (!qp->connected)
+		return false;
 	if (qp->adapter->by_lid)
 		return from->dlid == path->dlid;
 	return ipv6_addr_equal(&from->dgid, &path->dgid) &&
@@ -58,7 +60,7 @@ static inline bool suits_service(const struct rfv_soft_qp *qp, u8 opcode)
 }
 
 static __always_inline void deliver(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
-				    const struct rfv_path *from)
+				    const struct rfv_path *from, bool from_peer)
 {
 	bool datagram = qp->service == IB_OPCODE_UD;
 
@@ -68,7 +70,7 @@ static __always_inline void deliver(struct rfv_soft_qp *qp, const struct rfv_pac
 		rfv_soft_drop(qp, RFV_SOFT_DROP_OPCODE);
 	else if (datagram)
 		rfv_datagram_receive(qp, packet, from);
-	else if (!is_from_peer(qp, from))
+	else if (!from_peer)
 		rfv_soft_drop(qp, RFV_SOFT_DROP_SOURCE);
 	else if (!rfv_pkeys_match(qp->flow.path.pkey, packet->pkey))
 		rfv_soft_drop(qp, RFV_SOFT_DROP_PKEY);
@@ -85,7 +87,7 @@ static __always_inline bool deliver_to(struct rfv_adapter *adapter, u32 qpn,
 	if (unlikely(!qp))
 		return false;
 	spin_lock(&qp->lock);
-	deliver(qp, packet, from);
+	deliver(qp, packet, from, is_from_peer(qp, from));
 	if (qp->connected)
 		rfv_engine_answer(qp);
 	spin_unlock(&qp->lock);
@@ -152,6 +154,7 @@ void rfv_adapter_receive_many(struct rfv_adapter *adapter, const struct rfv_arri
 	for (next = parse_next(adapter, &packet, arrivals, end); next;) {
 		u32 qpn = packet.qpn;
 		struct rfv_soft_qp *qp = enter_qp(adapter, qpn);
+		bool from_peer;
 
 		if (unlikely(!qp)) {
 			dispatch(adapter, &packet, from);
@@ -159,8 +162,9 @@ void rfv_adapter_receive_many(struct rfv_adapter *adapter, const struct rfv_arri
 			continue;
 		}
 		spin_lock(&qp->lock);
+		from_peer = is_from_peer(qp, from);
 		do {
-			deliver(qp, &packet, from);
+			deliver(qp, &packet, from, from_peer);
 			next = parse_next(adapter, &packet, next, end);
 		} while (next && packet.qpn == qpn);
 		if (qp->connected)

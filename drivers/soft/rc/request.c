@@ -21,20 +21,17 @@ static u8 data_opcode(const struct rfv_send_wqe *wqe, bool first, bool last)
 }
 
 /* Complete the description of the packet at @offset of a SEND or a WRITE. */
-static bool describe_data(const struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
-			  u32 offset, struct rfv_packet *packet)
+static void describe_data(const struct rfv_soft_qp *qp, const struct rfv_send_wqe *wqe,
+			  u32 offset, bool last, struct rfv_packet *packet)
 {
-	bool last = wqe->length - offset <= rfv_soft_mtu(qp);
-
 	packet->opcode = qp->service | data_opcode(wqe, !offset, last);
 	packet->length = last ? wqe->length - offset : rfv_soft_mtu(qp);
 	if (!last)
-		return false;
+		return;
 	packet->value = wqe->flags & RFV_WR_IMMEDIATE ? wqe->immediate : wqe->key;
 	packet->solicited = (wqe->flags & RFV_WR_SOLICITED) &&
 			    (wqe->opcode == RFV_OP_SEND || (wqe->flags & RFV_WR_IMMEDIATE));
 	packet->wants_ack = (wqe->flags & RFV_WQE_REPORT) && qp->service == IB_OPCODE_RC;
-	return true;
 }
 
 static void describe_atomic(const struct rfv_wq *sq, u32 slot, struct rfv_packet *packet)
@@ -72,7 +69,7 @@ static __always_inline int build(struct rfv_soft_qp *qp, u32 slot, const struct 
 				 u32 offset, struct sk_buff_head *chunk)
 {
 	bool again = rfv_psn_before(packet->psn, qp->requester.fresh_psn);
-	struct rfv_builder builder;
+	struct rfv_builder builder __uninitialized;
 	int error;
 
 	/* A lent page that changes spoils the ICRC, so the second or only attempt is a copy. */
@@ -103,11 +100,17 @@ int rfv_request_build_data(struct rfv_soft_qp *qp, const struct rfv_position *at
 	const struct rfv_send_wqe *wqe = &qp->base->sq.send[at->slot];
 	u32 offset = (at->psn - at->first_psn) << qp->mtu_shift;
 	struct rfv_packet packet = request_at(qp, at);
-	bool last;
+	u32 mtu = rfv_soft_mtu(qp);
+	bool last, middle = false;
 	int error;
 
 	do {
-		last = describe_data(qp, wqe, offset, &packet);
+		last = wqe->length - offset <= mtu;
+		/* One middle packet is like the next. */
+		if (last || !middle) {
+			describe_data(qp, wqe, offset, last, &packet);
+			middle = offset;
+		}
 		error = build(qp, at->slot, &packet, offset, chunk);
 		offset += packet.length;
 		packet.psn++;

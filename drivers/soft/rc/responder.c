@@ -530,7 +530,7 @@ static int stage_read_reply(struct rfv_soft_qp *qp, struct rfv_reply *reply,
 	while (skb_queue_len(chunk) < rfv_chunk_limit(qp)) {
 		struct rfv_sge piece = reply->source;
 		bool last = piece.length <= mtu;
-		struct rfv_builder builder;
+		struct rfv_builder builder __uninitialized;
 		int error;
 
 		piece.length = min(piece.length, mtu);

@@ -18,6 +18,16 @@ static void run(struct rfv_soft_qp *qp)
 		rfv_datagram_run(qp);
 }
 
+/*
+ * Completions come in batches, and each may post. While the link has enough to do, those posts
+ * wait for the end of this round of softirqs, and so share their trains.
+ */
+static bool more_posts_may_follow(const struct rfv_requester *req)
+{
+	return req->next.psn - req->oldest.psn >= RFV_SMALL_CHUNK && in_serving_softirq() &&
+	       !req->window.fixed;
+}
+
 void rfv_soft_send_doorbell(struct rfv_qp *base)
 {
 	struct rfv_soft_qp *qp = base->priv;
@@ -28,7 +38,10 @@ void rfv_soft_send_doorbell(struct rfv_qp *base)
 		return;
 	}
 	spin_lock_bh(&qp->lock);
-	run(qp);
+	if (more_posts_may_follow(&qp->requester))
+		rfv_timer_arm(&qp->timer, 0);
+	else
+		run(qp);
 	spin_unlock_bh(&qp->lock);
 }
 

@@ -392,6 +392,39 @@ static void an_ack_waits_for_a_sending_worker_until(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, burst.acked);
 }
 
+struct softirq_posts {
+	struct timer_list timer;
+	struct completion done;
+	struct host *host;
+	unsigned int sent;
+};
+
+static void post_from_softirq(struct timer_list *timer)
+{
+	struct softirq_posts *posts = container_of(timer, struct softirq_posts, timer);
+
+	post_send(posts->host, 0, RFV_SMALL_CHUNK * 256);
+	post_send(posts->host, 0, 1);
+	posts->sent = skb_queue_len(&posts->host->outbox);
+	complete(&posts->done);
+}
+
+static void only_a_busy_qp_puts_off_the_posts_of_a_softirq(struct kunit *test)
+{
+	struct softirq_posts *posts = kunit_kzalloc(test, sizeof(*posts), GFP_KERNEL);
+
+	KUNIT_ASSERT_NOT_NULL(test, posts);
+	posts->host = FIXTURE(test);
+	soft_qp(posts->host)->requester.window.fixed = false;
+	init_completion(&posts->done);
+	timer_setup(&posts->timer, post_from_softirq, 0);
+	mod_timer(&posts->timer, jiffies);
+	wait_for_completion(&posts->done);
+	timer_shutdown_sync(&posts->timer);
+	KUNIT_EXPECT_EQ(test, posts->sent, RFV_SMALL_CHUNK);
+	await_packets(posts->host, RFV_SMALL_CHUNK + 1);
+}
+
 static void replies_and_requests_take_turns(struct kunit *test)
 {
 	struct host *a = FIXTURE(test), *b = a->peer;
@@ -427,6 +460,7 @@ static struct kunit_case engine_cases[] = {
 	KUNIT_CASE(acks_are_coalesced),
 	KUNIT_CASE(after_a_gap_each_chunk_gets_its_own_ack),
 	KUNIT_CASE_PARAM(an_ack_waits_for_a_sending_worker_until, delay_end_gen_params),
+	KUNIT_CASE(only_a_busy_qp_puts_off_the_posts_of_a_softirq),
 	KUNIT_CASE(replies_and_requests_take_turns),
 	{}
 };

@@ -42,7 +42,8 @@ static void request_event(struct rn_association *association)
 	struct rn_slot *slot = &association->queues[0].slots[RN_SLOT_EVENT];
 
 	rfv_nvme_command_begin(slot)->common.opcode = nvme_admin_async_event;
-	rfv_nvme_command_post(slot, event_arrived);
+	rfv_nvme_command_stage(slot, event_arrived);
+	rfv_nvme_commands_post(slot->queue);
 }
 
 static int take_event(struct rn_association *association)

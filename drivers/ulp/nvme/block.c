@@ -121,13 +121,16 @@ static long pages_written_by(const struct request *request)
 	return req_op(request) == REQ_OP_WRITE ? blk_rq_bytes(request) >> PAGE_SHIFT : 0;
 }
 
-static struct rn_slot *slot_claim(struct rn_association *association, unsigned int queue_num,
-				  struct request *request)
+static struct rn_queue *queue_for(struct rn_association *association, struct blk_mq_hw_ctx *hctx)
 {
-	struct rn_queue *queue = &association->queues[1 + queue_num % association->nr_queues];
+	return &association->queues[1 + hctx->queue_num % association->nr_queues];
+}
+
+static struct rn_slot *slot_claim(struct rn_queue *queue, struct request *request)
+{
 	long pages = pages_written_by(request);
 
-	if (pages && atomic_long_read(&queue->pages_writing) * association->nr_queues >
+	if (pages && atomic_long_read(&queue->pages_writing) * queue->association->nr_queues >
 		     totalram_pages() / SHARE_OF_MEMORY)
 		return NULL;
 
@@ -191,12 +194,22 @@ static blk_status_t dispatch_error(int err)
 	return err == -EINVAL || err == -E2BIG ? BLK_STS_IOERR : BLK_STS_RESOURCE;
 }
 
+static void block_commit_rqs(struct blk_mq_hw_ctx *hctx)
+{
+	struct rn_disk *disk = hctx->queue->queuedata;
+
+	/* Pairs with disk_enter(). */
+	if (smp_load_acquire(&disk->state) == RN_LIVE)
+		rfv_nvme_commands_post(queue_for(disk->association, hctx));
+}
+
 static blk_status_t block_queue_rq(struct blk_mq_hw_ctx *hctx,
 				   const struct blk_mq_queue_data *data)
 {
 	struct rn_disk *disk = hctx->queue->queuedata;
 	struct request *request = data->rq;
 	struct rn_request *pdu = blk_mq_rq_to_pdu(request);
+	struct rn_queue *queue;
 	struct rn_slot *slot;
 	int err;
 
@@ -210,10 +223,12 @@ static blk_status_t block_queue_rq(struct blk_mq_hw_ctx *hctx,
 		     smp_load_acquire(&disk->state) != RN_LIVE)) { /* see above */
 		blk_mq_start_request(request);
 		rfv_nvme_request_wait(request, 0);
+		block_commit_rqs(hctx);
 		return BLK_STS_OK;
 	}
 
-	slot = slot_claim(disk->association, hctx->queue_num, request);
+	queue = queue_for(disk->association, hctx);
+	slot = slot_claim(queue, request);
 	if (unlikely(!slot))
 		return BLK_STS_RESOURCE;
 	err = build_command(slot, request, disk);
@@ -225,8 +240,21 @@ static blk_status_t block_queue_rq(struct blk_mq_hw_ctx *hctx,
 		WRITE_ONCE(disk->unflushed, false);
 	WRITE_ONCE(pdu->in_slot, true);
 	blk_mq_start_request(request);
-	rfv_nvme_command_post(slot, request_done);
+	rfv_nvme_command_stage(slot, request_done);
+	if (data->last)
+		rfv_nvme_commands_post(queue);
 	return BLK_STS_OK;
+}
+
+/* The disk is no longer live. Wait for dispatch to see that, and post what it has left staged. */
+void rfv_nvme_block_end_dispatch(struct rn_disk *disk)
+{
+	struct rn_association *association = disk->association;
+
+	blk_mq_quiesce_queue(disk->gendisk->queue);
+	for (u32 qid = 1; qid <= association->nr_queues; qid++)
+		rfv_nvme_commands_post(&association->queues[qid]);
+	blk_mq_unquiesce_queue(disk->gendisk->queue);
 }
 
 /*
@@ -269,6 +297,7 @@ static enum blk_eh_timer_return block_timeout(struct request *request)
 
 static const struct blk_mq_ops queue_ops = {
 	.queue_rq = block_queue_rq,
+	.commit_rqs = block_commit_rqs,
 	.timeout = block_timeout,
 };
 

@@ -13,6 +13,9 @@
 #define ID_INDEX	0xff
 #define ID_GENERATION	0x100
 
+/* A link copies what is in a slab, and with it the data that follows. So capsules get pages. */
+#define CAPSULES_PER_PAGE	(PAGE_SIZE / sizeof(struct rn_capsule))
+
 static int command_invalidate(struct rn_slot *slot, struct rfv_qp *qp)
 {
 	struct rfv_send_wr wr = {
@@ -154,43 +157,58 @@ int rfv_nvme_command_map(struct rn_slot *slot, struct scatterlist *sg, unsigned 
 	return 0;
 }
 
-/* From here on the slot is the callbacks', even if the post fails. */
-void rfv_nvme_command_post(struct rn_slot *slot, void (*done)(struct rn_slot *slot))
+/* Has the command wait for rfv_nvme_commands_post(). The slot is no longer the caller's. */
+void rfv_nvme_command_stage(struct rn_slot *slot, void (*done)(struct rn_slot *slot))
 {
-	struct rfv_conn *conn = slot->queue->conn;
-	struct rfv_sge sges[1 + RN_INLINE_SEGMENTS];
-	struct rfv_send_wr send = { .opcode = RFV_OP_SEND, .cqe = &slot->sent, .sges = sges };
-	struct rfv_send_wr *first = &send, reg;
+	struct nvme_command *command = &slot->capsule->command;
+	struct rfv_sge *sges = slot->sges;
 	struct scatterlist *sg;
-	int i, err;
+	int i, count = 0;
 
-	sges[send.num_sges++] = rfv_sge_of(&slot->capsule_mapping, 0, sizeof(struct nvme_command));
+	sges[count++] = rfv_sge_of(&slot->capsule_mapping, 0, sizeof(*command));
 	if (slot->mr) {
-		reg = (struct rfv_send_wr){
-			.next = &send,
-			.opcode = RFV_OP_REGISTER,
-			.flags = RFV_WR_UNSIGNALED,
-			.reg.mr = slot->mr,
-			.reg.key = slot->key,
-			.reg.access = nvme_is_write(&slot->capsule->command) ?
-				      RFV_ACCESS_REMOTE_READ : RFV_ACCESS_REMOTE_WRITE,
-		};
-		first = &reg;
-	} else if (slot->capsule->command.common.dptr.sgl.type & NVME_SGL_FMT_OFFSET) {
+		slot->reg.reg.mr = slot->mr;
+		slot->reg.reg.key = slot->key;
+		slot->reg.reg.access = nvme_is_write(command) ? RFV_ACCESS_REMOTE_READ :
+								RFV_ACCESS_REMOTE_WRITE;
+	} else if (command->common.dptr.sgl.type & NVME_SGL_FMT_OFFSET) {
 		for_each_sg(slot->data.sg, sg, slot->data.count, i)
-			sges[send.num_sges++] = (struct rfv_sge){ sg_dma_address(sg),
-								  sg_dma_len(sg), slot->data.key };
+			sges[count++] = (struct rfv_sge){ sg_dma_address(sg), sg_dma_len(sg),
+							  slot->data.key };
 	}
+	slot->send.num_sges = count;
 	rfv_sync_for_device(&slot->capsule_mapping);
 
 	slot->done = done;
 	atomic_set(&slot->pending, 2);
-	atomic_set_release(&slot->awaited, slot->id);
-	err = rfv_post_send(conn, first, NULL);
-	if (err) {
-		atomic_set(&slot->awaited, -1);
-		rfv_close(conn, err);
+	llist_add(&slot->node, &slot->queue->staged);
+}
+
+/*
+ * Posts the staged commands as one chain, so that they share a doorbell, an ack and a wake-up at
+ * the target. From here on their slots are the callbacks', even if the post fails.
+ */
+void rfv_nvme_commands_post(struct rn_queue *queue)
+{
+	struct llist_node *newest = llist_del_all(&queue->staged);
+	const struct rfv_send_wr *wr = NULL;
+	struct rn_slot *slot;
+	int err;
+
+	if (!newest)
+		return;
+	llist_for_each_entry(slot, newest, node) {
+		slot->send.next = wr;
+		wr = slot->mr ? &slot->reg : &slot->send;
+		atomic_set_release(&slot->awaited, slot->id);
 	}
+	err = rfv_post_send(queue->conn, wr, &wr);
+	if (likely(!err))
+		return;
+	for (; wr; wr = wr->next)
+		if (wr->opcode == RFV_OP_SEND)
+			atomic_set(&container_of(wr, struct rn_slot, send)->awaited, -1);
+	rfv_close(queue->conn, err);
 }
 
 /* The command was never posted, or has ended, or its association has closed. */
@@ -205,9 +223,16 @@ static int slot_init(struct rn_slot *slot, struct rn_queue *queue, struct rfv_co
 {
 	slot->queue = queue;
 	slot->id = slot - queue->slots;
+	slot->reg.next = &slot->send;
+	slot->reg.opcode = RFV_OP_REGISTER;
+	slot->reg.flags = RFV_WR_UNSIGNALED;
+	slot->send.opcode = RFV_OP_SEND;
+	slot->send.cqe = &slot->sent;
+	slot->send.sges = slot->sges;
 	slot->sent.done = command_sent;
 	atomic_set(&slot->awaited, -1);
-	slot->capsule = kzalloc(sizeof(*slot->capsule), GFP_KERNEL);
+	slot->capsule = slot->id % CAPSULES_PER_PAGE ? slot[-1].capsule + 1 :
+						       (void *)get_zeroed_page(GFP_KERNEL);
 	if (!slot->capsule)
 		return -ENOMEM;
 	return rfv_map(&slot->capsule_mapping, rfv_pd_of(conn), &slot->capsule->command,
@@ -253,9 +278,10 @@ void rfv_nvme_slots_destroy(struct rn_queue *queue)
 		rfv_nvme_command_unmap(slot);
 		rfv_unmap(&slot->capsule_mapping);
 		rfv_unmap(&response->mapping);
-		kfree(slot->capsule);
 		kfree(response->completion);
 	}
+	for (i = 0; queue->slots && i < queue->depth; i += CAPSULES_PER_PAGE)
+		free_page((unsigned long)queue->slots[i].capsule);
 	kvfree(queue->slots);
 	kvfree(queue->responses);
 }

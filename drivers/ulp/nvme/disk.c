@@ -22,10 +22,8 @@ static void disk_enter(struct rn_disk *disk, enum rn_state state)
 		return;
 	/* Pairs with block_queue_rq(). */
 	smp_store_release(&disk->state, state);
-	if (old == RN_LIVE) {
-		blk_mq_quiesce_queue(disk->gendisk->queue);
-		blk_mq_unquiesce_queue(disk->gendisk->queue);
-	}
+	if (old == RN_LIVE)
+		rfv_nvme_block_end_dispatch(disk);
 	if (state == RN_RECONNECTING)
 		disk->lost_at = jiffies;
 	rfv_work_schedule(disk->retry, 0);

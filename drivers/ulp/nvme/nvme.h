@@ -15,6 +15,7 @@
 #define _RFV_NVME_H
 
 #include <linux/blk-mq.h>
+#include <linux/llist.h>
 #include <linux/mutex.h>
 #include <linux/nvme.h>
 #include <linux/sizes.h>
@@ -166,7 +167,7 @@ struct rn_controller {
 struct rn_capsule {
 	struct nvme_command command;
 	struct nvme_dsm_range range;
-};
+} ____cacheline_aligned;
 
 /**
  * struct rn_slot - room for one command
@@ -186,6 +187,10 @@ struct rn_capsule {
  * @id: the last command's: the slot's index, and above it a generation
  * @awaited: @id while its response is due, otherwise -1
  * @pending: which of the send and the response have not completed, as a count
+ * @node: in its queue's list of those that are staged
+ * @reg: the request that registers @mr
+ * @send: the one that sends the command
+ * @sges: its buffers
  * @sent: for the send, and for a local invalidation
  * @status: from the response
  * @result: likewise
@@ -207,6 +212,10 @@ struct rn_slot {
 	u16 id;
 	atomic_t awaited;
 	atomic_t pending;
+	struct llist_node node;
+	struct rfv_send_wr reg;
+	struct rfv_send_wr send;
+	struct rfv_sge sges[1 + RN_INLINE_SEGMENTS];
 	struct rfv_cqe sent;
 	u16 status;
 	u64 result;
@@ -230,6 +239,7 @@ struct rn_response {
  * @max_inline: the most bytes of data in a capsule
  * @pages_writing: how many the writes in @slots carry
  * @slots: for commands
+ * @staged: those of them that wait to be posted together
  * @responses: always posted
  */
 struct rn_queue {
@@ -242,6 +252,7 @@ struct rn_queue {
 	u32 max_inline;
 	atomic_long_t pages_writing;
 	struct rn_slot *slots;
+	struct llist_head staged;
 	struct rn_response *responses;
 };
 
@@ -416,7 +427,8 @@ int rfv_nvme_slots_create(struct rn_queue *queue, struct rfv_conn *conn);
 void rfv_nvme_slots_destroy(struct rn_queue *queue);
 struct nvme_command *rfv_nvme_command_begin(struct rn_slot *slot);
 int rfv_nvme_command_map(struct rn_slot *slot, struct scatterlist *sg, unsigned int entries);
-void rfv_nvme_command_post(struct rn_slot *slot, void (*done)(struct rn_slot *slot));
+void rfv_nvme_command_stage(struct rn_slot *slot, void (*done)(struct rn_slot *slot));
+void rfv_nvme_commands_post(struct rn_queue *queue);
 void rfv_nvme_command_unmap(struct rn_slot *slot);
 
 /* queue.c */
@@ -466,6 +478,7 @@ void rfv_nvme_retry_run(struct rfv_work *work);
 /* block.c */
 int rfv_nvme_block_create(struct rn_disk *disk);
 int rfv_nvme_block_set_limits(struct rn_disk *disk, const struct rn_limits *limits);
+void rfv_nvme_block_end_dispatch(struct rn_disk *disk);
 void rfv_nvme_block_take_back(struct rn_association *association);
 
 /* disk.c */

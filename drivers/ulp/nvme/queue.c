@@ -227,7 +227,8 @@ int rfv_nvme_start(struct rn_slot *slot, u32 length)
 			return err;
 	}
 	atomic_set(&slot->finished, false);
-	rfv_nvme_command_post(slot, command_done);
+	rfv_nvme_command_stage(slot, command_done);
+	rfv_nvme_commands_post(slot->queue);
 	return 0;
 }
 

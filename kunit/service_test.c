@@ -4,6 +4,7 @@
  */
 #include <linux/module.h>
 #include <refverbs/cm.h>
+#include <refverbs/compat/kunit.h>
 #include <refverbs/pair.h>
 
 #include "fixtures/core.h"
@@ -343,6 +344,7 @@ static void a_call_in_a_backend_holds_back_closed_but_not_removal(struct kunit *
 	struct server *server = server_create(test, DEPTH);
 	struct peer *peer = peer_connect(test, 0);
 	struct rfv_call *call;
+	unsigned long flags;
 
 	peer_send(test, peer, HEADER);
 	call = next_step(test);
@@ -350,9 +352,9 @@ static void a_call_in_a_backend_holds_back_closed_but_not_removal(struct kunit *
 	settle(test);
 	KUNIT_EXPECT_FALSE(test, completion_done(&peer->server_witness->closed));
 
-	local_irq_disable();
+	rfv_test_irq_save(flags);
 	rfv_call_resume(call, hand_over);
-	local_irq_enable();
+	rfv_test_irq_restore(flags);
 	KUNIT_EXPECT_PTR_EQ(test, next_step(test), call);
 	KUNIT_EXPECT_TRUE(test, server->in_softirq);
 	rfv_call_reply(call, &(struct rfv_reply){});

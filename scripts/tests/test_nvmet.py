@@ -22,7 +22,7 @@ TRACING = "/sys/kernel/tracing"
 
 @pytest.fixture(scope="module", autouse=True)
 def disks(net):
-    net.guest.modprobe("loop", "nvme_rdma", "rfv_nvmet")
+    net.guest.modprobe("nvme_rdma", "rfv_nvmet")
     net.guest.run("modprobe brd rd_nr=2 rd_size=16384")
 
 

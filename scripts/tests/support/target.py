@@ -96,6 +96,7 @@ def host_disk(kind, net, target, keep_alive=30):
 @contextmanager
 def loop(guest, name, megabytes, options=""):
     """A loop device on a file in /run, which is made if it is missing."""
+    guest.modprobe("loop")
     path = guest.run(f"truncate -s {megabytes}M /run/{name}; "
                      f"losetup -f --show {options} /run/{name}").stdout.strip()
     try:

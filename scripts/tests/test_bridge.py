@@ -18,6 +18,7 @@ def net(request, guest):
         yield network
 
 
+@siw_in_torture
 def test_hardware_gets_what_it_needs(net, kunit):
     net.ours.run(f"rfv link del {net.ours.device}")
     try:

@@ -48,7 +48,7 @@ def sent(ours):
     return counter(ours.guest, "rfv0", "soft", "sent")
 
 
-QUICK = [(Nvme, "ours", "rxe"), (Nvme, "rxe", "ours"), (Nfs, "ours", "rxe"), (Srp, "rxe", "ours")]
+QUICK = [(Nvme, "ours", "rxe"), (Nvme, "rxe", "ours")]
 EVERY = [(kind, *roles) for kind in (Nvme, Nfs, Srp)
          for roles in (("ours", "rxe"), ("rxe", "ours"), ("ours", "ours"))]
 

@@ -12,7 +12,7 @@ from rig.nvme import Disk, ram_target
 from support import storage
 
 
-@pytest.mark.kernel("latest", "stock-6.1")
+@pytest.mark.kernel("latest", torture=["stock-6.1"])
 def test_the_disk_works_and_all_unloads(boot):
     guest = boot()
     guest.reusable = False

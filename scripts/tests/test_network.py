@@ -18,7 +18,7 @@ from rig.routed import Path, RoutedNetwork, rdma, tcp
 from support.rping import counter
 
 pytestmark = [pytest.mark.bench, pytest.mark.kernel("plain")]
-tests = pytest.mark.parametrize("test", ["write", "read", "send"])
+operations = pytest.mark.parametrize("test", ["write", "read", "send"])
 
 
 @dataclass(frozen=True)
@@ -64,21 +64,21 @@ def measure(routed, row, test, sender="ours", receiver="ours"):
     return outcome
 
 
-@tests
+@operations
 @pytest.mark.parametrize("name", ["20ms", "100ms", "reorder"])
 def test_one_sender(routed, name, test):
     assert (measure(routed, ROWS[name], test).goodput >=
             0.9 * measure(routed, ROWS[name], "tcp").goodput)
 
 
-@tests
+@operations
 def test_loss(routed, test):
     row = ROWS["loss"]
     measure(routed, row, "tcp")
     assert measure(routed, row, test).goodput >= 0.75 * row.path.rate
 
 
-@tests
+@operations
 @pytest.mark.parametrize("name", ["8_senders", "32_senders"])
 def test_incast(routed, name, test):
     row = ROWS[name]
@@ -88,7 +88,7 @@ def test_incast(routed, name, test):
     assert min(ours.each) >= ours.goodput / row.senders / 2
 
 
-@tests
+@operations
 def test_beside_tcp(routed, test):
     row = BESIDE_TCP
     theirs, ours = routed.run(row.path, [tcp(*routed.ours), rdma(test, *routed.ours, row.depth)],
@@ -97,7 +97,7 @@ def test_beside_tcp(routed, test):
     assert 0.5 <= ours / theirs <= 2
 
 
-@tests
+@operations
 def test_ecn(routed, test):
     ours = measure(routed, ROWS["ecn"], test)
     assert ours.dropped < 0.1

@@ -69,6 +69,7 @@ def write_four_times_memory(boot, tmp_path, memory, restarts):
     hosts.check_image()
 
 
+@pytest.mark.torture
 @pytest.mark.kernel("stock-6.12")
 def test_a_disk_reconnects_when_all_memory_is_dirty(boot, tmp_path):
     """Nothing limits dirty pages, and the target stays away until the kernel is out of memory.

@@ -59,6 +59,7 @@ def test_a_ring_is_routed_in_one_lane(subnet):
     assert not dump.loops
 
 
+@pytest.mark.torture
 def test_a_failure_that_leaves_too_few_lanes_is_routed_round(subnet):
     """A mesh needs one lane, but without its middle it is a ring."""
     subnet.build(generate("mesh", "3x3"), lanes=1)

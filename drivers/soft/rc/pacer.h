@@ -55,7 +55,7 @@ static inline void rfv_pacer_sent(struct rfv_pacer *pacer, const struct rfv_wind
 	u64 slack = max_t(u64, pacer->late, RFV_PACING_SLACK);
 
 	if (window->size >= RFV_WINDOW_UNIT && !repairing)
-		spacing -= spacing / 6;
+		spacing -= div_u64(spacing, 6);
 	pacer->due = max(pacer->due + slack, now) - slack + packets * spacing;
 }
 

@@ -64,7 +64,11 @@ class Network:
 
     @contextmanager
     def netem(self, options: str) -> Iterator[None]:
-        """Impair both directions, as in netem("loss 5% duplicate 1%")."""
+        """Impair both directions, as in netem("loss 5% duplicate 1%").
+
+        While a queue comes or goes, the interface refuses packets. That ends a QP of rxe's
+        that sends just then; change_netem() refuses none.
+        """
         self.guest.modprobe("sch_netem")
         for node, netdev in self.queues():
             node.run(f"tc qdisc add dev {netdev} root netem {options}")
@@ -73,6 +77,11 @@ class Network:
         finally:
             for node, netdev in self.queues() if self.guest.machine.alive else ():
                 node.run(f"tc qdisc del dev {netdev} root")
+
+    def change_netem(self, options: str) -> None:
+        """Within netem()."""
+        for node, netdev in self.queues():
+            node.run(f"tc qdisc change dev {netdev} root netem {options}")
 
     @contextmanager
     def capture(self, name: str, trains: bool = False) -> Iterator[Path]:

@@ -123,22 +123,24 @@ def test_an_idle_connection_ends_when_its_peer_falls_silent(net):
 
     usual_retries = net.guest.read(TCP_RETRIES)
     theirs = start_linux_server(net.linux, net.linux.ipv4, 7210)
-    with cm_parameter(net.guest, "keep_alive_ms", 600):
-        ping = net.ours.start(f"rfv ping {net.linux.ipv4} -p 7210 -C 0 -W 600")
-        net.guest.wait_until(lambda: "ping data" in theirs.stdout, "pings")
-    net.guest.machine.send(Frame.SIGNAL, theirs.number, signal.SIGSTOP)
-    try:
-        goal = packets() + 10
-        net.guest.wait_until(lambda: packets() > goal or not is_open(), "probes", 30)
-        assert is_open(), ping
-        net.guest.write(TCP_RETRIES, "2")
-        with net.netem("loss 100%"):
+    with net.netem("loss 0%"):
+        with cm_parameter(net.guest, "keep_alive_ms", 600):
+            ping = net.ours.start(f"rfv ping {net.linux.ipv4} -p 7210 -C 0 -W 600")
+            net.guest.wait_until(lambda: "ping data" in theirs.stdout, "pings")
+        net.guest.machine.send(Frame.SIGNAL, theirs.number, signal.SIGSTOP)
+        try:
+            goal = packets() + 10
+            net.guest.wait_until(lambda: packets() > goal or not is_open(), "probes", 30)
+            assert is_open(), ping
+            net.guest.write(TCP_RETRIES, "2")
+            net.change_netem("loss 100%")
             net.guest.wait_until(lambda: not is_open(), "our end to close", 60)
-        assert ping.wait(check=False).returncode == 1
-        assert net.driver == "siw" or "timed out" in ping.stderr
-    finally:
-        net.guest.write(TCP_RETRIES, usual_retries)
-        theirs.stop(signal.SIGKILL)
+            net.change_netem("loss 0%")
+            assert ping.wait(check=False).returncode == 1
+            assert net.driver == "siw" or "timed out" in ping.stderr
+        finally:
+            net.guest.write(TCP_RETRIES, usual_retries)
+            theirs.stop(signal.SIGKILL)
 
 
 @pytest.mark.parametrize("how", [

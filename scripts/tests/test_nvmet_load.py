@@ -59,11 +59,6 @@ def interrupt(net, disk, cut, mend):
     disk.wait_state("live")
 
 
-def set_netem(net, options):
-    for node, netdev in net.queues():
-        node.run(f"tc qdisc change dev {netdev} root netem {options}")
-
-
 class AnyAdapter:
     @hosts
     def test_fio_verifies(self, net, target, kind):
@@ -76,7 +71,7 @@ class AnyAdapter:
         """Each failure has its own region, so that no earlier write can stand for a lost one."""
         guest = net.guest
         offsets = iter(range(0, 32 << 20, 4 << 20))
-        silence = (lambda: set_netem(net, "loss 100%"), lambda: set_netem(net, "loss 0%"))
+        silence = (lambda: net.change_netem("loss 100%"), lambda: net.change_netem("loss 0%"))
 
         def written():
             return int(guest.read(disk.queue_sysfs / "stat").split()[6]) * 512
@@ -93,7 +88,7 @@ class AnyAdapter:
                     wait_lost(net, disk)
                     assert fio.job.returncode is None
                     mend()
-                    set_netem(net, "delay 0")
+                    net.change_netem("delay 0")
                 fio.wait()
             assert not failure or disk.reconnects() > reconnects
             storage.Fio(guest, target.backing, TROUBLED_JOBS, "--verify_only", offset=offset).wait()

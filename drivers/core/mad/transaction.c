@@ -317,17 +317,19 @@ void rfv_transaction_expire(struct rfv_timer *timer)
 	spin_lock_irq(&agent->lock);
 	while (rfv_is_open(&agent->object) && (due = rfv_deadlines_take_due(&agent->deadlines))) {
 		struct rfv_mad_transaction *t = container_of(due, typeof(*t), deadline);
-		u32 limit = 0;	/* a short request is one packet */
+		bool staged = false;
+		u32 limit = 0;
 
 		if (t->state == RFV_TRANSACTION_ROUTING) {
 			route(agent, t);
 		} else if (t->state == RFV_TRANSACTION_UNSENT || time_out(agent, t)) {
 			stage(agent, t, &packet);
+			staged = true;
 			limit = t->window.limit;
 		}
 
 		spin_unlock_irq(&agent->lock);
-		if (limit)
+		if (staged)
 			transmit(agent, &packet);
 		if (limit > 1)
 			rfv_transaction_send_window(agent, packet.mad.mad_hdr.tid, limit);

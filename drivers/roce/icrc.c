@@ -19,6 +19,8 @@
 #define ICRC_PREFIX		0xdebb20e3
 /* The byte of the BTH that holds the congestion bits. */
 #define BTH_VARIANT_BYTE	4
+/* Up to here, tables cost less than saving a program's vector registers does. */
+#define SHORT_PACKET		128
 
 /*
  * By the value of the BTH's variant byte: the change to the CRC's first state that has
@@ -47,16 +49,25 @@ static u32 crc_rewind(u32 crc, unsigned int count)
 	return crc;
 }
 
-/* Most packets of a long message have no other header, and a call would double its cost. */
-static __always_inline u32 crc_bth(u32 crc, const u8 *bth)
+static __always_inline u32 crc_words(u32 crc, const u8 *data, unsigned int length)
 {
 #pragma GCC unroll 3
-	for (int at = 0; at < RFV_BTH_SIZE; at += sizeof(u32)) {
-		crc ^= get_unaligned_le32(bth + at);
+	for (const u8 *end = data + length; data != end; data += sizeof(u32)) {
+		crc ^= get_unaligned_le32(data);
 		crc = word_masks[0][(u8)crc] ^ word_masks[1][(u8)(crc >> 8)] ^
 		      word_masks[2][(u8)(crc >> 16)] ^ word_masks[3][crc >> 24];
 	}
 	return crc;
+}
+
+/* A packet's headers, or all of a short one. Most of a long message have only a BTH. */
+static __always_inline u32 crc_head(u32 crc, const u8 *data, unsigned int length)
+{
+	if (length == RFV_BTH_SIZE)
+		return crc_words(crc, data, RFV_BTH_SIZE);
+	if (length <= SHORT_PACKET && IS_ALIGNED(length, sizeof(u32)))
+		return crc_words(crc, data, length);
+	return rfv_crc32(crc, data, length);
 }
 
 static __always_inline u32 crc_fragment(u32 crc, const skb_frag_t *frag, u32 start, u32 length)
@@ -125,7 +136,7 @@ u32 rfv_icrc(u32 seed, const struct sk_buff *skb)
 	const skb_frag_t *frag = skb_shinfo(skb)->frags;
 	u32 crc = seed ^ variant_masks[skb->data[BTH_VARIANT_BYTE]];
 
-	crc = piece == RFV_BTH_SIZE ? crc_bth(crc, skb->data) : rfv_crc32(crc, skb->data, piece);
+	crc = crc_head(crc, skb->data, piece);
 	for (left -= piece; left; left -= piece, frag++) {
 		piece = min(left, skb_frag_size(frag));
 		crc = crc_fragment(crc, frag, 0, piece);

@@ -67,7 +67,7 @@ static void send_window(struct sim *sim, struct sender *sender, u32 rtt, u32 exc
 	u32 packets = window->packets, end = sender->psn + packets;
 	struct rfv_recovery recovery = {};
 
-	rfv_rtt_sample(&sender->rtt, rtt);
+	rfv_rtt_sample(&sender->rtt, rtt, false);
 	for (; sender->psn != end; sender->psn++)
 		if (prandom_u32_state(&sim->random) % total < excess ||
 		    prandom_u32_state(&sim->random) % 1000 < sim->noise)
@@ -233,15 +233,29 @@ static void patience_follows_the_round_trip(struct kunit *test)
 	struct rfv_rtt rtt = {};
 
 	for (int i = 0; i < 50; i++)
-		rfv_rtt_sample(&rtt, 20000);
+		rfv_rtt_sample(&rtt, 20000, false);
 	KUNIT_EXPECT_EQ(test, rfv_rtt_patience(&rtt), 30000);
 
 	/* One packet overtakes the others. */
-	rfv_rtt_sample(&rtt, 100);
+	rfv_rtt_sample(&rtt, 100, false);
 	for (int i = 0; i < 50; i++)
-		rfv_rtt_sample(&rtt, i & 1 ? 20000 : 60000);
+		rfv_rtt_sample(&rtt, i & 1 ? 20000 : 60000, false);
 	KUNIT_EXPECT_EQ(test, rtt.least, 20000);
 	KUNIT_EXPECT_GT(test, rfv_rtt_patience(&rtt), 60000);
+}
+
+static void acks_that_overtake_do_not_make_a_path_seem_queued(struct kunit *test)
+{
+	struct rfv_rtt rtt = {};
+
+	for (int i = 1; i <= 200; i++)
+		rfv_rtt_sample(&rtt, i % 50 < 48 ? 2000 : 1000, true);
+	KUNIT_EXPECT_GT(test, rfv_rtt_without_queue(&rtt), 2000);
+
+	/* The path has really become shorter. */
+	for (int i = 0; i < 50; i++)
+		rfv_rtt_sample(&rtt, 1000, true);
+	KUNIT_EXPECT_LT(test, rtt.least, 1050);
 }
 
 static void pacing_spreads_a_window_over_its_round_trip(struct kunit *test)
@@ -338,6 +352,8 @@ static void a_peer_that_discards_is_remembered_for_a_while(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, nak(&recovery, 0, 0), 1);
 	rfv_recovery_progress(&recovery, &flight);
 	KUNIT_EXPECT_TRUE(test, rfv_recovery_rest_is_lost(&recovery, flight.oldest));
+	/* What followed the repair draws one more NAK. */
+	KUNIT_EXPECT_FALSE(test, rfv_recovery_nak(&recovery, &flight));
 	for (i = 1; i <= DISCARD_LOSSES; i++)
 		KUNIT_EXPECT_EQ(test, nak(&recovery, 500 * i, 2 * i), -1);
 	KUNIT_EXPECT_EQ(test, nak(&recovery, 500 * i, 2 * i), 1);
@@ -366,6 +382,7 @@ static struct kunit_case congestion_cases[] = {
 	KUNIT_CASE(an_idle_window_neither_grows_nor_shrinks),
 	KUNIT_CASE(a_needless_cut_is_undone),
 	KUNIT_CASE(patience_follows_the_round_trip),
+	KUNIT_CASE(acks_that_overtake_do_not_make_a_path_seem_queued),
 	KUNIT_CASE(pacing_spreads_a_window_over_its_round_trip),
 	KUNIT_CASE(a_late_timer_is_made_up_for_within_bounds),
 	KUNIT_CASE(repairs_grow_where_holes_are_close),

@@ -262,7 +262,8 @@ static void aim_at_qp(struct fuzzer *fuzzer, unsigned int target)
 	if (!roll(fuzzer, 16)) {
 		mutant->bytes[0] = OPCODE_CNP;
 		mutant->length = RFV_BTH_SIZE + 16;
-	} else if (!roll(fuzzer, 16)) {
+	} else if (!roll(fuzzer, 4)) {
+		/* Few find a packet unanswered, and its QP alive. */
 		mutant->bytes[0] = IB_OPCODE_RC_ACKNOWLEDGE;
 		mutant->bytes[RFV_BTH_SIZE] = NAK_SEQUENCE;
 		mutant->length = RFV_BTH_SIZE + 4;

@@ -88,8 +88,8 @@ static void timer_expired(struct rfv_timer *timer)
 	qp->engine.ack_deferred = false;
 	if (qp->timer_armed && !rfv_timer_has_delay(timer))
 		deadline_came(qp);
-	if (unlikely(qp->engine.paced || qp->engine.throttled))
-		rfv_congestion_wake(qp);
+	if (unlikely(qp->alarm) && rfv_congestion_wake(qp))
+		rfv_retry_probe_early(qp);
 	run(qp);
 	spin_unlock_bh(&qp->lock);
 }

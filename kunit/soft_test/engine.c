@@ -281,6 +281,8 @@ static void after_a_gap_each_chunk_gets_its_own_ack(struct kunit *test)
 	local_bh_disable();
 	carry(a);
 	local_bh_enable();
+	/* The first is for the packet that was missing. */
+	kfree_skb(expect_ack(b, RFV_ACK, 0));
 	kfree_skb(expect_ack(b, RFV_ACK, CHUNK - 1));
 	kfree_skb(expect_ack(b, RFV_ACK, 2 * CHUNK - 1));
 }

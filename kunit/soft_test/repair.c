@@ -79,6 +79,85 @@ static void all_is_sent_again_to_a_peer_that_discards(struct kunit *test)
 	check_memory(a);
 }
 
+static void a_lost_nak_is_repeated_once(struct kunit *test)
+{
+	struct host *a = FIXTURE(test), *b = a->peer;
+
+	post_recv(b, 0, 8 * 256);
+	post_send(a, 0, 8 * 256);
+	pass(a, 2);
+	lose(a, 1);
+	pass(a, 5);
+	for (int i = 0; i < 2; i++) {
+		kfree_skb(expect_ack(b, RFV_NAK_SEQUENCE, 2));
+		expire(a);
+		deliver(a, expect_packet(a, OP(SEND_FIRST), 0));
+	}
+	kfree_skb(expect_ack(b, RFV_ACK, 1));
+}
+
+static void a_peer_that_goes_back_gets_an_ack_for_its_first_repair(struct kunit *test)
+{
+	struct host *a = FIXTURE(test), *b = a->peer;
+
+	soft_qp(a)->requester.recovery.discards = 1;
+	post_recv(b, 0, 8 * 256);
+	post_send(a, 0, 8 * 256);
+	lose(a, 1);
+	pass(a, 4);
+	lose(a, 1);
+	pass(a, 2);
+	deliver(b, expect_ack(b, RFV_NAK_SEQUENCE, 0));
+	deliver(a, expect_packet(a, OP(SEND_FIRST), 0));
+	deliver(b, expect_ack(b, RFV_ACK, 4));
+	exchange(a);
+	expect_wc(a, &a->sends, 0);
+	expect_copy(b, 0, a, 0, 8 * 256);
+	check_memory(a);
+}
+
+/* The ticks would wait for an hour. */
+static void on_a_lossy_path_a_probe_waits_for_no_tick(struct kunit *test)
+{
+	struct host *a = FIXTURE(test, .adaptive = true), *b = a->peer;
+	struct rfv_requester *req = &soft_qp(a)->requester;
+
+	rfv_rtt_sample(&req->rtt, 2000, false);
+	rfv_recovery_note_loss(&req->recovery, a->psn);
+	req->patience = 3600 * HZ;
+	post_recv(b, 0, 9 * 256);
+	post_recv(b, 0, 256);
+	post_send(a, 0, 256);
+	post_send(a, 0, 9 * 256);
+	pass(a, 1);
+	lose(a, 9);
+
+	/* This round trip is no sample. */
+	req->round.running = false;
+	deliver(b, expect_ack(b, RFV_ACK, 0));
+	await_packets(a, 1);
+	kfree_skb(expect_packet(a, OP(SEND_FIRST), 1));
+	KUNIT_EXPECT_EQ(test, counter(a, "probes"), 1);
+}
+
+static void an_ack_that_was_overtaken_shows_reordering(struct kunit *test)
+{
+	struct host *a = FIXTURE(test), *b = a->peer;
+	struct sk_buff *acks[2];
+
+	for (int i = 0; i < ARRAY_SIZE(acks); i++) {
+		post_recv(b, 0, 0);
+		post_send(a, 0, 0);
+		pass(a, 1);
+		acks[i] = expect_ack(b, RFV_ACK, i);
+	}
+	deliver(b, skb_copy(acks[1], GFP_KERNEL));
+	deliver(b, acks[1]);
+	KUNIT_EXPECT_FALSE(test, (bool)soft_qp(a)->requester.recovery.reorders);
+	deliver(b, acks[0]);
+	KUNIT_EXPECT_TRUE(test, (bool)soft_qp(a)->requester.recovery.reorders);
+}
+
 /* The WRITE must not take effect before the READ, nor the atomic before the WRITE. */
 static void kept_requests_are_carried_out_in_order(struct kunit *test)
 {
@@ -350,6 +429,10 @@ static struct kunit_case repair_cases[] = {
 	KUNIT_CASE(only_the_holes_are_sent_again),
 	KUNIT_CASE(a_packet_that_overtakes_draws_no_nak),
 	KUNIT_CASE(all_is_sent_again_to_a_peer_that_discards),
+	KUNIT_CASE(a_lost_nak_is_repeated_once),
+	KUNIT_CASE(a_peer_that_goes_back_gets_an_ack_for_its_first_repair),
+	KUNIT_CASE(on_a_lossy_path_a_probe_waits_for_no_tick),
+	KUNIT_CASE(an_ack_that_was_overtaken_shows_reordering),
 	KUNIT_CASE(kept_requests_are_carried_out_in_order),
 	KUNIT_CASE(a_read_asks_again_for_just_its_holes),
 	KUNIT_CASE(no_read_is_repeated_from_beyond_its_first_hole),

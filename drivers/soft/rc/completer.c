@@ -239,6 +239,18 @@ static bool is_sequence_nak(const struct rfv_packet *packet)
 	return packet->opcode == IB_OPCODE_RC_ACKNOWLEDGE && packet->syndrome == RFV_NAK_SEQUENCE;
 }
 
+static noinline void receive_stale(struct rfv_soft_qp *qp, const struct rfv_packet *packet, u32 psn)
+{
+	struct rfv_requester *req = &qp->requester;
+
+	/* That is how a keep-alive is answered. */
+	if (qp->keep_alive.probes)
+		return;
+	rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
+	if (packet->opcode == IB_OPCODE_RC_ACKNOWLEDGE && psn + 1 != req->oldest.psn)
+		req->recovery.reorders = true;
+}
+
 void rfv_completer_receive(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 {
 	struct rfv_requester *req = &qp->requester;
@@ -248,9 +260,7 @@ void rfv_completer_receive(struct rfv_soft_qp *qp, const struct rfv_packet *pack
 	lockdep_assert_held(&qp->lock);
 
 	if (rfv_psn_before(psn, oldest)) {
-		/* That is how a keep-alive is answered. */
-		if (!qp->keep_alive.probes)
-			rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
+		receive_stale(qp, packet, psn);
 	} else if (unlikely(psn == req->fresh_psn) && psn != oldest && is_sequence_nak(packet)) {
 		/* The peer has had a stray packet, and all of ours. */
 		receive_ack(qp, psn - 1, RFV_ACK);

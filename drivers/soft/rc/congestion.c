@@ -18,6 +18,8 @@
 #define MAX_GUESS	USEC_PER_SEC
 /* CNPs that are further apart than this are not a series. */
 #define CNP_SERIES	1000
+/* What a host may add to a round trip without that having shown in the samples. */
+#define HOST_JITTER	1000
 
 /**
  * struct rfv_alarm - wakes a QP between ticks. Most never need one.
@@ -25,12 +27,14 @@
  * @qp: its owner
  * @pacer: when requests may go
  * @paused_until: when the pause that a CNP has asked for ends
+ * @probe_due: when a silence has lasted too long, or 0 if that is left to the ticks
  */
 struct rfv_alarm {
 	struct hrtimer timer;
 	struct rfv_soft_qp *qp;
 	struct rfv_pacer pacer;
 	u64 paused_until;
+	u64 probe_due;
 };
 
 static enum hrtimer_restart alarm_rang(struct hrtimer *timer)
@@ -52,6 +56,13 @@ static struct rfv_alarm *alarm_of(struct rfv_soft_qp *qp)
 	return qp->alarm;
 }
 
+/* An alarm that is set already is rarely later, and sets itself again. */
+static void await_probe(struct rfv_alarm *alarm)
+{
+	if (alarm->probe_due && !hrtimer_is_queued(&alarm->timer))
+		hrtimer_start(&alarm->timer, alarm->probe_due, HRTIMER_MODE_ABS);
+}
+
 static void hold_until_due(struct rfv_soft_qp *qp, u64 now)
 {
 	struct rfv_alarm *alarm = qp->alarm;
@@ -62,17 +73,39 @@ static void hold_until_due(struct rfv_soft_qp *qp, u64 now)
 		hrtimer_start(&alarm->timer,
 			      qp->engine.throttled ? alarm->paused_until : alarm->pacer.due,
 			      HRTIMER_MODE_ABS);
+	else
+		await_probe(alarm);
 }
 
-/* The QP is held back, and its timer has expired, for this reason or another. */
-void rfv_congestion_wake(struct rfv_soft_qp *qp)
+/* The QP has an alarm, and its timer has expired. Returns true if a probe has become due. */
+bool rfv_congestion_wake(struct rfv_soft_qp *qp)
 {
-	struct rfv_pacer *pacer = &qp->alarm->pacer;
+	struct rfv_alarm *alarm = qp->alarm;
 	u64 now = ktime_get_ns();
+	bool probe = alarm->probe_due && now >= alarm->probe_due;
 
-	if (qp->engine.paced && !qp->engine.throttled && now >= pacer->due)
-		rfv_pacer_woken(pacer, &qp->requester.rtt, now);
+	if (probe)
+		alarm->probe_due = 0;
+	if (qp->engine.paced && !qp->engine.throttled && now >= alarm->pacer.due)
+		rfv_pacer_woken(&alarm->pacer, &qp->requester.rtt, now);
 	hold_until_due(qp, now);
+	return probe;
+}
+
+/*
+ * A wait for an answer begins. If a NAK or a repair is lost, the whole window stands still
+ * until the probe, and ticks would make that many round trips late.
+ */
+void rfv_congestion_time_silence(struct rfv_soft_qp *qp)
+{
+	const struct rfv_requester *req = &qp->requester;
+	u64 patience = rfv_rtt_patience(&req->rtt) + HOST_JITTER;
+	/* After a probe the round trip is in doubt, and only the ticks back off. */
+	bool urgent = req->recovery.lossy && !req->recovery.guess && req->rtt.smoothed &&
+		      req->window.packets >= RFV_INITIAL_WINDOW;
+
+	qp->alarm->probe_due = urgent ? ktime_get_ns() + patience * NSEC_PER_USEC : 0;
+	await_probe(qp->alarm);
 }
 
 /* So many @packets have been sent, or asked for, and pacing applies. */
@@ -127,7 +160,7 @@ void rfv_congestion_end_round(struct rfv_requester *req)
 
 	req->round.running = false;
 	if (req->round.valid) {
-		rfv_rtt_sample(&req->rtt, elapsed);
+		rfv_rtt_sample(&req->rtt, elapsed, req->recovery.reorders);
 		rfv_congestion_reset_patience(req);
 		if (req->ack_timeout)
 			req->timeout = max(rfv_ack_timeout(req), 2 * req->patience);
@@ -185,7 +218,7 @@ void rfv_congestion_notified(struct rfv_soft_qp *qp)
 	rfv_soft_count(qp, RFV_SOFT_CNP_PAUSES);
 	pause = pause > CNP_SERIES ? CNP_INTERVAL : pause;
 	qp->alarm->paused_until = ktime_get_ns() + pause * NSEC_PER_USEC;
-	rfv_congestion_wake(qp);
+	hold_until_due(qp, ktime_get_ns());
 }
 
 void rfv_congestion_show(struct rfv_soft_qp *qp, struct seq_file *seq)

@@ -176,6 +176,7 @@ void rfv_early_filled(struct rfv_soft_qp *qp, struct rfv_early **gap)
 		rfv_early_drop(qp, gap);
 		return;
 	}
+	early->reminded = false;
 	early->signs = 0;
 	rfv_soft_arm_timer(qp, jiffies + 1);
 }

@@ -91,7 +91,8 @@ void rfv_congestion_end_round(struct rfv_requester *req);
 void rfv_congestion_reset_patience(struct rfv_requester *req);
 void rfv_congestion_pace(struct rfv_soft_qp *qp, u32 packets);
 void rfv_congestion_hurry(struct rfv_soft_qp *qp);
-void rfv_congestion_wake(struct rfv_soft_qp *qp);
+bool rfv_congestion_wake(struct rfv_soft_qp *qp);
+void rfv_congestion_time_silence(struct rfv_soft_qp *qp);
 void rfv_congestion_marked(struct rfv_soft_qp *qp, const struct rfv_packet *packet);
 void rfv_congestion_notified(struct rfv_soft_qp *qp);
 void rfv_congestion_show(struct rfv_soft_qp *qp, struct seq_file *seq);
@@ -123,6 +124,7 @@ void rfv_retry_not_ready(struct rfv_soft_qp *qp, u8 delay);
 void rfv_retry_resent(struct rfv_soft_qp *qp, u32 packets);
 void rfv_retry_progress(struct rfv_soft_qp *qp);
 void rfv_retry_repair_acked(struct rfv_soft_qp *qp);
+void rfv_retry_probe_early(struct rfv_soft_qp *qp);
 void rfv_retry_tick(struct rfv_soft_qp *qp);
 
 /*
@@ -156,6 +158,8 @@ static __always_inline void rfv_retry_restart_timer(struct rfv_soft_qp *qp)
 	req->deadline = now + req->timeout;
 	req->probe_at = now + rfv_retry_probe_delay(req);
 	rfv_retry_arm_timer(qp);
+	if (unlikely(qp->alarm))
+		rfv_congestion_time_silence(qp);
 }
 
 /* completer.c */

@@ -16,7 +16,7 @@
 #include "recovery.h"
 
 /* How many losses go back at once, before a repair is tried again. */
-#define DISCARD_LOSSES	16
+#define DISCARD_LOSSES	64
 
 static void begin_repair(struct rfv_recovery *recovery, const struct rfv_flight *flight, u32 end,
 			 u32 run, bool guess)
@@ -46,6 +46,11 @@ bool rfv_recovery_nak(struct rfv_recovery *recovery, const struct rfv_flight *fl
 {
 	u32 run;
 
+	if (recovery->state == RFV_REWOUND && recovery->followed) {
+		/* The packets that followed a repair have drawn this one. */
+		recovery->followed = false;
+		return false;
+	}
 	if (recovery->state == RFV_REWOUND) {
 		/* No burst of NAKs may multiply the traffic. */
 		recovery->state = RFV_PROBING;
@@ -60,6 +65,8 @@ bool rfv_recovery_nak(struct rfv_recovery *recovery, const struct rfv_flight *fl
 	rfv_recovery_note_loss(recovery, flight->oldest);
 	if (recovery->discards) {
 		recovery->discards--;
+		recovery->guess = false;
+		recovery->followed = false;
 		recovery->state = RFV_REWOUND;
 	} else {
 		run = flight->part ? 0 : run_for(recovery, flight);

@@ -55,6 +55,7 @@ struct rfv_flight {
  * @discards: for so many more losses, the peer is taken to discard early packets
  * @close: how many holes in a row have been close to the one before, up to 2
  * @lossy: a packet was lost not long ago
+ * @reorders: an ack has overtaken another, at some time
  * @guess: the repair answers a silence, not a sign of loss
  * @followed: later packets had been sent before it
  * @unanswered: nothing has been answered since it began
@@ -69,6 +70,7 @@ struct rfv_recovery {
 	u8 discards;
 	u8 close : 2;
 	bool lossy : 1;
+	bool reorders : 1;
 	bool guess : 1;
 	bool followed : 1;
 	bool unanswered : 1;

@@ -350,6 +350,15 @@ static void answer_repair(struct rfv_responder *resp)
 		report_gap(resp);
 }
 
+/* A duplicate suggests that our NAK was lost. Each costs the peer a retry, so one more must do. */
+static void remind_of_gap(struct rfv_responder *resp)
+{
+	if (resp->early && resp->early->reported && !resp->early->reminded) {
+		resp->early->reminded = resp->nak_sent;
+		report_gap(resp);
+	}
+}
+
 static noinline void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_packet *packet,
 				       u32 psn)
 {
@@ -362,7 +371,7 @@ static noinline void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_
 	else if (packet->wants_ack || (packet->traits & RFV_LAST))
 		qp->responder.ack_owed |= !ack_would_confuse(&qp->responder);
 	if (packet->wants_ack)
-		answer_repair(&qp->responder);
+		remind_of_gap(&qp->responder);
 }
 
 /* A packet that is far beyond all the others is a stray, and must not take a later one's place. */
@@ -409,6 +418,23 @@ static void carry_out(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 		receive_fetch(qp, packet);
 }
 
+/*
+ * A peer that repeats only what is missing asks for an answer to its first repair. Any other is
+ * repeating the next hole too, and a NAK for that would make it start over for nothing. It gets
+ * an ack instead, without which rxe would not heed the next NAK that matters.
+ */
+static void note_repair(struct rfv_responder *resp, const struct rfv_packet *packet)
+{
+	struct rfv_early *early = resp->early;
+
+	if (!early->reported || early->selective)
+		return;
+	early->selective = packet->wants_ack;
+	early->reported = packet->wants_ack;
+	if (packet->traits & RFV_PAYLOAD)
+		resp->ack_owed = true;
+}
+
 /* The expected packet has come while there was a gap: carry out what has been waiting too. */
 static noinline void fill_gap(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 {
@@ -416,6 +442,7 @@ static noinline void fill_gap(struct rfv_soft_qp *qp, const struct rfv_packet *p
 	struct rfv_packet kept;
 	struct sk_buff *skb;
 
+	note_repair(resp, packet);
 	carry_out(qp, packet);
 	while (!qp->failed && !resp->refusing &&
 	       (skb = rfv_early_take(qp, resp->early, resp->psn, &kept))) {

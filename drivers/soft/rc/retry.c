@@ -214,6 +214,15 @@ static void probe(struct rfv_soft_qp *qp)
 	req->probe_at = jiffies + req->patience;
 }
 
+/* The QP's alarm has found a silence too long, before the ticks have. */
+void rfv_retry_probe_early(struct rfv_soft_qp *qp)
+{
+	if (qp->failed)
+		return;
+	qp->requester.probe_at = jiffies;
+	rfv_retry_tick(qp);
+}
+
 /* The QP's timer has expired, for this reason or another. */
 void rfv_retry_tick(struct rfv_soft_qp *qp)
 {

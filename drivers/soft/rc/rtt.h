@@ -23,7 +23,8 @@ struct rfv_rtt {
 	u32 variation;
 };
 
-static inline void rfv_rtt_sample(struct rfv_rtt *rtt, u32 sample)
+/* A path that has been seen to reorder gives short samples often, so no few of them count. */
+static inline void rfv_rtt_sample(struct rfv_rtt *rtt, u32 sample, bool reorders)
 {
 	sample = clamp_t(u32, sample, 1, 60 * USEC_PER_SEC);
 	if (!rtt->latest) {
@@ -31,7 +32,7 @@ static inline void rfv_rtt_sample(struct rfv_rtt *rtt, u32 sample)
 		return;
 	}
 	/* It takes two samples, since one packet may have overtaken the others. */
-	rtt->least = min(rtt->least, max(sample, rtt->latest));
+	rtt->least = min(rtt->least, max3(sample, rtt->latest, reorders ? rtt->smoothed : 0));
 	rtt->latest = sample;
 	rtt->variation = (3 * rtt->variation + abs((s32)(sample - rtt->smoothed))) / 4;
 	rtt->smoothed = (7 * rtt->smoothed + sample) / 8;

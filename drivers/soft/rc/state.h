@@ -94,6 +94,8 @@ struct rfv_position {
  * @ack_psn: among responses: of the latest acknowledgment, if there is a @syndrome
  * @syndrome: of that, or 0
  * @reported: among requests: a NAK has been sent, for this gap or one that it has moved from
+ * @selective: the peer has answered that by repeating just the missing packet
+ * @reminded: the NAK has been repeated, since the gap last moved
  * @signs: how many early packets and ticks there have been, since the gap last moved
  */
 struct rfv_early {
@@ -105,6 +107,8 @@ struct rfv_early {
 	u32 ack_psn;
 	u8 syndrome;
 	bool reported;
+	bool selective;
+	bool reminded;
 	u8 signs;
 };
 

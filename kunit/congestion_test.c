@@ -218,6 +218,19 @@ static void an_idle_window_neither_grows_nor_shrinks(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, window.packets, 100);
 }
 
+static void a_fraction_of_a_packet_gets_a_new_chance_each_second(struct kunit *test)
+{
+	struct rfv_window window = window_of(1);
+	struct rfv_rtt rtt = queued;
+
+	resize(&window, &rtt, UNIT / 4);
+	rfv_window_yield(&window, &rtt, 0, true);
+	KUNIT_EXPECT_LT(test, window.size, UNIT);
+	rfv_window_yield(&window, &rtt, 1, true);
+	rfv_window_lost(&window, &rtt, FIRST_PSN, FIRST_PSN + 1, RFV_LOSS_HEAVY);
+	KUNIT_EXPECT_EQ(test, window.size, UNIT);
+}
+
 static void a_needless_cut_is_undone(struct kunit *test)
 {
 	struct rfv_window window = window_of(100);
@@ -269,6 +282,8 @@ static void pacing_spreads_a_window_over_its_round_trip(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, rfv_pacing_applies(&window, &queued, 100, true));
 	KUNIT_EXPECT_FALSE(test, rfv_pacing_applies(&window, &far, 2, false));
 	KUNIT_EXPECT_TRUE(test, rfv_pacing_applies(&window, &far, 100, false));
+	far.latest *= 2;
+	KUNIT_EXPECT_FALSE(test, rfv_pacing_applies(&window, &far, 100, false));
 
 	/* Each burst leaves a little late, which costs nothing. */
 	for (int i = 0; i < 25; i++)
@@ -380,6 +395,7 @@ static struct kunit_case congestion_cases[] = {
 	KUNIT_CASE(a_newcomer_learns_that_it_stands_in_a_queue),
 	KUNIT_CASE(the_window_is_cut_once_in_a_round_trip),
 	KUNIT_CASE(an_idle_window_neither_grows_nor_shrinks),
+	KUNIT_CASE(a_fraction_of_a_packet_gets_a_new_chance_each_second),
 	KUNIT_CASE(a_needless_cut_is_undone),
 	KUNIT_CASE(patience_follows_the_round_trip),
 	KUNIT_CASE(acks_that_overtake_do_not_make_a_path_seem_queued),

@@ -76,10 +76,10 @@ def tcp(sender: Host, receiver: Host) -> Flow:
     return Flow(("tcp", sender.namespace, receiver.namespace, receiver.address), receiver)
 
 
-def rdma(test: str, sender: Host, receiver: Host, depth: int) -> Flow:
+def rdma(test: str, sender: Host, receiver: Host, depth: int, count: int = 10 ** 9) -> Flow:
     """Messages of 64 KiB. For a READ, the receiver is the client."""
     client, server = (receiver, sender) if test == "read" else (sender, receiver)
-    line = f"{server.address} {PORT} - {client.address} {test} 65536 {depth} 1000000000 0 softirq"
+    line = f"{server.address} {PORT} - {client.address} {test} 65536 {depth} {count} 0 softirq"
     return Flow(("rdma", client.namespace, str(CONFIGFS / client.module), line), receiver)
 
 

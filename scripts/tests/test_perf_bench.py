@@ -145,10 +145,10 @@ class TestInstructions:
         """Free pages are counted. So each stack gets a new guest, in which nothing else is freed,
         and enough connections to dwarf the allocator's caches."""
         def cost(name):
-            guest = boot(icount=True, memory=1536)
+            guest = boot(icount=True, memory=2560)
             guest.reusable = False
             fresh = Bench(guest)
-            work = Work("connect", 1, depth=128, idle=4000)
+            work = Work("connect", 1, depth=128, idle=8000)
             return [fresh.measure(getattr(fresh, name), work).memory / 2]
 
         label = "an idle connection's memory"

@@ -14,8 +14,8 @@
 #define RFV_PACING_SLACK	(100 * NSEC_PER_USEC)
 
 /*
- * On a short path the acks space the packets well enough, and a timer would only cost. But
- * none come while a loss is @repairing, and they cannot clock a fraction of a packet.
+ * On a short path, and behind a queue, the acks space the packets well enough. But none come
+ * while a loss is @repairing, and they cannot clock a fraction of a packet.
  */
 static inline bool rfv_pacing_applies(const struct rfv_window *window, const struct rfv_rtt *rtt,
 				      u32 in_flight, bool repairing)
@@ -24,7 +24,9 @@ static inline bool rfv_pacing_applies(const struct rfv_window *window, const str
 		return false;
 	if (window->fixed || !rtt->smoothed)
 		return false;
-	return repairing || window->size < RFV_WINDOW_UNIT || in_flight >= RFV_INITIAL_WINDOW;
+	if (repairing || window->size < RFV_WINDOW_UNIT)
+		return true;
+	return in_flight >= RFV_INITIAL_WINDOW && rtt->latest <= rfv_rtt_without_queue(rtt);
 }
 
 /**

@@ -148,6 +148,12 @@ void rfv_window_yield(struct rfv_window *window, struct rfv_rtt *rtt, u32 second
 	if (window->fixed || epoch == window->epoch)
 		return;
 	window->epoch = epoch;
+	/*
+	 * Packets that acks clock find a place in a full queue, and those that a timer sends often
+	 * do not. So a fraction of a packet would stay one for ever, without this new chance.
+	 */
+	if (lossy && window->size < UNIT)
+		resize(window, rtt, UNIT + UNIT / 8);
 	/* Making way at any other time would show nothing. */
 	if (!in_step)
 		return;

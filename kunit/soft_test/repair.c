@@ -116,6 +116,23 @@ static void a_peer_that_goes_back_gets_an_ack_for_its_first_repair(struct kunit 
 	check_memory(a);
 }
 
+static void the_end_of_a_message_is_not_acked_before_it_is_repeated(struct kunit *test)
+{
+	struct host *a = FIXTURE(test), *b = a->peer;
+
+	soft_qp(a)->requester.recovery.discards = 1;
+	post_recv(b, 0, 8 * 256);
+	post_send(a, 0, 8 * 256);
+	lose(a, 1);
+	pass(a, 7);
+	pass(b, 1);
+	pass(a, 1);
+	kfree_skb(expect_ack(b, RFV_ACK, 6));
+	pass(a, 7);
+	deliver(b, expect_ack(b, RFV_ACK, 7));
+	expect_wc(a, &a->sends, 0);
+}
+
 /* The ticks would wait for an hour. */
 static void on_a_lossy_path_a_probe_waits_for_no_tick(struct kunit *test)
 {
@@ -431,6 +448,7 @@ static struct kunit_case repair_cases[] = {
 	KUNIT_CASE(all_is_sent_again_to_a_peer_that_discards),
 	KUNIT_CASE(a_lost_nak_is_repeated_once),
 	KUNIT_CASE(a_peer_that_goes_back_gets_an_ack_for_its_first_repair),
+	KUNIT_CASE(the_end_of_a_message_is_not_acked_before_it_is_repeated),
 	KUNIT_CASE(on_a_lossy_path_a_probe_waits_for_no_tick),
 	KUNIT_CASE(an_ack_that_was_overtaken_shows_reordering),
 	KUNIT_CASE(kept_requests_are_carried_out_in_order),

@@ -125,8 +125,10 @@ def test_mckey(net):
 @pytest.mark.parametrize("program, options", [
     ("ib_write_bw", "-s 65536"), ("ib_read_bw", "-s 65536"), ("ib_send_bw", "-s 64 -I 64 -e"),
     ("ib_atomic_bw", "-A FETCH_AND_ADD")])
-def test_perftest(net, program, options):
-    output = pingpong(net.linux, net.ours, program, f"-F -n 100 -t 16 {options}")
+@pytest.mark.parametrize("we_serve", [False, pytest.param(True, marks=pytest.mark.torture)])
+def test_perftest(net, program, options, we_serve):
+    ends = (net.ours, net.linux) if we_serve else (net.linux, net.ours)
+    output = pingpong(*ends, program, f"-F -n 100 -t 16 {options}")
     assert re.search(r"\n *\d+ +100 +\d", output), output
 
 
@@ -162,9 +164,10 @@ def test_both_stacks_serve_and_a_port_goes_to_the_first(net):
     assert count_pings(server) == 3
 
 
-def test_rfv_fault_reaches_a_stock_program(net):
+@pytest.mark.parametrize("fault", ["drop rfv0 SEND", "delay rfv0 SEND --ms 50"])
+def test_rfv_fault_reaches_a_stock_program(net, fault):
     before = counter(net.guest, "rfv0", "soft", "resent")
-    net.ours.run("rfv fault drop rfv0 SEND --rate 5 --seed 1")
+    net.ours.run(f"rfv fault {fault} --rate 5 --seed 1")
     try:
         output = pingpong(net.linux, net.ours, "ibv_rc_pingpong", "-e -n 30 -s 20000 -c")
     finally:
@@ -185,7 +188,8 @@ def test_port_events_are_passed_on(net):
     watch.stop()
 
 
-@pytest.mark.parametrize("how", ["rdma link delete rfv0", "rfv link del rfv0", "rmmod rfv_export"])
+@pytest.mark.parametrize("how", ["rdma link delete rfv0", "rfv fault remove rfv0",
+                                 "rmmod rfv_export"])
 def test_removal_waits_for_no_process(net, how):
     """The program polls a queue that it has mapped, and goes on doing so."""
     options = "-F -s 8192 --run_infinitely -D 1"

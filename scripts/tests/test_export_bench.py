@@ -19,23 +19,23 @@ from support.export import PROGRAMS, add_link, let_users_in, pingpong
 
 pytestmark = pytest.mark.bench
 
-ROUNDS = int(os.environ.get("ROUNDS", 3))
+ROUNDS = int(os.environ.get("ROUNDS", 5))
 KERNELS = os.environ.get("KERNEL", "").split() or ["stock-6.12", "latest"]
 STACKS = [*itertools.product(KERNELS, ("rxe", "refverbs"))]
 
-# The program, its options, and the target. Where perftest can wait for events it does,
-# so as to leave rxe's workers a CPU.
+# The program, its options, the messages, and the target. Where perftest can wait for events it
+# does, so as to leave rxe's workers a CPU.
 ROWS = {
-    "64 KiB WRITE": ("ib_write_bw", "-s 65536 -n 300 -t 16", 1.5),
-    "64 KiB READ": ("ib_read_bw", "-s 65536 -n 300 -t 16 -e", 1.5),
-    "64 KiB SEND": ("ib_send_bw", "-s 65536 -n 300 -t 16 -e", 1.5),
-    "64-byte WRITE": ("ib_write_bw", "-s 64 -n 3200", 2),
-    "64-byte WRITE, in lists of 16": ("ib_write_bw", "-s 64 -n 3200 -l 16 -Q 16", 2),
+    "64 KiB WRITE": ("ib_write_bw", "-s 65536 -t 16", 300, 1.5),
+    "64 KiB READ": ("ib_read_bw", "-s 65536 -t 16 -e", 300, 1.5),
+    "64 KiB SEND": ("ib_send_bw", "-s 65536 -t 16 -e", 300, 1.5),
+    "64-byte WRITE": ("ib_write_bw", "-s 64", 3200, 2),
+    "64-byte WRITE, in lists of 16": ("ib_write_bw", "-s 64 -l 16 -Q 16", 3200, 2),
     # With events, ib_send_lat overflows a CQ of rxe's, and hangs.
-    "64-byte READ latency": ("ib_read_lat", "-s 64 -n 500 -e", 2),
+    "64-byte READ latency": ("ib_read_lat", "-s 64 -e", 500, 2),
 }
 NVME = "NVMe, 4 KiB random reads, depth 32"
-TARGETS = {**{label: row[2] for label, row in ROWS.items()}, NVME: 1.3}
+TARGETS = {**{label: row[-1] for label, row in ROWS.items()}, NVME: 1.3}
 
 
 class Pair:
@@ -103,8 +103,9 @@ class TestInstructions:
         for kernel, kind in STACKS:
             with pool.borrow(kernel, Hardware(icount=True), kind) as guest:
                 pair = Pair(guest, kind)
-                for label, (program, options, _) in ROWS.items():
-                    counts[label][kernel, kind] = pair.perftest(program, options, "chrt --idle 0")
+                for label, (program, options, count, _) in ROWS.items():
+                    counts[label][kernel, kind] = pair.perftest(program, f"{options} -n {count}",
+                                                                "chrt --idle 0")
                 counts[NVME][kernel, kind] = pair.nvme()
         return counts
 
@@ -122,8 +123,9 @@ class TestWallClock:
 
     @pytest.mark.parametrize("label", ROWS)
     def test_time(self, pairs, label):
-        program, options, target = ROWS[label]
+        """A run must last a second or so, to outweigh the host's hiccups."""
+        program, options, count, target = ROWS[label]
         times = {key: [] for key in pairs}
         for _, key in itertools.product(range(ROUNDS), pairs):
-            times[key].append(pairs[key].perftest(program, options))
+            times[key].append(pairs[key].perftest(program, f"{options} -n {4 * count}"))
         assert report(label, "ns", {key: median(times[key]) for key in times}) >= target

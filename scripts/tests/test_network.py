@@ -40,12 +40,20 @@ ROWS = {
     "ecn": Row(Path(100, 0.4, queue=256, marks=True), 3, depth=4, senders=8),
 }
 BESIDE_TCP = Row(QUEUE, 4)
-WITH_RXE = [("write", "ours", "rxe"), ("read", "rxe", "ours"), ("write", "rxe", "ours")]
-# The messages for each sender. Then, for each of those three, the Mbit/s that our end reaches with
+# The test, the data's sender and its receiver. In the last three, rxe makes the requests.
+WITH_RXE = [("write", "ours", "rxe"), ("read", "rxe", "ours"), ("send", "ours", "rxe"),
+            ("write", "rxe", "ours"), ("read", "ours", "rxe"), ("send", "rxe", "ours")]
+# The messages for each sender. Then, for each of those, the Mbit/s that our end reaches with
 # a window of 128 packets and plain go-back-N, as in commit 5baaf7d.
-GO_BACK_N = {"20ms": (200, 50, 52, 46), "100ms": (66, 10, 10, 10), "loss": (200, 77, 101, 5),
-             "reorder": (200, 76, 47, 2), "8_senders": (40, 72, 41, 11),
-             "32_senders": (10, 51, 37, 15), "ecn": (40, 15, 10, 3)}
+GO_BACK_N = {
+    "20ms": (200, 50, 52, 50, 46, 68, 46),
+    "100ms": (66, 10, 10, 10, 10, 15, 10),
+    "loss": (200, 77, 101, 66, 5, 48, 5),
+    "reorder": (200, 76, 47, 75, 2, 36, 2),
+    "8_senders": (40, 72, 41, 69, 11, 48, 12),
+    "32_senders": (10, 51, 37, 62, 15, 24, 14),
+    "ecn": (40, 15, 10, 15, 3, 5, 2),
+}
 
 
 @pytest.fixture(scope="module")
@@ -110,9 +118,10 @@ def test_ecn(routed, test):
 
 @pytest.mark.parametrize("name", ROWS)
 def test_rxe_alone(routed, name):
-    """For information. Its connections may fail, or finish no message."""
+    """Its connections may fail, or finish no message."""
+    ours = measure(routed, ROWS[name], "write")
     try:
-        assert measure(routed, ROWS[name], "write", "rxe").goodput < ROWS[name].path.rate
+        assert measure(routed, ROWS[name], "write", "rxe").goodput < ours.goodput
     except GuestError as error:
         assert "Connection timed out" in str(error) or "reset" in str(error)
         print(f"\n{name}: a connection of rxe's failed")
@@ -121,15 +130,16 @@ def test_rxe_alone(routed, name):
 @pytest.mark.parametrize("test, sender, receiver", WITH_RXE)
 @pytest.mark.parametrize("name", GO_BACK_N)
 def test_rxe_at_one_end(routed, name, test, sender, receiver):
-    """Runs differ by a tenth; by a third where many of rxe's requesters wait out timeouts."""
+    """Runs differ by a tenth; by a third where rxe's requesters wait out timeouts."""
     row = ROWS[name]
     count, *before = GO_BACK_N[name]
-    least = before[WITH_RXE.index((test, sender, receiver))]
+    column = WITH_RXE.index((test, sender, receiver))
+    least = before[column]
     flow = rdma(test, getattr(routed, sender)[0], getattr(routed, receiver)[1],
                 min(row.depth, 16), count)
     goodput = routed.run(row.path, [flow] * row.senders, 300).goodput
     print(f"\n{name}, {test}, {sender} to {receiver}: {goodput:.0f} Mbit/s; go-back-N {least}")
-    rxe_times_out = row.senders > 1 and (test, sender) == ("write", "rxe")
+    rxe_times_out = column >= 3 and not name.endswith("ms")
     assert goodput >= (0.65 if rxe_times_out else 0.9) * least
 
 

@@ -180,8 +180,8 @@ static void receive_result(struct rfv_soft_qp *qp, const struct rfv_packet *pack
 
 	/* Amid a READ that is going well, the retry timer need start over only once a tick. */
 	last = rfv_reads_answer(&req->reads, psn);
-	if (!last && req->recovery.state == RFV_FLOWING && psn != req->round.psn &&
-	    req->deadline == (u32)jiffies + req->timeout) {
+	if (!last && req->recovery.state == RFV_FLOWING && !req->recovery.lossy &&
+	    psn != req->round.psn && req->deadline == (u32)jiffies + req->timeout) {
 		move_oldest(req, psn + 1);
 		return;
 	}

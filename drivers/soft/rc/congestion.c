@@ -122,11 +122,13 @@ void rfv_congestion_pace(struct rfv_soft_qp *qp, u32 packets)
 	hold_until_due(qp, now);
 }
 
-/* A repair does not wait for its turn. */
+/* A repair does not wait for its turn, and it ends a silence. */
 void rfv_congestion_hurry(struct rfv_soft_qp *qp)
 {
-	if (qp->alarm)
+	if (qp->alarm) {
 		qp->alarm->pacer = (struct rfv_pacer){};
+		qp->alarm->probe_due = 0;
+	}
 	qp->engine.paced = false;
 }
 
@@ -161,6 +163,7 @@ void rfv_congestion_end_round(struct rfv_requester *req)
 	req->round.running = false;
 	if (req->round.valid) {
 		rfv_rtt_sample(&req->rtt, elapsed, req->recovery.reorders);
+		req->recovery.reorders = false;
 		rfv_congestion_reset_patience(req);
 		if (req->ack_timeout)
 			req->timeout = max(rfv_ack_timeout(req), 2 * req->patience);

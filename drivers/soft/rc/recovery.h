@@ -55,7 +55,7 @@ struct rfv_flight {
  * @discards: for so many more losses, the peer is taken to discard early packets
  * @close: how many holes in a row have been close to the one before, up to 2
  * @lossy: a packet was lost not long ago
- * @reorders: an ack has overtaken another, at some time
+ * @reorders: an ack has overtaken another, since the latest sample of the round trip
  * @guess: the repair answers a silence, not a sign of loss
  * @followed: later packets had been sent before it
  * @unanswered: nothing has been answered since it began

@@ -175,6 +175,7 @@ static void receive_data(struct rfv_soft_qp *qp, const struct rfv_packet *packet
 	resp->message = last ? 0 : packet->traits & (RFV_SEND | RFV_WRITE);
 	resp->received = last ? 0 : resp->received + packet->length;
 	resp->placed_psn = resp->psn;
+	resp->withholding = false;
 	resp->ack_owed |= packet->wants_ack;
 	accept(resp, packet, 1);
 }
@@ -366,6 +367,8 @@ static noinline void receive_duplicate(struct rfv_soft_qp *qp, const struct rfv_
 	if (packet->length || !(packet->traits & RFV_WRITE))
 		rfv_soft_drop(qp, RFV_SOFT_DROP_DUPLICATE);
 	rfv_ack_hurry(&qp->responder);
+	if (psn == qp->responder.placed_psn)
+		qp->responder.withholding = false;
 	if (!(packet->traits & RFV_PAYLOAD))
 		repeat_fetch(qp, packet, psn);
 	else if (packet->wants_ack || (packet->traits & RFV_LAST))
@@ -419,9 +422,9 @@ static void carry_out(struct rfv_soft_qp *qp, const struct rfv_packet *packet)
 }
 
 /*
- * A peer that repeats only what is missing asks for an answer to its first repair. Any other is
- * repeating the next hole too, and a NAK for that would make it start over for nothing. It gets
- * an ack instead, without which rxe would not heed the next NAK that matters.
+ * A peer that repeats only what is missing asks for an answer to its first repair. One that does
+ * not ask is repeating the next hole too, and a NAK for that would make it start over for
+ * nothing. It gets an ack instead, without which rxe would not heed the next NAK that matters.
  */
 static void note_repair(struct rfv_responder *resp, const struct rfv_packet *packet)
 {
@@ -430,9 +433,25 @@ static void note_repair(struct rfv_responder *resp, const struct rfv_packet *pac
 	if (!early->reported || early->selective)
 		return;
 	early->selective = packet->wants_ack;
+	early->going_back = !packet->wants_ack;
 	early->reported = packet->wants_ack;
 	if (packet->traits & RFV_PAYLOAD)
 		resp->ack_owed = true;
+}
+
+/*
+ * If rxe has an ack for the end of a message that it is still repeating, it neither completes
+ * that nor ever retries it. So the last packet is acked only when it has come again.
+ */
+static void carry_out_kept(struct rfv_soft_qp *qp, const struct rfv_packet *kept)
+{
+	struct rfv_responder *resp = &qp->responder;
+
+	carry_out(qp, kept);
+	if (!(kept->traits & RFV_PAYLOAD))
+		resp->fetched_at = jiffies;
+	else if ((kept->traits & (RFV_FIRST | RFV_LAST)) == RFV_LAST)
+		resp->withholding = resp->early->going_back;
 }
 
 /* The expected packet has come while there was a gap: carry out what has been waiting too. */
@@ -446,9 +465,7 @@ static noinline void fill_gap(struct rfv_soft_qp *qp, const struct rfv_packet *p
 	carry_out(qp, packet);
 	while (!qp->failed && !resp->refusing &&
 	       (skb = rfv_early_take(qp, resp->early, resp->psn, &kept))) {
-		carry_out(qp, &kept);
-		if (!(kept.traits & RFV_PAYLOAD))
-			resp->fetched_at = jiffies;
+		carry_out_kept(qp, &kept);
 		consume_skb(skb);
 	}
 	if (qp->failed || resp->refusing) {
@@ -513,7 +530,7 @@ static int stage_without_payload(struct rfv_soft_qp *qp, struct rfv_packet *pack
 int rfv_responder_stage_ack(struct rfv_soft_qp *qp, struct sk_buff_head *chunk)
 {
 	struct rfv_responder *resp = &qp->responder;
-	u32 psn = resp->syndrome == RFV_ACK ? resp->placed_psn : resp->nak_psn;
+	u32 psn = resp->syndrome == RFV_ACK ? resp->placed_psn - resp->withholding : resp->nak_psn;
 	struct rfv_packet packet = response(qp, IB_OPCODE_RC_ACKNOWLEDGE, psn);
 
 	lockdep_assert_held(&qp->lock);

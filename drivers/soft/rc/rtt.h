@@ -23,7 +23,7 @@ struct rfv_rtt {
 	u32 variation;
 };
 
-/* A path that has been seen to reorder gives short samples often, so no few of them count. */
+/* Where a path @reorders, two short samples in a row are not rare, and only the average counts. */
 static inline void rfv_rtt_sample(struct rfv_rtt *rtt, u32 sample, bool reorders)
 {
 	sample = clamp_t(u32, sample, 1, 60 * USEC_PER_SEC);

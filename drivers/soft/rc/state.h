@@ -95,6 +95,7 @@ struct rfv_position {
  * @syndrome: of that, or 0
  * @reported: among requests: a NAK has been sent, for this gap or one that it has moved from
  * @selective: the peer has answered that by repeating just the missing packet
+ * @going_back: it has answered by repeating all from there on
  * @reminded: the NAK has been repeated, since the gap last moved
  * @signs: how many early packets and ticks there have been, since the gap last moved
  */
@@ -108,6 +109,7 @@ struct rfv_early {
 	u8 syndrome;
 	bool reported;
 	bool selective;
+	bool going_back;
 	bool reminded;
 	u8 signs;
 };
@@ -249,6 +251,7 @@ struct rfv_reply {
  * @ack_owed: see %RFV_ACK_OWED
  * @nak_sent: the peer has been told that @psn is missing
  * @refusing: it has been told to repeat @psn later, and all that follows
+ * @withholding: ACKs stop one packet short of @placed_psn
  * @heard: a request has arrived
  */
 struct rfv_responder {
@@ -274,6 +277,7 @@ struct rfv_responder {
 	bool ack_owed;
 	bool nak_sent;
 	bool refusing;
+	bool withholding;
 	bool heard;
 };
 

@@ -261,6 +261,7 @@ static void acks_that_overtake_do_not_make_a_path_seem_queued(struct kunit *test
 {
 	struct rfv_rtt rtt = {};
 
+	rfv_rtt_sample(&rtt, 1000, false);
 	for (int i = 1; i <= 200; i++)
 		rfv_rtt_sample(&rtt, i % 50 < 48 ? 2000 : 1000, true);
 	KUNIT_EXPECT_GT(test, rfv_rtt_without_queue(&rtt), 2000);

@@ -124,7 +124,9 @@ def test_a_train_may_arrive_twice(cable):
 def test_a_connection_keeps_little_in_its_own_queue(cable):
     """A READ's responses are asked for far ahead, and 64 MiB may be in flight."""
     near, far = cable
-    far.run(f"tc qdisc add dev {far.netdev} root handle 1: tbf rate 20mbit burst 3000 limit 9000")
+    for end in cable:
+        end.ip(f"link set {end.netdev} mtu 9000")
+    far.run(f"tc qdisc add dev {far.netdev} root handle 1: tbf rate 20mbit burst 9500 limit 9500")
     far.run(f"tc qdisc add dev {far.netdev} parent 1: pfifo limit 10000")
     jobs = [near.start(f"rfv perf read {far.ipv4} -D {depth} -T 3") for depth in (1024, 16, 16)]
     backlogs = []
@@ -132,7 +134,8 @@ def test_a_connection_keeps_little_in_its_own_queue(cable):
         queue = json.loads(far.run(f"tc -s -j qdisc show dev {far.netdev}").stdout)[0]
         backlogs.append(queue["backlog"])
     assert all("completed" in job.wait().stdout for job in jobs)
-    assert 0 < max(backlogs) < 3 * 300_000 and queue["drops"] == 0
+    assert count(far, "roce", "queue_waits") > 0
+    assert 0 < max(backlogs) < 3 * 600_000 and queue["drops"] == 0
 
 
 def test_res_show_gives_round_trip_window_and_resends(cable):

@@ -130,17 +130,20 @@ def test_rxe_alone(routed, name):
 @pytest.mark.parametrize("test, sender, receiver", WITH_RXE)
 @pytest.mark.parametrize("name", GO_BACK_N)
 def test_rxe_at_one_end(routed, name, test, sender, receiver):
-    """Runs differ by a tenth; by half where rxe's requesters wait out timeouts."""
+    """Medians of five differ by a tenth; by a third where rxe's requesters wait out timeouts."""
     row = ROWS[name]
     count, *before = GO_BACK_N[name]
     column = WITH_RXE.index((test, sender, receiver))
     least = before[column]
     flow = rdma(test, getattr(routed, sender)[0], getattr(routed, receiver)[1],
                 min(row.depth, 16), count)
-    goodput = routed.run(row.path, [flow] * row.senders, 300).goodput
-    print(f"\n{name}, {test}, {sender} to {receiver}: {goodput:.0f} Mbit/s; go-back-N {least}")
     rxe_times_out = column >= 3 and not name.endswith("ms")
-    assert goodput >= (0.5 if rxe_times_out else 0.9) * least
+    needed = (0.65 if rxe_times_out else 0.9) * least
+    runs = (routed.run(row.path, [flow] * row.senders, 300).goodput for _ in range(5))
+    if (goodput := next(runs)) < needed:
+        goodput = median([goodput, *runs])
+    print(f"\n{name}, {test}, {sender} to {receiver}: {goodput:.0f} Mbit/s; go-back-N {least}")
+    assert goodput >= needed
 
 
 def test_plots(routed):

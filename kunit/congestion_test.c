@@ -231,6 +231,15 @@ static void a_fraction_of_a_packet_gets_a_new_chance_each_second(struct kunit *t
 	KUNIT_EXPECT_EQ(test, window.size, UNIT);
 }
 
+static void behind_a_queue_a_window_keeps_up_with_tcp(struct kunit *test)
+{
+	KUNIT_EXPECT_EQ(test, careful_gain(2 * UNIT), UNIT / 32);
+	for (u32 packets = 16; packets <= 1024; packets *= 2) {
+		KUNIT_EXPECT_GE(test, careful_gain(packets * UNIT), UNIT / 2);
+		KUNIT_EXPECT_LE(test, careful_gain(packets * UNIT), UNIT);
+	}
+}
+
 static void a_needless_cut_is_undone(struct kunit *test)
 {
 	struct rfv_window window = window_of(100);
@@ -397,6 +406,7 @@ static struct kunit_case congestion_cases[] = {
 	KUNIT_CASE(the_window_is_cut_once_in_a_round_trip),
 	KUNIT_CASE(an_idle_window_neither_grows_nor_shrinks),
 	KUNIT_CASE(a_fraction_of_a_packet_gets_a_new_chance_each_second),
+	KUNIT_CASE(behind_a_queue_a_window_keeps_up_with_tcp),
 	KUNIT_CASE(a_needless_cut_is_undone),
 	KUNIT_CASE(patience_follows_the_round_trip),
 	KUNIT_CASE(acks_that_overtake_do_not_make_a_path_seem_queued),

@@ -33,13 +33,13 @@ QUEUE = Path(100, 0.4, queue=64)
 ROWS = {
     "20ms": Row(Path(200, 20), 3, depth=64),
     "100ms": Row(Path(200, 100), 8, depth=256),
-    "loss": Row(Path(200, 2, loss=1), 3),
+    "loss": Row(Path(200, 2, loss=1), 6),
     "reorder": Row(Path(200, 2, reorder=2), 1),
     "8_senders": Row(QUEUE, 6, depth=4, senders=8),
     "32_senders": Row(QUEUE, 10, depth=4, senders=32),
     "ecn": Row(Path(100, 0.4, queue=256, marks=True), 3, depth=4, senders=8),
 }
-BESIDE_TCP = Row(QUEUE, 4)
+BESIDE_TCP = Row(QUEUE, 8)
 # The test, the data's sender and its receiver. In the last three, rxe makes the requests.
 WITH_RXE = [("write", "ours", "rxe"), ("read", "rxe", "ours"), ("send", "ours", "rxe"),
             ("write", "rxe", "ours"), ("read", "ours", "rxe"), ("send", "rxe", "ours")]

@@ -6,8 +6,8 @@
  * shrinks as TCP's does, and so shares a link with TCP. Any other loss is taken for noise,
  * and costs about one packet of the window.
  *
- * Behind a queue the window gains a packet in each round trip, but never more than one for
- * 64 that were delivered. So however many senders share the queue, they lose few packets.
+ * Behind a queue the window gains up to a packet in each round trip, and a small one only one
+ * for 64 that were delivered. So however many senders share the queue, they lose few packets.
  */
 #include <linux/bitops.h>
 #include <linux/math64.h>
@@ -75,10 +75,15 @@ void rfv_window_init(struct rfv_window *window, u32 psn, bool fixed)
 	};
 }
 
-/* What a whole window that was delivered gains, behind a queue. */
+/*
+ * What a whole window that was delivered gains, behind a queue. From 16 packets on it is at
+ * least TCP's half a packet, or else a window that had fallen behind TCP's would stay there.
+ */
 static u32 careful_gain(u32 size)
 {
-	return min(max(size, UNIT) / 64, UNIT);
+	u32 like_tcp = (clamp(size, 4 * UNIT, 16 * UNIT) - 4 * UNIT) / 24;
+
+	return max(clamp(size, UNIT, 64 * UNIT) / 64, like_tcp);
 }
 
 /* Without a queue it gains more, and most when it is far from the peak. */

@@ -188,8 +188,8 @@ def test_port_events_are_passed_on(net):
     watch.stop()
 
 
-@pytest.mark.parametrize("how", ["rdma link delete rfv0", "rfv fault remove rfv0",
-                                 "rmmod rfv_export"])
+@pytest.mark.parametrize("how", ["rdma link delete rfv0", "rfv link del rfv0",
+                                 "rfv fault remove rfv0", "rmmod rfv_export"])
 def test_removal_waits_for_no_process(net, how):
     """The program polls a queue that it has mapped, and goes on doing so."""
     options = "-F -s 8192 --run_infinitely -D 1"
